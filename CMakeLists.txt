@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.22)
+project(frit VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FRIT_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(FRIT_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+if(FRIT_BUILD_TESTS)
+  enable_testing()
+endif()
+
+# In order of dependence: a folder links only to folders before it.
+foreach(folder support plan io ir frontend compiler codegen runtime sim api cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(FRIT_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()
