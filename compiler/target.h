@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace frit {
+
+// What the compiler knows of a GPU. It follows from the architecture's name, never from a live device, so that a plan
+// is the same wherever it is made.
+struct Target {
+  std::string name;     // "sm_90", "sm_100a"
+  int capability;       // 90
+  int multiprocessors;  // of a typical chip
+};
+
+// An input error for a name that is not an architecture from sm_75 on.
+Target parse_target(std::string_view name);
+
+// What the user may ask of the compiler.
+struct CompilerOptions {
+  bool fast = false;
+  bool batch_invariant = false;
+};
+
+}  // namespace frit

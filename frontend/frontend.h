@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/facts.h"
+#include "ir/graph.h"
+
+// From program text to a graph. Every fault is an input Error that shows LINE:COLUMN, the line and a caret.
+namespace frit {
+
+// One size in a signature.
+struct SizeSpec {
+  std::optional<std::int64_t> fixed;    // a constant of the plan
+  std::optional<std::int64_t> example;  // or else a symbol, which has this value in the call at hand
+  std::string name;                     // symbols with one name are equal; one with no example never broadcasts
+};
+
+// What is known of an argument when compiling.
+struct ArgumentSpec {
+  std::string name;
+  bool is_tensor = true;
+  DType type = f32;  // of a scalar: boolean, i64 or f64
+  std::vector<SizeSpec> shape;
+  std::optional<Number> example;  // a scalar's value, needed if the program uses it as a constant
+};
+
+struct ParsedProgram;
+
+std::shared_ptr<const ParsedProgram> parse_program(std::string_view text);
+
+// The names that the program may read before it assigns them, by first appearance. Built-ins are among them, since an
+// argument shadows a built-in.
+std::span<const std::string> free_names(const ParsedProgram& program);
+
+// The program's tokens, spelt one way: equal for texts that differ only in comments, spacing and line ends.
+std::string normalised_text(const ParsedProgram& program);
+
+// Builds the graph, and fills `facts` with the inputs' ranks and examples and with what the graph requires of them.
+//
+// The first argument with a free name is that input. Any other argument must name an output, and sets its type; its
+// shape is not looked at. An output with no argument has its natural type.
+Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts);
+
+}  // namespace frit

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/plan.h"
+
+namespace frit {
+
+// What is known of a launch's sizes, strides and scalars while a program is compiled, and what was assumed of them.
+//
+// Every size is a symbol. A call with real arguments also gives each symbol an example value. Code may depend on an
+// example only through this class, which records the condition that the plan must check at launch in return.
+class Facts {
+ public:
+  void set_example(const Expr& leaf, Number value) { examples_[leaf] = value; }
+  // Says that a tensor parameter has this many axes: its last size is a row length, and the others are leading sizes.
+  void set_rank(int parameter, int rank) { ranks_[parameter] = rank; }
+
+  // The expression with known equalities and divisors put in.
+  Expr simplify(const Expr& expr) const;
+  // The condition's value, if it follows from what is known.
+  std::optional<bool> known(const Expr& condition) const;
+  // The value for the example arguments, if all that it needs have one. It records nothing, so it is for error
+  // messages, and for picking which condition to require.
+  std::optional<Number> example(const Expr& expr) const;
+
+  // Makes `condition` a requirement of the plan, and learns from it. Returns false, and records nothing, if it is
+  // known to be false or is false of the example.
+  [[nodiscard]] bool require(const Expr& condition, std::string message);
+  // The expression's value, which the plan then requires; nothing if it has neither a constant value nor an example.
+  std::optional<Number> require_constant(const Expr& expr, const std::string& message);
+  // The condition's value, likewise.
+  std::optional<bool> require_outcome(const Expr& condition, const std::string& message);
+
+  const std::vector<Requirement>& requirements() const { return requirements_; }
+
+  // The rest is for the compiler, whose decisions select a variant. Each follows the example where there is one and
+  // adds a guard. With no example, choose() is a fork: compiling again with each next_path() lists every variant.
+  bool choose(const Expr& condition);
+  // With no example this gives false and no guard: the code for false must be right either way.
+  bool prefer(const Expr& condition);
+  // With no example this gives true and a guard, and no variant is made for the other case.
+  bool expect(const Expr& condition);
+  // Whether `extent` is a multiple of n, decided by choose() on the row lengths in it.
+  bool choose_multiple(const Expr& extent, std::int64_t n);
+  // Fixes the sizes in `extent` at their examples. False, with no guard, if one has none.
+  bool specialise(const Expr& extent);
+  // Takes `leaf` to be a multiple of n, which the caller has guarded.
+  void learn_multiple(const Expr& leaf, std::int64_t n);
+
+  bool has_leading_size(const Expr& extent) const;
+  const std::vector<Expr>& guards() const { return guards_; }
+
+  // The outcomes of the first forks; later ones give true.
+  void set_path(std::vector<bool> path) { path_ = std::move(path); }
+  std::optional<std::vector<bool>> next_path() const;
+
+ private:
+  bool is_leading(const Expr& leaf) const;
+  int depth_from_row(const Expr& leaf) const;
+  bool decide(const Expr& condition, bool outcome);
+  void learn(const Expr& condition);
+  void learn_zero(const Expr& difference);
+  void define(const Expr& leaf, const Expr& value);
+
+  std::map<Expr, Number> examples_;
+  std::map<int, int> ranks_;
+  std::map<Expr, Expr> definitions_;
+  std::map<Expr, std::int64_t> divisors_;
+  std::vector<Expr> truths_;
+  std::vector<Requirement> requirements_;
+  std::vector<Expr> guards_;
+  std::vector<bool> path_;
+  std::size_t forks_ = 0;
+};
+
+}  // namespace frit

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "plan/expr.h"
+
+// What the compiler hands to the runtime: plain data, with everything that depends on a launch's arguments written
+// as an Expr over the parameters.
+namespace frit {
+
+struct PlanParameter {
+  enum class Role : std::uint8_t { scalar, input, output, updated };
+
+  std::string name;  // an output may share its name with an input: x = x + 1
+  Role role = Role::input;
+  DType type = f32;  // of a scalar: boolean, i64 or f64
+  // What each size must equal. A free size is its own leaf, Expr::size(this parameter, axis); only inputs have those.
+  std::vector<Expr> shape;
+
+  bool is_tensor() const { return role != Role::scalar; }
+  bool is_written() const { return role == Role::output || role == Role::updated; }
+};
+
+// A condition on the inputs without which the plan does not apply.
+struct Requirement {
+  Expr condition;
+  std::string message;  // what is needed, in the user's terms, with no actual sizes in it
+};
+
+struct KernelArgument {
+  DType type;  // the kernel takes to_bits(value, type), at its natural alignment; a pointer is a u64
+  Expr value;
+};
+
+struct KernelLaunch {
+  std::string name;
+  Expr blocks;  // the grid has one dimension; with 0 blocks there is no launch
+  int threads = 0;
+  std::vector<KernelArgument> arguments;
+  std::string description;  // for `explain`: its schedule, and why it is a kernel of its own
+};
+
+// The code for one class of arguments.
+struct Variant {
+  std::vector<Expr> guards;  // all must be non-zero
+  std::string description;
+  std::string source;  // one CUDA translation unit that holds every kernel
+  std::vector<std::string> compiler_options;  // for NVRTC, beside the architecture
+  std::vector<KernelLaunch> kernels;          // run in order
+  Expr workspace_bytes;
+};
+
+inline constexpr int kWorkspaceAlignment = 16;
+
+struct Plan {
+  std::string arch;  // "sm_90"
+  std::vector<PlanParameter> parameters;
+  std::vector<Requirement> requirements;
+  std::vector<Variant> variants;  // the first whose guards hold is used
+};
+
+}  // namespace frit

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+namespace frit {
+
+// What `spell` gives for each item, with `separator` between.
+template <class Range, class Spell>
+std::string join(const Range& items, std::string_view separator, Spell spell) {
+  std::string text;
+  bool first = true;
+  for (const auto& item : items) {
+    if (!first) text += separator;
+    text += spell(item);
+    first = false;
+  }
+  return text;
+}
+
+template <class Range>
+std::string join(const Range& items, std::string_view separator = ", ") {
+  return join(items, separator, [](const auto& item) { return fmt::format("{}", item); });
+}
+
+}  // namespace frit
