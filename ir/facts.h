@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,8 @@ class Facts {
 
   bool has_leading_size(const Expr& extent) const;
   const std::vector<Expr>& guards() const { return guards_; }
+  // Changes whenever simplify() may give something new.
+  int revision() const { return revision_; }
 
   // The outcomes of the first forks; later ones give true.
   void set_path(std::vector<bool> path) { path_ = std::move(path); }
@@ -61,20 +64,23 @@ class Facts {
  private:
   bool is_leading(const Expr& leaf) const;
   int depth_from_row(const Expr& leaf) const;
+  std::int64_t divisor(const Expr& leaf) const;
   bool decide(const Expr& condition, bool outcome);
   void learn(const Expr& condition);
   void learn_zero(const Expr& difference);
   void define(const Expr& leaf, const Expr& value);
+  void refresh_truths();
 
   std::map<Expr, Number> examples_;
   std::map<int, int> ranks_;
   std::map<Expr, Expr> definitions_;
   std::map<Expr, std::int64_t> divisors_;
-  std::vector<Expr> truths_;
+  std::set<Expr> truths_;
   std::vector<Requirement> requirements_;
   std::vector<Expr> guards_;
   std::vector<bool> path_;
   std::size_t forks_ = 0;
+  int revision_ = 0;
 };
 
 }  // namespace frit

@@ -84,6 +84,9 @@ inline constexpr int kMaxExprDepth = 1000;
 // `fn` of the operands, folded and normalised.
 Expr apply(Fn fn, std::vector<Expr> operands);
 
+// `offset` plus the weighted values, which may be any integer expressions.
+Expr sum(std::span<const Expr::Term> parts, std::int64_t offset = 0);
+
 Expr operator+(const Expr& a, const Expr& b);
 Expr operator-(const Expr& a, const Expr& b);
 Expr operator-(const Expr& a);

@@ -37,18 +37,53 @@ Bits to_bits(Number number, DType type);
 // Functions of numbers. The result is real if an operand is, unless a comment says otherwise.
 enum class Fn : std::uint8_t {
   // Leaves of an Expr.
-  constant, size, stride, address, scalar, workspace, variable,
+  constant,
+  size,
+  stride,
+  address,
+  scalar,
+  workspace,
+  variable,
   // As in Python, but integers wrap at 64 bits, and a zero divisor gives 0 (integers) or what IEEE 754 does (reals).
-  add, multiply, floor_divide, modulo,
-  power,             // of integers, a negative exponent truncates to 0 unless the base is 1 or -1
-  minimum, maximum,  // propagate NaN
-  negate, abs,
+  add,
+  multiply,
+  floor_divide,
+  modulo,
+  power,  // of integers, a negative exponent truncates to 0 unless the base is 1 or -1
+  minimum,
+  maximum,  // propagate NaN
+  negate,
+  abs,
   // Integer results.
-  less, less_equal, equal,
+  less,
+  less_equal,
+  equal,
   to_integer,  // truncates and saturates; NaN gives 0
-  bit_and, bit_or, bit_xor, shift_left, shift_right, bit_width,
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,
+  shift_right,
+  bit_width,
   // Real results.
-  to_real, divide, copysign, sqrt, exp, exp2, expm1, log, log2, log1p, sin, cos, tanh, erf, floor, ceil, trunc, rint,
+  to_real,
+  divide,
+  copysign,
+  sqrt,
+  exp,
+  exp2,
+  expm1,
+  log,
+  log2,
+  log1p,
+  sin,
+  cos,
+  tanh,
+  erf,
+  floor,
+  ceil,
+  trunc,
+  rint,
   // (condition, if true, if false); both sides have one kind.
   select,
   fma,

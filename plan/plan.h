@@ -46,7 +46,7 @@ struct KernelLaunch {
 struct Variant {
   std::vector<Expr> guards;  // all must be non-zero
   std::string description;
-  std::string source;  // one CUDA translation unit that holds every kernel
+  std::string source;                         // one CUDA translation unit that holds every kernel
   std::vector<std::string> compiler_options;  // for NVRTC, beside the architecture
   std::vector<KernelLaunch> kernels;          // run in order
   Expr workspace_bytes;

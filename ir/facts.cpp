@@ -1,0 +1,231 @@
+#include "ir/facts.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace frit {
+namespace {
+
+// An atom of the form leaf // divisor, or a bare leaf with a divisor of 1.
+struct Quotient {
+  Expr leaf;
+  std::int64_t divisor;
+};
+
+std::optional<Quotient> as_quotient(const Expr& atom) {
+  if (atom.fn() == Fn::size) return Quotient{atom, 1};
+  if (atom.fn() != Fn::floor_divide || atom.operands()[0].fn() != Fn::size) return std::nullopt;
+  const std::int64_t divisor = atom.operands()[1].as_int().value_or(0);
+  return divisor > 0 ? std::optional(Quotient{atom.operands()[0], divisor}) : std::nullopt;
+}
+
+// Whether this is an integer comparison of sizes, which cannot wrap when it is rearranged.
+bool compares_sizes(const Expr& condition, Fn fn) {
+  if (condition.fn() != fn || condition.operands()[0].is_real() || condition.operands()[1].is_real()) return false;
+  const std::vector<Expr> found = leaves(condition);
+  return std::all_of(found.begin(), found.end(), [](const Expr& leaf) { return leaf.fn() == Fn::size; });
+}
+
+Expr gap(const Expr& comparison) { return comparison.operands()[1] - comparison.operands()[0]; }
+
+}  // namespace
+
+Expr Facts::simplify(const Expr& expr) const {
+  if (definitions_.empty() && divisors_.empty()) return expr;
+  return substitute(expr, [&](const Expr& leaf) {
+    if (const auto found = definitions_.find(leaf); found != definitions_.end()) return simplify(found->second);
+    const std::int64_t n = divisor(leaf);
+    return n == 1 ? leaf : n * floor_div(leaf, n);
+  });
+}
+
+std::optional<bool> Facts::known(const Expr& condition) const {
+  const Expr simple = simplify(condition);
+  if (simple.constant()) return simple.constant()->is_true();
+  if (truths_.contains(simple)) return true;
+  if (truths_.contains(negation(simple))) return false;
+  if (!compares_sizes(simple, Fn::less)) return std::nullopt;
+  for (const Expr& truth : truths_) {
+    if (!compares_sizes(truth, Fn::less)) continue;
+    if ((gap(simple) - gap(truth)).range().low >= 0) return true;
+    if ((gap(simple) + gap(truth)).range().high <= 1) return false;
+  }
+  return std::nullopt;
+}
+
+std::optional<Number> Facts::example(const Expr& expr) const {
+  return substitute(expr,
+                    [&](const Expr& leaf) {
+                      if (const auto found = examples_.find(leaf); found != examples_.end()) return Expr(found->second);
+                      const auto defined = definitions_.find(leaf);
+                      const std::optional<Number> value =
+                          defined == definitions_.end() ? std::nullopt : example(defined->second);
+                      return value ? Expr(*value) : leaf;
+                    })
+      .constant();
+}
+
+bool Facts::require(const Expr& condition, std::string message) {
+  if (const std::optional<bool> outcome = known(condition)) return *outcome;
+  const Expr simple = simplify(condition);
+  if (const std::optional<Number> value = example(simple); value && !value->is_true()) return false;
+  requirements_.push_back({simple, std::move(message)});
+  learn(simple);
+  return true;
+}
+
+std::optional<Number> Facts::require_constant(const Expr& expr, const std::string& message) {
+  const Expr simple = simplify(expr);
+  const std::optional<Number> value = example(simple);
+  if (!value) return std::nullopt;
+  // Fixing the leaves, and not just the result, makes all else that is computed from them constant too.
+  for (const Expr& leaf : leaves(simple)) {
+    const Expr fixed(*example(leaf));
+    Expr same = equal(leaf, fixed);
+    if (leaf.is_real()) {
+      const auto sign = [](const Expr& x) { return apply(Fn::copysign, {Expr::real(1), x}); };
+      same = equal(fixed, fixed) == 1 ? both(same, equal(sign(leaf), sign(fixed))) : negation(equal(leaf, leaf));
+    }
+    requirements_.push_back({same, message});
+    define(leaf, fixed);
+  }
+  return value;
+}
+
+std::optional<bool> Facts::require_outcome(const Expr& condition, const std::string& message) {
+  if (const std::optional<bool> outcome = known(condition)) return outcome;
+  const std::optional<Number> value = example(condition);
+  if (!value || !require(value->is_true() ? condition : negation(condition), message)) return std::nullopt;
+  return value->is_true();
+}
+
+bool Facts::choose(const Expr& condition) {
+  if (const std::optional<bool> outcome = known(condition)) return *outcome;
+  if (const std::optional<Number> value = example(condition)) return decide(condition, value->is_true());
+  if (forks_ == path_.size()) path_.push_back(true);
+  return decide(condition, path_[forks_++]);
+}
+
+bool Facts::prefer(const Expr& condition) { return (known(condition) || example(condition)) && choose(condition); }
+
+bool Facts::expect(const Expr& condition) {
+  return known(condition) || example(condition) ? choose(condition) : decide(condition, true);
+}
+
+bool Facts::choose_multiple(const Expr& extent, std::int64_t n) {
+  if (exact_div(simplify(extent), n)) return true;
+  std::vector<Expr> sizes = leaves(simplify(extent));
+  if (!std::all_of(sizes.begin(), sizes.end(), [&](const Expr& leaf) { return is_leading(leaf); })) {
+    std::erase_if(sizes, [&](const Expr& leaf) { return is_leading(leaf); });
+  }
+  // An extent such as H // 2 needs more of H than that it be a multiple of n.
+  for (std::int64_t divisor = 2; divisor <= 16 * n; divisor *= 2) {
+    Facts trial;
+    trial.definitions_ = definitions_;
+    trial.divisors_ = divisors_;
+    Expr condition = 1;
+    for (const Expr& size : sizes) {
+      trial.learn_multiple(size, divisor);
+      condition = both(condition, equal(mod(size, divisor), 0));
+    }
+    if (!exact_div(trial.simplify(extent), n)) continue;
+    if (!choose(condition)) return false;
+    for (const Expr& size : sizes) learn_multiple(size, divisor);
+    return true;
+  }
+  return false;
+}
+
+bool Facts::specialise(const Expr& extent) {
+  if (!example(extent)) return false;
+  for (const Expr& leaf : leaves(simplify(extent))) {
+    const Expr fixed(*example(leaf));
+    guards_.push_back(equal(leaf, fixed));
+    define(leaf, fixed);
+  }
+  return true;
+}
+
+void Facts::learn_multiple(const Expr& leaf, std::int64_t n) {
+  divisors_[leaf] = std::lcm(divisor(leaf), n);
+  refresh_truths();
+}
+
+bool Facts::has_leading_size(const Expr& extent) const {
+  const std::vector<Expr> sizes = leaves(simplify(extent));
+  return std::any_of(sizes.begin(), sizes.end(), [&](const Expr& leaf) { return is_leading(leaf); });
+}
+
+std::optional<std::vector<bool>> Facts::next_path() const {
+  std::vector<bool> path(path_.begin(), path_.begin() + static_cast<std::ptrdiff_t>(forks_));
+  while (!path.empty() && !path.back()) path.pop_back();
+  if (path.empty()) return std::nullopt;
+  path.back() = false;
+  return path;
+}
+
+bool Facts::is_leading(const Expr& leaf) const { return depth_from_row(leaf) > 0; }
+
+int Facts::depth_from_row(const Expr& leaf) const {
+  const auto rank = ranks_.find(leaf.parameter());
+  return leaf.fn() != Fn::size || rank == ranks_.end() ? 0 : rank->second - 1 - leaf.axis();
+}
+
+std::int64_t Facts::divisor(const Expr& leaf) const {
+  const auto found = divisors_.find(leaf);
+  return found == divisors_.end() ? 1 : found->second;
+}
+
+bool Facts::decide(const Expr& condition, bool outcome) {
+  const Expr guard = outcome ? simplify(condition) : negation(simplify(condition));
+  guards_.push_back(guard);
+  learn(guard);
+  return outcome;
+}
+
+void Facts::learn(const Expr& condition) {
+  truths_.insert(condition);
+  if (compares_sizes(condition, Fn::equal)) learn_zero(gap(condition));
+}
+
+void Facts::learn_zero(const Expr& difference) {
+  const std::vector<Expr::Term> terms = difference.terms();
+  std::optional<Quotient> solved;
+  Expr solution;
+  for (const auto& [weight, atom] : terms) {
+    const std::optional<Quotient> whole = as_quotient(atom);
+    if (!whole || whole->divisor != divisor(whole->leaf) || std::abs(weight) != 1) continue;
+    const Expr rest = atom - weight * difference;  // what the atom equals
+    const std::vector<Expr> others = leaves(rest);
+    if (std::find(others.begin(), others.end(), whole->leaf) == others.end()) {
+      // Of two equal sizes the more leading stays, so that a token count is never taken for a row length.
+      const bool keeps_solved = solved && (solution.range().low >= 0) >= (rest.range().low >= 0) &&
+                                (rest.range().low < 0 || depth_from_row(solved->leaf) < depth_from_row(whole->leaf));
+      if (keeps_solved) continue;
+      solved = whole;
+      solution = whole->divisor * rest;
+    } else if (rest.terms().size() == 1 && rest.offset() == 0) {
+      // x == n * (x // n)
+      const Expr::Term multiple = rest.terms()[0];
+      const std::optional<Quotient> part = as_quotient(multiple.value);
+      if (part && part->divisor == multiple.weight * whole->divisor) return learn_multiple(part->leaf, part->divisor);
+    }
+  }
+  if (solved) define(solved->leaf, solution);
+}
+
+void Facts::define(const Expr& leaf, const Expr& value) {
+  definitions_[leaf] = value;
+  refresh_truths();
+}
+
+void Facts::refresh_truths() {
+  ++revision_;
+  std::set<Expr> truths;
+  for (const Expr& truth : truths_) {
+    if (Expr simple = simplify(truth); !simple.constant()) truths.insert(std::move(simple));
+  }
+  truths_ = std::move(truths);
+}
+
+}  // namespace frit
