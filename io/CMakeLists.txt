@@ -1,0 +1,1 @@
+frit_library(io SOURCES file.cpp npy.cpp safetensors.cpp tensor.cpp USES frit_support)
