@@ -1,0 +1,78 @@
+#include "ir/print.h"
+
+#include "support/text.h"
+
+namespace frit {
+namespace {
+
+class Printer {
+ public:
+  explicit Printer(const Graph& graph) : graph_(graph), parameters_(graph.parameter_names()), numbers_(graph.size()) {}
+
+  std::string print() {
+    std::string text;
+    int count = 0;
+    for (const Node* node : graph_.live_nodes()) {
+      numbers_[node->id] = count++;
+      text += fmt::format("{}: {}[{}] = {}", reference(node), dtype_name(node->type),
+                          join(node->shape, ", ", [&](const Expr& extent) { return spell(extent); }), body(*node));
+      text += graph_.name(node).empty() || node->op == Op::input ? "\n" : fmt::format("  # {}\n", graph_.name(node));
+    }
+    for (const Result& result : graph_.results) {
+      text += fmt::format("{} <- {}\n", parameters_[result.parameter], reference(result.value));
+    }
+    return text;
+  }
+
+ private:
+  std::string spell(const Expr& expr) const { return to_string(expr, parameters_); }
+  std::string reference(const Node* node) const { return fmt::format("%{}", numbers_[node->id]); }
+
+  // The coordinate on axis n of a view's result, or of a store's value, is `in`.
+  std::string subscripted(const Node& node) const {
+    const auto spell_subscript = [&](const Subscript& subscript) {
+      if (subscript.index >= 0) return reference(node.operands[subscript.index]);
+      if (subscript.axis < 0) return spell(subscript.start);
+      return fmt::format("{}{}i{}", subscript.start == 0 ? "" : spell(subscript.start) + " + ",
+                         subscript.step == 1 ? "" : fmt::format("{} * ", subscript.step), subscript.axis);
+    };
+    return fmt::format("{}[{}]", reference(node.operands[0]), join(node.subscripts, ", ", spell_subscript));
+  }
+
+  static std::string options(const Node& node) {
+    std::string text;
+    if (node.op == Op::reduce) text += fmt::format(", by {}", op_info(node.combine).name);
+    if (!node.axes.empty())
+      text += fmt::format(", {} {}", node.axes.size() == 1 ? "axis" : "axes", join(node.axes, " "));
+    if (node.rounding.overflow == Overflow::saturate) text += ", saturate";
+    if (node.rounding.overflow == Overflow::non_finite) text += ", do not saturate";
+    if (node.rounding.underflow == Underflow::flush) text += ", flush";
+    if (node.rounding.underflow == Underflow::clamp) text += ", clamp";
+    if (node.rounding.down) text += ", round down";
+    return text;
+  }
+
+  std::string body(const Node& node) const {
+    switch (node.op) {
+      case Op::input: return "input " + parameters_[node.parameter];
+      case Op::scalar: return "scalar " + spell(node.value);
+      case Op::iota: return "iota";
+      case Op::view: return "view " + subscripted(node);
+      case Op::store: return fmt::format("store {} <- {}", subscripted(node), reference(node.operands[1]));
+      default:
+        return fmt::format("{} {}{}", op_info(node.op).name,
+                           join(node.operands, ", ", [&](const Node* operand) { return reference(operand); }),
+                           options(node));
+    }
+  }
+
+  const Graph& graph_;
+  std::vector<std::string> parameters_;
+  std::vector<int> numbers_;  // by id: live nodes are numbered without gaps
+};
+
+}  // namespace
+
+std::string to_string(const Graph& graph) { return Printer(graph).print(); }
+
+}  // namespace frit
