@@ -17,30 +17,52 @@ uint64_t single_result(In in, float value) {
   return in.ftz ? flush(code, kF32) : code;
 }
 
-// f32 and f64 use the host's arithmetic. Sums and products of halves are computed as doubles, which have so many more
-// bits that rounding twice changes nothing.
+// Halves are computed as doubles. With the format a constant, converting takes only a few host instructions.
+template <const FloatFormat& kFormat, class Function>
+Handler on_halves(Function /*function*/) {
+  return lanewise([](In in, Sources x) {
+    const auto half = [&](int shift) {
+      const auto operand = [&](uint64_t packed) {
+        const uint64_t code = packed >> shift & 0xffff;
+        return to_double(in.ftz ? flush(code, kFormat) : code, kFormat);
+      };
+      const uint64_t code =
+          from_double(clamp_result(in, Function{}(operand(x.a), operand(x.b), operand(x.c))), kFormat);
+      return (in.ftz ? flush(code, kFormat) : code) << shift;
+    };
+    return in.type.count == 1 ? half(0) : half(0) | half(16);
+  });
+}
+
 template <class Function>
-Handler arithmetic(const Type& type, Function /*function*/) {
+Handler half_arithmetic(const Type& type, Function function) {
+  return type.format == &kF16 ? on_halves<kF16>(function) : on_halves<kBf16>(function);
+}
+
+template <class Function>
+Handler host_arithmetic(const Type& type, Function /*function*/) {
   using Single = decltype([](In in, Sources x) {
     return single_result(in, Function{}(single_operand(in, x.a), single_operand(in, x.b), single_operand(in, x.c)));
   });
   if (type.format == &kF32) return type.count == 1 ? lanewise(Single{}) : elementwise(Single{});
-  return elementwise([](In in, Sources x) {
-    return float_result(in, Function{}(float_operand(in, x.a), float_operand(in, x.b), float_operand(in, x.c)));
+  return lanewise([](In, Sources x) {
+    return from_double(Function{}(to_double(x.a, kF64), to_double(x.b, kF64), to_double(x.c, kF64)), kF64);
   });
 }
 
+// A double has so many more bits than a half that rounding a sum or product twice changes nothing.
+template <class Function>
+Handler arithmetic(const Type& type, Function function) {
+  return type.bits == 16 ? half_arithmetic(type, function) : host_arithmetic(type, function);
+}
+
 // A fused sum can lie just off a tie. Rounding it to an odd double keeps the side that it lies on.
-uint64_t half_fma(In in, Sources x) {
-  const double product = float_operand(in, x.a) * float_operand(in, x.b);
-  const double addend = float_operand(in, x.c);
-  double sum = product + addend;
-  const double addend_part = sum - product;
-  const double lost = (product - (sum - addend_part)) + (addend - addend_part);
-  if (std::isfinite(sum) && lost != 0 && (std::bit_cast<uint64_t>(sum) & 1) == 0) {
-    sum = std::nextafter(sum, lost > 0 ? HUGE_VAL : -HUGE_VAL);
-  }
-  return float_result(in, sum);
+double sum_rounded_to_odd(double a, double b) {
+  const double sum = a + b;
+  const double b_part = sum - a;
+  const double lost = (a - (sum - b_part)) + (b - b_part);
+  if (!std::isfinite(sum) || lost == 0 || (std::bit_cast<uint64_t>(sum) & 1) != 0) return sum;
+  return std::nextafter(sum, lost > 0 ? HUGE_VAL : -HUGE_VAL);
 }
 
 uint64_t extreme(In in, Sources x) {
@@ -74,18 +96,19 @@ void decode_rounded(Statement& s) {
   s.check(s.take_rounding() || basic, "needs a rounding mode");
   in.host_rounding = in.rounding != Rounding::kNearest;
   s.check(!half || (!in.host_rounding && (basic || fused)), "has no such form for halves");
-  if (basic || fused) in.saturate = s.take(".sat");
+  in.saturate = (basic || fused) && in.type.format != &kF64 && s.take(".sat");
   if (fused && half) in.relu = s.take(".relu");
   if (basic && in.type.format == &kBf16) s.require_capability(90);
   s.simple_operands(fused ? 3 : basic || opcode == "div" ? 2 : 1);
   if (opcode == "add") in.run = arithmetic(in.type, [](auto a, auto b, auto) { return a + b; });
   if (opcode == "sub") in.run = arithmetic(in.type, [](auto a, auto b, auto) { return a - b; });
   if (opcode == "mul") in.run = arithmetic(in.type, [](auto a, auto b, auto) { return a * b; });
-  if (opcode == "div") in.run = arithmetic(in.type, [](auto a, auto b, auto) { return a / b; });
-  if (opcode == "rcp") in.run = arithmetic(in.type, [](auto a, auto, auto) { return 1 / a; });
-  if (opcode == "sqrt") in.run = arithmetic(in.type, [](auto a, auto, auto) { return std::sqrt(a); });
-  if (fused && !half) in.run = arithmetic(in.type, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
-  if (fused && half) in.run = elementwise([](In in, Sources x) { return half_fma(in, x); });
+  if (opcode == "div") in.run = host_arithmetic(in.type, [](auto a, auto b, auto) { return a / b; });
+  if (opcode == "rcp") in.run = host_arithmetic(in.type, [](auto a, auto, auto) { return 1 / a; });
+  if (opcode == "sqrt") in.run = host_arithmetic(in.type, [](auto a, auto, auto) { return std::sqrt(a); });
+  if (fused && !half) in.run = host_arithmetic(in.type, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
+  if (fused && half)
+    in.run = half_arithmetic(in.type, [](auto a, auto b, auto c) { return sum_rounded_to_odd(a * b, c); });
 }
 
 }  // namespace

@@ -104,7 +104,7 @@ void GlobalMemory::check_races(uint64_t address, const Access& access, const uin
   if (access.strong && access.reads) synchronised_ = earlier_block_fenced_;
 }
 
-uint8_t* GlobalMemory::access(uint64_t address, const Access& access, const uint8_t* value) {
+[[gnu::flatten]] uint8_t* GlobalMemory::access(uint64_t address, const Access& access, const uint8_t* value) {
   Use& use = use_of(address, access);
   check_races(address, access, value);
   if (access.counted && is_new_sector(address / kSectorBytes)) {

@@ -59,7 +59,7 @@ struct Sources {
 // The handler for `result = function(instruction, sources)`. The function may capture nothing.
 template <class Function>
 constexpr Handler lanewise(Function /*function*/) {
-  return [](Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  return [](Warp & warp, const Instruction& instruction, LaneMask lanes) __attribute__((flatten)) {
     const Instruction in = instruction;  // a copy that the stores below cannot alias
     Values& result = warp.write(in.operands[0]);
     const Values& a = warp.read(in.operands[1]);

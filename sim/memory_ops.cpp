@@ -111,7 +111,7 @@ void store(Warp& warp, In in, LaneMask lanes) {
     std::array<Element, kMaxAccessBytes / sizeof(Element)> elements;
     for (int i = 0; i < in.count; ++i) elements[i] = static_cast<Element>(warp.read(in.operands[i])[lane]);
     uint8_t* bytes = access.locate(lane, reinterpret_cast<const uint8_t*>(elements.data()));
-    std::memcpy(bytes, elements.data(), in.count * sizeof(Element));
+    for (int i = 0; i < in.count; ++i) std::memcpy(bytes + i * sizeof(Element), &elements[i], sizeof(Element));
   }
 }
 
