@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "frit/argument.h"
+#include "frit/bundle.h"
+#include "frit/device.h"
+#include "frit/kernel.h"
+#include "frit/list.h"
+
+namespace frit {
+
+struct Options {
+  Device device;
+  bool fast = false;             // allows contraction, reciprocals and approximate functions
+  bool batch_invariant = false;  // a row's bits do not depend on how many rows there are
+  bool dense_only = false;       // compile() makes code only for contiguous, aligned tensors under 2^31 elements
+  std::vector<Bundle> bundles;   // searched before anything is compiled
+};
+
+// A parsed program, and the kernels made of it so far. Copies share them, and any thread may use it.
+//
+// Arguments go by name, in any order, outputs among them. Where an output has the name of an input (x = x + 1), the
+// name comes twice, the input first.
+class FRIT_API Program {
+ public:
+  explicit Program(std::string_view text, Options options = {});
+
+  // Queues the program on a stream. The first call with a new class of arguments compiles the code for that class. A
+  // workspace that is needed and not given comes from the stream's memory pool.
+  void operator()(List<NamedArgument> arguments, const LaunchOptions& options = {}) const;
+  void operator()(List<NamedArgument> arguments, void* stream) const { (*this)(arguments, {.stream = stream}); }
+
+  // The outputs' types and shapes. It compiles nothing, needs no device, and does not look at pointers.
+  std::vector<Output> outputs(List<NamedArgument> inputs) const;
+
+  // The workspace that a call with these arguments needs. A null pointer stands for an aligned one, and outputs that
+  // are left off for contiguous ones.
+  std::size_t workspace_bytes(List<NamedArgument> arguments) const;
+
+  // Compiles and loads all the code that arguments of this signature can need.
+  Kernel compile(List<NamedType> signature) const;
+  Kernel compile(List<NamedType> signature, const Device& device) const;
+
+ private:
+  friend struct Access;
+  struct Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace frit

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "frit/dtype.h"
+#include "frit/list.h"
+
+namespace frit {
+
+// A tensor in the caller's memory. It copies the shape and the strides, and owns nothing else.
+//
+// `data` points to the element whose indices are all 0. Strides count elements, and may be zero or negative; with none
+// the tensor is row-major. A view made from a pointer to const cannot be written.
+class FRIT_API TensorView {
+ public:
+  TensorView(void* data, DType type, List<std::int64_t> shape, List<std::int64_t> strides = {})
+      : TensorView(data, true, type, shape, strides) {}
+  TensorView(const void* data, DType type, List<std::int64_t> shape, List<std::int64_t> strides = {})
+      : TensorView(data, false, type, shape, strides) {}
+  // A tensor with no memory yet, for asking about sizes.
+  TensorView(std::nullptr_t, DType type, List<std::int64_t> shape, List<std::int64_t> strides = {})
+      : TensorView(nullptr, true, type, shape, strides) {}
+
+  const void* data() const noexcept { return data_; }
+  bool is_writable() const noexcept { return is_writable_; }
+  DType type() const noexcept { return type_; }
+  std::span<const std::int64_t> shape() const noexcept { return {axes(), rank_}; }
+  std::span<const std::int64_t> strides() const noexcept { return {axes() + rank_, rank_}; }
+
+ private:
+  static constexpr std::size_t kInlineRank = 6;
+
+  TensorView(const void* data, bool is_writable, DType type, List<std::int64_t> shape, List<std::int64_t> strides);
+  const std::int64_t* axes() const noexcept { return rank_ <= kInlineRank ? few_axes_ : many_axes_.data(); }
+
+  const void* data_;
+  std::size_t rank_;
+  DType type_;
+  bool is_writable_;
+  std::int64_t few_axes_[2 * kInlineRank] = {};  // the sizes, then the strides
+  std::vector<std::int64_t> many_axes_;
+};
+
+}  // namespace frit

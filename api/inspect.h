@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/build_plan.h"
+#include "frit/frit.h"
+#include "frontend/frontend.h"
+#include "runtime/gpu.h"
+#include "runtime/launch_report.h"
+
+// The view behind the public API, for the command line, the tests and the benchmarks. runtime/jit.h compiles a plan's
+// variant, and runtime/device_memory.h has device memory and timing.
+namespace frit {
+
+// The same as program(arguments, options), and says what it did.
+LaunchReport call_and_report(const Program& program, List<NamedArgument> arguments, const LaunchOptions& options = {});
+LaunchReport launch_and_report(const Kernel& kernel, List<Argument> arguments, const LaunchOptions& options = {});
+
+// The GPU that the device means on this thread; null for "ref". A system Error says why there is none.
+Gpu* resolve(const Device& device, void* stream = nullptr);
+
+// Why "cuda" cannot be used; empty if it can.
+std::string why_no_gpu();
+
+// A program for one signature, before the compiler has seen it.
+struct Elaboration {
+  Graph graph;
+  Facts facts;
+};
+
+Elaboration elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> signature);
+
+// One line of `frit doctor`.
+struct Finding {
+  std::string subject;  // "driver", "cuda:0", "NVRTC", "simulator", "cache"
+  std::string text;
+  bool ok = true;
+};
+
+// The state of the driver, each GPU, the compiler, the simulator and the cache. It throws nothing.
+std::vector<Finding> examine_system();
+
+}  // namespace frit
