@@ -29,8 +29,8 @@ SHARED(
   uint64_t canon(float x) { return (bits(x) & 0x7fffffff) > 0x7f800000 ? 0x7fff : bits(x); }
   uint64_t canon(__half x) { return (bits(x) & 0x7fff) > 0x7c00 ? 0x7fff : bits(x); }
   uint64_t canon(__nv_bfloat16 x) { return (bits(x) & 0x7fff) > 0x7f80 ? 0x7fff : bits(x); }
-  uint64_t canon(__half2 x) { return canon(h(bits(x))) | canon(h(bits(x) >> 16)) << 16; }
-  uint64_t canon(__nv_bfloat162 x) { return canon(bf(bits(x))) | canon(bf(bits(x) >> 16)) << 16; }
+  uint64_t canon(const __half2& x) { return canon(h(bits(x))) | canon(h(bits(x) >> 16)) << 16; }
+  uint64_t canon(const __nv_bfloat162& x) { return canon(bf(bits(x))) | canon(bf(bits(x) >> 16)) << 16; }
 )
 // clang-format on
 
