@@ -1,0 +1,1 @@
+frit_test(io SOURCES io_test.cpp USES frit_io)
