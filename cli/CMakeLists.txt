@@ -1,0 +1,10 @@
+frit_library(cli
+  SOURCES bench.cpp command.cpp doctor.cpp emit.cpp explain.cpp inputs.cpp job.cpp literal.cpp run.cpp tensors.cpp
+  USES frit_api frit_io)
+
+find_package(CLI11 REQUIRED)
+add_executable(frit_program main.cpp)
+target_link_libraries(frit_program PRIVATE frit_cli CLI11::CLI11)
+target_compile_definitions(frit_program PRIVATE FRIT_VERSION="${PROJECT_VERSION}")
+frit_configure(frit_program)
+set_target_properties(frit_program PROPERTIES OUTPUT_NAME frit)

@@ -1,0 +1,66 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <new>
+
+#include "cli/command.h"
+#include "support/error.h"
+
+namespace frit::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadInput = 2;
+
+void add_option(CLI::App& app, const Option& option) {
+  if (bool* const* flag = std::get_if<bool*>(&option.target)) {
+    app.add_flag(option.names, **flag, option.help);
+    return;
+  }
+  std::string* const* single = std::get_if<std::string*>(&option.target);
+  CLI::Option* added = single ? app.add_option(option.names, **single, option.help)
+                              : app.add_option(option.names, *std::get<2>(option.target), option.help);
+  added->type_name(option.value_name)->required(option.required);
+}
+
+int dispatch(int argc, char** argv) {
+  const Command commands[] = {run_command(), bench_command(), emit_command(), explain_command(), doctor_command()};
+
+  CLI::App app("Compiles tensor expressions to fused CUDA kernels, and runs them.", "frit");
+  app.set_version_flag("--version", "frit " FRIT_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer("Example:\n  frit run 'y = e4m3(x * s)' --in 'x=f16([1, 2.5, 900])' s=0.5");
+  for (const Command& command : commands) {
+    CLI::App* subcommand = app.add_subcommand(command.name, command.summary)->callback(command.run);
+    for (const Option& option : command.options) add_option(*subcommand, option);
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    const std::string command = app.get_subcommands().empty() ? "" : " " + app.get_subcommands()[0]->get_name();
+    fail("{}; see 'frit{} --help'", error.what(), command);
+  }
+  if (app.get_subcommands().empty()) fail("no command was given\n\n{}", app.help());
+  return 0;
+}
+
+}  // namespace
+}  // namespace frit::cli
+
+int main(int argc, char** argv) {
+  using namespace frit::cli;
+  try {
+    return dispatch(argc, argv);
+  } catch (const frit::Error& error) {
+    note(error.what());
+    return error.kind() == frit::Error::Kind::input ? kBadInput : kFailure;
+  } catch (const std::bad_alloc&) {
+    note("out of memory");
+  } catch (const std::exception& error) {
+    note(fmt::format("internal error: {}", error.what()));
+  }
+  return kFailure;
+}
