@@ -8,7 +8,7 @@
 #
 # `cmake -P cmake/Cuda.cmake` prints what it does not find: "toolkit", "nvdisasm", both or nothing.
 
-get_filename_component(frit_wheels ${CMAKE_CURRENT_LIST_DIR}/../.deps/cuda/nvidia/cu13 ABSOLUTE)
+get_filename_component(frit_deps ${CMAKE_CURRENT_LIST_DIR}/../.deps ABSOLUTE)
 
 if(FRIT_CUDA_ROOT)
   set(frit_cuda_roots ${FRIT_CUDA_ROOT})
@@ -18,7 +18,7 @@ else()
     file(REAL_PATH ${frit_nvcc} frit_nvcc)
     get_filename_component(frit_nvcc_root ${frit_nvcc}/../.. ABSOLUTE)
   endif()
-  set(frit_cuda_roots $ENV{CUDA_HOME} $ENV{CUDA_PATH} ${frit_nvcc_root} /usr/local/cuda ${frit_wheels})
+  set(frit_cuda_roots $ENV{CUDA_HOME} $ENV{CUDA_PATH} ${frit_nvcc_root} /usr/local/cuda ${frit_deps}/cuda/nvidia/cu13)
 endif()
 
 foreach(root ${frit_cuda_roots})
@@ -31,7 +31,7 @@ foreach(root ${frit_cuda_roots})
   endif()
 endforeach()
 
-find_program(FRIT_NVDISASM nvdisasm HINTS ${frit_wheels} ${frit_cuda_roots} PATH_SUFFIXES bin NO_CACHE)
+find_program(FRIT_NVDISASM nvdisasm HINTS ${frit_deps}/nvdisasm/nvidia/cu13 ${frit_cuda_roots} PATH_SUFFIXES bin NO_CACHE)
 
 if(CMAKE_SCRIPT_MODE_FILE)
   if(NOT FRIT_NVRTC_LIBRARY)

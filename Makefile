@@ -1,0 +1,41 @@
+# One command for each everyday job, over the presets in CMakePresets.json. See docs/building.md.
+
+JOBS ?= $(shell nproc)
+BUILD = cmake --build --parallel $(JOBS) --preset
+
+.PHONY: all demo test sanitize lint format dist clean configure
+.NOTPARALLEL:
+
+all: configure
+	$(BUILD) default
+
+demo: configure
+	$(BUILD) default --target frit_program
+	scripts/demo
+
+test: all
+	ctest --parallel $(JOBS) --preset default
+
+sanitize:
+	@scripts/install-deps
+	cmake --preset sanitize --log-level=WARNING
+	$(BUILD) sanitize
+	ctest --parallel $(JOBS) --preset sanitize
+
+lint: configure
+	@scripts/install-deps lint
+	JOBS=$(JOBS) scripts/lint
+
+format:
+	@scripts/install-deps lint
+	scripts/lint format
+
+dist: all
+	scripts/make-dist build dist
+
+clean:
+	rm -rf build build-sanitize dist
+
+configure:
+	@scripts/install-deps
+	cmake --preset default --log-level=WARNING
