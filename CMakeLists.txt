@@ -4,6 +4,9 @@ project(frit VERSION 0.1.0 LANGUAGES C CXX)
 option(FRIT_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_WERROR "Treat compiler warnings as errors" OFF)
 
+# Programs find the build's libraries by a relative path, so `make dist` can copy them.
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
