@@ -1,0 +1,84 @@
+// What threads work out together: reductions and top-k.
+
+// @across_lanes
+// Both partners of an exchange combine the same two values, so all lanes end with the same bits.
+template <u32 kLanes, class T, class Combine>
+INLINE T across_lanes(T value, Combine combine) {
+  EACH(5) {
+    if (kLanes >> i & 1) value = combine(value, T(__shfl_xor_sync(~0u, value, 1 << i)));
+  }
+  return value;
+}
+
+// @fold
+template <int kCount, class T, class Combine>
+INLINE T fold(const T* values, Combine combine) {
+  if constexpr (kCount == 1) {
+    return values[0];
+  } else {
+    return combine(fold<kCount / 2>(values, combine), fold<kCount / 2>(values + kCount / 2, combine));
+  }
+}
+
+// @kNoIndex
+constexpr i32 kNoIndex = 0x7fffffff;
+
+// @order_key key_value
+// A signed integer in the value's order. Adding 0 turns -0 into +0, and any f32 NaN into the greatest one.
+INLINE i32 flip_negative(i32 bits) { return bits ^ (bits >> 31 & 0x7fffffff); }
+INLINE i64 flip_negative(i64 bits) { return bits ^ (bits >> 63 & 0x7fffffffffffffff); }
+INLINE i32 order_key(f32 x) {
+  asm("add.rn.f32 %0, %0, 0f00000000;" : "+f"(x));
+  return flip_negative(__float_as_int(x));
+}
+INLINE i64 order_key(f64 x) { return x != x ? 0x7fffffffffffffff : flip_negative(__double_as_longlong(x + 0.0)); }
+INLINE i32 order_key(i32 x) { return x; }
+INLINE i32 order_key(u32 x) { return x ^ 1u << 31; }
+INLINE i64 order_key(i64 x) { return x; }
+INLINE i64 order_key(u64 x) { return x ^ u64(1) << 63; }
+// Each of these is its own inverse.
+template <class T, class Key>
+INLINE T key_value(Key key) {
+  if constexpr (T(0.5) != T(0)) {
+    return bitcast<T>(flip_negative(key));
+  } else {
+    return T(order_key(T(key)));
+  }
+}
+
+// @order_keys
+template <class Key>
+INLINE void order_keys(Key* keys, int a, int b) {
+  const Key greater = max(keys[a], keys[b]);
+  keys[b] = min(keys[a], keys[b]);
+  keys[a] = greater;
+}
+
+// @order_pairs
+template <class Key>
+INLINE void order_pairs(Key* keys, i32* places, int a, int b) {
+  const bool swaps = (keys[b] > keys[a]) | ((keys[b] == keys[a]) & (places[b] < places[a]));
+  const i32 first = swaps ? places[b] : places[a];
+  places[b] = swaps ? places[a] : places[b];
+  places[a] = first;
+  order_keys(keys, a, b);
+}
+
+// @keep_best
+// The greatest kCount of this lane's sorted keys and its partner's, in no order.
+template <int kCount, class Key>
+INLINE void keep_best(Key* keys, int distance) {
+  Key other[kCount];
+  EACH(kCount) other[i] = __shfl_xor_sync(~0u, keys[kCount - 1 - i], distance);
+  EACH(kCount) keys[i] = max(keys[i], other[i]);
+}
+
+// @drop_first
+template <int kCount, class Key>
+INLINE void drop_first(Key* keys, i32* places, Key lowest, bool active) {
+  EACH(kCount) {
+    const bool is_last = i + 1 == kCount;
+    keys[i] = active ? (is_last ? lowest : keys[i + !is_last]) : keys[i];
+    places[i] = active ? (is_last ? kNoIndex : places[i + !is_last]) : places[i];
+  }
+}

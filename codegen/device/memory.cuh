@@ -1,0 +1,138 @@
+// Global memory, and index arithmetic.
+//
+// Accesses are volatile statements with a predicate of their own: they stay in order, so an output may be an input,
+// and a bounds check needs no branch.
+
+// @load1
+INLINE void load1(u32* to, const void* from, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u8 %0, [%1]; }"
+               : "+r"(to[0])
+               : "l"(from), "r"(u32(active)));
+}
+
+// @store1
+INLINE void store1(void* to, u32 a, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u8 [%0], %1; }"
+               :
+               : "l"(to), "r"(a), "r"(u32(active)));
+}
+
+// @load2
+INLINE void load2(u32* to, const void* from, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u16 %0, [%1]; }"
+               : "+r"(to[0])
+               : "l"(from), "r"(u32(active)));
+}
+
+// @store2
+INLINE void store2(void* to, u32 a, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u16 [%0], %1; }"
+               :
+               : "l"(to), "r"(a), "r"(u32(active)));
+}
+
+// @load4
+INLINE void load4(u32* to, const void* from, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
+               : "+r"(to[0])
+               : "l"(from), "r"(u32(active)));
+}
+
+// @store4
+INLINE void store4(void* to, u32 a, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.b32 [%0], %1; }"
+               :
+               : "l"(to), "r"(a), "r"(u32(active)));
+}
+
+// @load8
+INLINE void load8(u32* to, const void* from, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p ld.global.v2.b32 {%0, %1}, [%2]; }"
+               : "+r"(to[0]), "+r"(to[1])
+               : "l"(from), "r"(u32(active)));
+}
+
+// @store8
+INLINE void store8(void* to, u32 a, u32 b, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p st.global.v2.b32 [%0], {%1, %2}; }"
+               :
+               : "l"(to), "r"(a), "r"(b), "r"(u32(active)));
+}
+
+// @load16
+INLINE void load16(u32* to, const void* from, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+               : "+r"(to[0]), "+r"(to[1]), "+r"(to[2]), "+r"(to[3])
+               : "l"(from), "r"(u32(active)));
+}
+
+// @store16
+INLINE void store16(void* to, u32 a, u32 b, u32 c, u32 d, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p st.global.v4.b32 [%0], {%1, %2, %3, %4}; }"
+               :
+               : "l"(to), "r"(a), "r"(b), "r"(c), "r"(d), "r"(u32(active)));
+}
+
+// @load_bytes
+template <int kBytes>
+INLINE void load_bytes(u32* to, const void* from, bool active = true) {
+  EACH(kBytes) {
+    u32 byte = 0;
+    load1(&byte, static_cast<const char*>(from) + i, active);
+    to[i / 4] |= byte << i % 4 * 8;
+  }
+}
+
+// @store_bytes
+template <int kBytes>
+INLINE void store_bytes(void* to, const u32 (&words)[(kBytes + 3) / 4], bool active = true) {
+  EACH(kBytes) store1(static_cast<char*>(to) + i, words[i / 4] >> i % 4 * 8, active);
+}
+
+// @load_nibble
+INLINE void load_nibble(u32* to, const u8* base, i64 offset, bool active = true) {
+  load1(to, base + (offset >> 1), active);
+  *to = *to >> (offset & 1) * 4 & 15;
+}
+
+// @store_nibble
+// Another thread may store the other half of the byte, and there is no atomic narrower than a word.
+INLINE void store_nibble(u8* base, i64 offset, u32 value, bool active = true) {
+  const u64 byte = u64(base + (offset >> 1));
+  const u32 shift = byte % 4 * 8 + (offset & 1) * 4;
+  u32* whole = reinterpret_cast<u32*>(byte - byte % 4);
+  if (!active) return;
+  atomicAnd(whole, ~(15u << shift));
+  atomicOr(whole, (value & 15) << shift);
+}
+
+// @quotient
+// Of a value that is not negative.
+template <class T>
+INLINE T quotient(T value, T divisor) {
+  return sizeof(T) == 8 ? T(u64(value) / u64(divisor)) : T(u32(value) / u32(divisor));
+}
+
+// @quotient_by_multiplier
+INLINE i32 quotient_by_multiplier(i32 value, u32 multiplier, u32 shift) {
+  return (__umulhi(value, multiplier) + value) >> shift;
+}
+
+// @floor_by_multiplier
+INLINE i32 floor_by_multiplier(i32 value, u32 multiplier, u32 shift) {
+  const i32 sign = value >> 31;
+  return quotient_by_multiplier(value ^ sign, multiplier, shift) ^ sign;
+}
+
+// @checked_index
+// The coordinate that an index means, or -1 if it is out of range.
+template <class Index, class T>
+INLINE Index checked_index(T index, Index extent) {
+  if constexpr (sizeof(T) < 8 && sizeof(Index) < 8) {
+    const u32 coordinate = u32(index) + (T(-1) < T(0) && i32(index) < 0 ? extent : 0);
+    return coordinate < u32(extent) ? Index(coordinate) : -1;
+  } else {
+    const u64 coordinate = u64(index) + (T(-1) < T(0) && i64(index) < 0 ? extent : 0);
+    return coordinate < u64(extent) ? Index(coordinate) : -1;
+  }
+}

@@ -1,0 +1,223 @@
+#include "codegen/points.h"
+
+#include <algorithm>
+
+namespace frit {
+namespace {
+
+// The point's conditions on a new set of axes. `image` gives, for each old axis, the new ones that depend on it.
+Point moved(const Point& point, std::size_t rank, std::span<const std::uint64_t> image) {
+  Point result{std::vector<Expr>(rank), {}, point.slot};
+  for (const Condition& condition : point.conditions) {
+    std::uint64_t axes = 0;
+    for (int axis = 0; axis < std::ssize(image); ++axis) axes |= (condition.axes & axis_bit(axis)) != 0 ? image[axis] : 0;
+    if (axes != 0) result.conditions.push_back({condition.test, axes});
+  }
+  return result;
+}
+
+bool restrict(Alternative& alternative, const Expr& test, std::uint64_t axes) {
+  if (test != 1) alternative.tests.push_back(test);
+  return alternative.point.require(test, axes);
+}
+
+// Shared memory is laid out by slot. Padding the rows of a two-dimensional tile spreads its columns over the banks.
+std::int64_t slot_pitch(const Spread& spread, std::int64_t slots_before) { return spread.span() + (slots_before > 1 ? 1 : 0); }
+
+// What one spread adds to a point.
+struct Contribution {
+  std::vector<Expr> coordinates;  // one for each part
+  Expr in_range;
+  Expr local;
+};
+
+Contribution contribution(const Spread& spread, const Expr& trip, int position) {
+  const int in_vector = position % spread.vector;
+  const std::int64_t step = spread.span() / spread.registers;
+  const Expr local = thread_digit(spread.thread_bits) * spread.vector + (position / spread.vector * step + in_vector);
+  Expr rest = spread.begin + trip * spread.span() + local;
+  const bool fills = exact_div(spread.end - spread.begin, spread.span()) && (spread.outer || spread.is_loop());
+  Contribution result{std::vector<Expr>(spread.parts.size()), fills ? 1 : less(rest, spread.end), local};
+  for (std::size_t part = spread.parts.size(); part-- > 0;) {
+    const Expr quotient = part == 0 ? 0 : floor_div(rest, spread.parts[part].extent);
+    result.coordinates[part] = rest - quotient * spread.parts[part].extent;
+    rest = quotient;
+  }
+  return result;
+}
+
+}  // namespace
+
+Expr thread_digit(std::uint32_t bits) {
+  std::vector<Expr::Term> terms;
+  for (int bit = 0; bit < kThreadVariables; ++bit) {
+    if ((bits >> bit & 1) != 0) terms.push_back({std::int64_t{1} << terms.size(), Expr::variable(bit, {0, 1}, 1U << bit)});
+  }
+  return sum(terms);
+}
+
+Expr is_first_thread(std::uint32_t bits) { return less(thread_digit(bits), 1); }
+
+bool Point::require(const Expr& test, std::uint64_t axes) {
+  if (test.constant()) return test != 0;
+  const auto place = std::lower_bound(conditions.begin(), conditions.end(), test,
+                                      [](const Condition& condition, const Expr& other) { return condition.test < other; });
+  if (place != conditions.end() && place->test == test) {
+    place->axes |= axes;
+  } else {
+    conditions.insert(place, {test, axes});
+  }
+  return true;
+}
+
+bool Point::has(const Expr& test) const {
+  return std::any_of(conditions.begin(), conditions.end(), [&](const Condition& c) { return c.test == test; });
+}
+
+std::vector<Expr> Point::tests(std::uint64_t axes) const {
+  std::vector<Expr> found;
+  for (const Condition& condition : conditions) {
+    if ((condition.axes & axes) != 0) found.push_back(condition.test);
+  }
+  return found;
+}
+
+Fingerprint Point::fingerprint() const {
+  Fingerprint print = slot.fingerprint();
+  for (const Expr& coordinate : index) print.add(coordinate.fingerprint());
+  for (const Condition& condition : conditions) print.add(condition.test.fingerprint());
+  return print;
+}
+
+std::vector<Point> points_of(const Layout& layout, int rank, std::span<const Expr> trips, std::span<const Expr> assumed) {
+  std::vector<std::vector<Contribution>> contributions(layout.size());
+  int vector = 1;
+  for (std::size_t s = 0; s < layout.size(); ++s) {
+    vector *= layout[s].vector;
+    for (int position = 0; position < layout[s].vector * layout[s].registers; ++position) {
+      contributions[s].push_back(contribution(layout[s], trips[s], position));
+    }
+  }
+  std::vector<Point> points;
+  const int count = elements_per_thread(layout);
+  for (int element = 0; element < count; ++element) {
+    Point point{std::vector<Expr>(rank)};
+    bool exists = true;
+    int registers = count / vector;
+    std::int64_t slots = 1;
+    for (std::size_t s = 0; s < layout.size(); ++s) {
+      const Spread& spread = layout[s];
+      registers /= spread.registers;
+      const int position = element / vector / registers % spread.registers * spread.vector + element % spread.vector;
+      const Contribution& added = contributions[s][position];
+      std::uint64_t axes = spread.parts.empty() ? axis_bit(63) : 0;
+      for (std::size_t part = 0; part < spread.parts.size(); ++part) {
+        const Place& place = spread.parts[part].place;
+        point.index[place.axis] = point.index[place.axis] + added.coordinates[part] * place.stride;
+        axes |= axis_bit(place.axis);
+      }
+      if (std::find(assumed.begin(), assumed.end(), added.in_range) == assumed.end()) exists &= point.require(added.in_range, axes);
+      if (!spread.outer) continue;
+      point.slot = point.slot * slot_pitch(spread, slots) + added.local;
+      slots *= spread.span();
+    }
+    if (exists) points.push_back(std::move(point));
+  }
+  return points;
+}
+
+std::int64_t slot_count(const Layout& layout) {
+  std::int64_t slots = 1;
+  for (const Spread& spread : layout) slots *= spread.outer ? slot_pitch(spread, slots) : 1;
+  return slots;
+}
+
+Expr divide_at(const Point& point, const Expr& value, const Expr& divisor) {
+  Expr quotient = floor_div(value, divisor);
+  for (const auto& [weight, term] : quotient.terms()) {
+    if (term.fn() != Fn::floor_divide || term.operands()[0].range().low < 0) continue;
+    if (point.has(less(term.operands()[0], term.operands()[1]))) quotient = quotient - weight * term;
+  }
+  return quotient;
+}
+
+Point through_subscripts(const Point& point, std::span<const Subscript> subscripts) {
+  std::vector<std::uint64_t> image(point.index.size());
+  for (int axis = 0; axis < std::ssize(subscripts); ++axis) {
+    if (subscripts[axis].axis >= 0) image[subscripts[axis].axis] = axis_bit(axis);
+  }
+  Point result = moved(point, subscripts.size(), image);
+  for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+    const Subscript& subscript = subscripts[axis];
+    result.index[axis] = subscript.axis < 0 ? subscript.start : point.index[subscript.axis] * subscript.step + subscript.start;
+  }
+  return result;
+}
+
+Point through_reshape(const Point& point, const Node* reshape, std::span<const AxisGroup> groups) {
+  const Shape& source = reshape->operands[0]->shape;
+  std::vector<std::uint64_t> image(point.index.size());
+  for (const AxisGroup& group : groups) {
+    for (int from : group.first) {
+      for (int to : group.second) image[from] |= axis_bit(to);
+    }
+  }
+  Point result = moved(point, source.size(), image);
+  for (const AxisGroup& group : groups) {
+    Expr flat = 0;
+    for (int axis : group.first) flat = flat * reshape->shape[axis] + point.index[axis];
+    for (auto axis = group.second.rbegin(); axis != group.second.rend(); ++axis) {
+      const Expr quotient = *axis == group.second[0] ? 0 : divide_at(result, flat, source[*axis]);
+      result.index[*axis] = flat - quotient * source[*axis];
+      flat = quotient;
+    }
+  }
+  return result;
+}
+
+Point without_axes(const Point& point, std::span<const int> axes) {
+  std::vector<Subscript> kept;
+  for (int axis = 0; axis < std::ssize(point.index); ++axis) {
+    if (std::find(axes.begin(), axes.end(), axis) == axes.end()) kept.push_back(Subscript::along(axis));
+  }
+  return through_subscripts(point, kept);
+}
+
+std::optional<Alternative> in_part(const Point& point, const Node* concatenate, int part) {
+  const int axis = concatenate->axes[0];
+  Alternative result{point};
+  Expr& coordinate = result.point.index[axis];
+  for (int before = 0; before < part; ++before) coordinate = coordinate - concatenate->operands[before]->shape[axis];
+  const bool is_last = part + 1 == std::ssize(concatenate->operands);
+  const Expr below = is_last ? 1 : less(coordinate, concatenate->operands[part]->shape[axis]);
+  const Expr above = part == 0 ? 1 : less_equal(0, coordinate);
+  if (!restrict(result, below, axis_bit(axis)) || !restrict(result, above, axis_bit(axis))) return std::nullopt;
+  return result;
+}
+
+std::optional<Alternative> in_stored_value(const Point& point, const Node* store) {
+  const Shape& shape = store->operands[1]->shape;
+  std::vector<std::uint64_t> image;
+  for (const Subscript& subscript : store->subscripts) image.push_back(subscript.axis < 0 ? 0 : axis_bit(subscript.axis));
+  Alternative result{moved(point, shape.size(), image)};
+  bool possible = true;
+  for (std::size_t axis = 0; axis < image.size(); ++axis) {
+    const Subscript& subscript = store->subscripts[axis];
+    const Expr distance = (point.index[axis] - subscript.start) * (subscript.step < 0 ? -1 : 1);
+    if (subscript.axis < 0) {
+      const Expr test = equal(distance, 0);
+      if (test != 1) result.tests.push_back(test);
+      possible &= test != 0;
+      continue;
+    }
+    const Expr coordinate = result.point.index[subscript.axis] = floor_div(distance, std::abs(subscript.step));
+    if (follows_whole(subscript, store->shape[axis], shape)) continue;
+    for (const Expr& test : {less_equal(0, coordinate), less(coordinate, shape[subscript.axis]),
+                             equal(distance, coordinate * std::abs(subscript.step))}) {
+      possible &= restrict(result, test, image[axis]);
+    }
+  }
+  return possible ? std::optional(std::move(result)) : std::nullopt;
+}
+
+}  // namespace frit

@@ -1,0 +1,170 @@
+#include "codegen/section.h"
+
+#include <algorithm>
+
+#include "codegen/puller.h"
+#include "codegen/reductions.h"
+#include "codegen/top_k.h"
+
+namespace frit {
+namespace {
+
+class SectionEmitter {
+ public:
+  SectionEmitter(KernelContext& context, const Section& section, Expr block)
+      : context_(context), writer_(context.writer), section_(section), block_(std::move(block)), puller_(context, section) {}
+
+  Footprint run() {
+    context_.indices.scope = {writer_.mark()};
+    leave_if_idle();
+    for (const Site& site : section_.sites) {
+      context_.indices.scope.top = writer_.mark();
+      switch (site.kind) {
+        case Site::Kind::anchor: site.node->op == Op::reduce ? reduce(site) : top_k(site); break;
+        case Site::Kind::stage: stage(site); break;
+        case Site::Kind::store: store(site); break;
+      }
+    }
+    overwrite();
+    return std::move(puller_.accesses.footprint);
+  }
+
+ private:
+  // Each spread's trip: a digit of the block's number, a loop's counter, or 0.
+  std::vector<Expr> trips(const Layout& layout) {
+    std::vector<Expr> result(layout.size());
+    Expr rest = block_;
+    for (std::size_t s = layout.size(); s-- > 0;) {
+      const Spread& spread = layout[s];
+      if (spread.outer) {
+        const Expr quotient = s == 0 ? 0 : floor_div(rest, spread.trips());
+        result[s] = rest - quotient * spread.trips();
+        rest = quotient;
+      } else if (spread.is_loop()) {
+        // Loops over one factor share a counter, so that their points compare equal.
+        const auto [counter, is_new] = counters_.try_emplace(spread.id >= 0 ? spread.id : -1 - static_cast<int>(s));
+        if (is_new) counter->second = context_.indices.variable(writer_.fresh("trip"), {0, INT64_MAX}, kPositionTag);
+        result[s] = counter->second;
+      }
+    }
+    return result;
+  }
+
+  std::vector<Point> points(const Site& site) { return points_of(site.layout, site.domain()->rank(), trips(site.layout), assumed_); }
+
+  // Threads past the last tile leave at once, unless others would wait for them.
+  void leave_if_idle() {
+    Layout outer = section_.sites[0].layout;
+    std::erase_if(outer, [](const Spread& spread) { return !spread.outer; });
+    const std::vector<Point> all = points_of(outer, section_.sites[0].domain()->rank(), trips(outer), {});
+    const std::uint32_t together = section_.tile_bits == 0 ? 0 : section_.tile_bits <= kLaneBits ? kLaneBits : kThreadTags;
+    for (const Expr& test : all.empty() ? std::vector<Expr>{} : all[0].tests()) {
+      const bool common = std::all_of(all.begin(), all.end(), [&](const Point& point) { return point.has(test); });
+      if (common && (test.tags() & together) == 0) assumed_.push_back(test);
+    }
+    if (!assumed_.empty()) writer_.line("if (!({})) return;", context_.indices.spell_all(assumed_));
+  }
+
+  void in_loops(const Layout& layout, const std::function<void()>& body) {
+    if (!has_loop(layout)) return body();
+    const std::vector<Expr> counters = trips(layout);
+    int depth = 0;
+    for (std::size_t s = 0; s < layout.size(); ++s) {
+      if (!layout[s].is_loop()) continue;
+      Indices& indices = context_.indices;
+      const std::string count = indices.spell(layout[s].trips());
+      writer_.line("#pragma unroll 1");
+      writer_.open(fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", indices.type(), indices.spell(counters[s]), count));
+      ++depth;
+    }
+    puller_.in_scope(body);
+    while (depth-- > 0) writer_.close();
+  }
+
+  void reduce(const Site& site) {
+    const SplitLayout split = split_layout(section_, site);
+    const std::vector<Point> own = points(site);
+    int vector = 1;
+    for (const Spread& spread : site.layout) vector *= spread.vector;
+    Accumulators totals(context_, site.node, own);
+    in_loops(site.layout, [&] { totals.add(own, puller_.pull(site.domain(), own), vector, split.combined_axes); });
+    const std::size_t count = totals.results().size();
+    combine_threads(context_, section_, split, site.node->combine, site.node->type, totals.variable()->name, count);
+    Held held(context_, section_, site.node, split.kept);
+    held.keep(totals.results(), context_.values.all_of(totals.variable(), count));
+    puller_.hold(site, std::move(held));
+  }
+
+  void top_k(const Site& site) {
+    const std::vector<Point> own = points(site);
+    puller_.hold(site, emit_top_k(context_, section_, site, own, puller_.pull(site.domain(), own)));
+  }
+
+  void stage(const Site& site) {
+    const std::vector<Point> own = points(site);
+    Value value = puller_.pull(site.node, own);
+    Held held(context_, section_, site.node, site.layout);
+    held.keep(own, std::move(value));
+    puller_.hold(site, std::move(held));
+  }
+
+  std::uint32_t replicas(const Site& site) const {
+    std::uint32_t bits = section_.tile_bits;
+    for (const Spread& spread : site.layout) bits &= ~spread.thread_bits;
+    return bits;
+  }
+
+  std::vector<Accesses::Store> prepare_stores(const Site& site) {
+    const std::vector<Point> own = points(site);
+    std::vector<Accesses::Store> stores;
+    for (const Write& write : own.empty() ? std::span<const Write>() : site.writes) {
+      const Value value = puller_.pull(write.value, own);
+      std::vector<Point> targets = puller_.targets(write, own);
+      for (std::size_t i = 0; i < own.size(); ++i) stores.push_back({write.parameter, std::move(targets[i]), value[i], !write.indices.empty()});
+    }
+    return stores;
+  }
+
+  void wait_for_tile() {
+    if (!barrier(section_).empty()) writer_.line("{}", barrier(section_));
+  }
+
+  void store(const Site& site) {
+    if (site.overwrites && !has_loop(site.layout)) {
+      postponed_.emplace_back(prepare_stores(site), replicas(site));
+      return;
+    }
+    if (site.overwrites) wait_for_tile();
+    in_loops(site.layout, [&] {
+      const std::vector<Accesses::Store> stores = prepare_stores(site);
+      puller_.accesses.announce(stores, replicas(site));
+      puller_.accesses.store(stores, replicas(site));
+    });
+  }
+
+  // Stores to memory that the tile reads come after all its loads, in every thread.
+  void overwrite() {
+    Accesses& accesses = puller_.accesses;
+    for (const auto& [stores, bits] : postponed_) accesses.announce(stores, bits);
+    const auto is_private = [&](int parameter) { return accesses.footprint.is_private(parameter, parameter); };
+    if (!postponed_.empty() && !std::all_of(section_.overwritten.begin(), section_.overwritten.end(), is_private)) wait_for_tile();
+    for (const auto& [stores, bits] : postponed_) accesses.store(stores, bits);
+  }
+
+  KernelContext& context_;
+  Writer& writer_;
+  const Section& section_;
+  Expr block_;
+  Puller puller_;
+  std::vector<Expr> assumed_;
+  std::map<int, Expr> counters_;
+  std::vector<std::pair<std::vector<Accesses::Store>, std::uint32_t>> postponed_;
+};
+
+}  // namespace
+
+Footprint emit_section(KernelContext& context, const Section& section, const Expr& block) {
+  return SectionEmitter(context, section, block).run();
+}
+
+}  // namespace frit

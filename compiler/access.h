@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "compiler/tiling.h"
+
+// How a group of writes touches memory, as far as the choice of a schedule depends on it.
+namespace frit {
+
+// The elements in 16 bytes of the widest tensor that is streamed, as against broadcast.
+int preferred_vector(const Tiling& tiling);
+
+// The bytes loaded from streamed tensors for one element of the main domain.
+std::int64_t streamed_bytes(const Tiling& tiling);
+
+// The factor of the main domain along which its largest input is dense; else the last one.
+const Factor* densest_factor(const Tiling& tiling);
+
+// Whether every tensor is read and written whole and in order, or is broadcast.
+bool only_broadcasts(const Tiling& tiling, const Graph& graph);
+
+// The ids of the nodes that a write may read at another element than it writes. What anchors read is left out.
+std::set<int> read_elsewhere(std::span<const Write> writes);
+
+struct Transposed {
+  std::vector<const Node*> views;
+  const Factor* dense = nullptr;  // the factor along which their sources are dense
+};
+
+// The streamed views of a pointwise tiling that are dense along another factor than its writes are.
+Transposed find_transposed(const Tiling& tiling);
+
+}  // namespace frit

@@ -1,0 +1,124 @@
+#include "compiler/memory.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/shapes.h"
+
+namespace frit {
+namespace {
+
+// Threads past the end of a tensor still compute an index, which must not overflow.
+constexpr std::int64_t kNarrowLimit = (std::int64_t{1} << 31) - (1 << 24);
+
+std::vector<Expr> dense_strides(const Shape& shape) {
+  std::vector<Expr> strides(shape.size(), 1);
+  for (int axis = static_cast<int>(shape.size()) - 2; axis >= 0; --axis) {
+    strides[axis] = strides[axis + 1] * shape[axis + 1];
+  }
+  return strides;
+}
+
+Shape simplified(Shape shape, const Facts& facts) {
+  for (Expr& extent : shape) extent = facts.simplify(extent);
+  return shape;
+}
+
+// A tensor of one value a row, such as a scale, is read an element at a time, so it may lie anywhere.
+bool wants_vectors(const PlanParameter& tensor, double largest, const Facts& facts) {
+  const Shape shape = simplified(tensor.shape, facts);
+  if (product(shape) == 1) return false;
+  if (nominal_count(shape) * 8 >= largest) return true;
+  if (const auto length = shape.back().as_int()) return byte_count(tensor.type, *length) % kVectorBytes == 0;
+  return !tensor.is_written() && !facts.has_leading_size(shape.back());
+}
+
+// A tree and not a chain, which for hundreds of tensors would be too deep.
+Expr balanced(Fn fn, std::span<const Expr> values, const Expr& if_empty) {
+  if (values.size() <= 1) return values.empty() ? if_empty : values[0];
+  const std::size_t half = values.size() / 2;
+  return apply(fn, {balanced(fn, values.first(half), if_empty), balanced(fn, values.subspan(half), if_empty)});
+}
+
+struct Candidate {
+  Memory memory;
+  Expr condition = 1;
+};
+
+Candidate candidate(MemoryClass kind, const Graph& graph, const Facts& facts) {
+  double largest = 0;
+  for (const PlanParameter& tensor : graph.parameters) {
+    largest = std::max(largest, nominal_count(simplified(tensor.shape, facts)));
+  }
+  Candidate result{{.kind = kind}};
+  std::vector<Expr> needs;
+  for (int p = 0; p < std::ssize(graph.parameters); ++p) {
+    const PlanParameter& tensor = graph.parameters[p];
+    Buffer& buffer = result.memory.buffers.emplace_back();
+    if (!tensor.is_tensor()) continue;
+    const bool vectors = result.memory.has_vectors() && wants_vectors(tensor, largest, facts);
+    buffer.address = Expr::address(p);
+    buffer.alignment = vectors                          ? kVectorBytes
+                       : kind == MemoryClass::unaligned ? 1
+                                                        : static_cast<int>(byte_count(tensor.type));
+    if (buffer.alignment > 1) needs.push_back(equal(apply(Fn::bit_and, {buffer.address, buffer.alignment - 1}), 0));
+    buffer.strides = dense_strides(simplified(tensor.shape, facts));
+    for (int axis = 0; axis < std::ssize(tensor.shape); ++axis) {
+      if (facts.simplify(tensor.shape[axis]) == 1) continue;
+      const Expr actual = Expr::stride(p, axis);
+      Expr& stride = buffer.strides[axis];
+      if (kind != MemoryClass::contiguous && (!vectors || axis + 1 < std::ssize(tensor.shape))) {
+        const int quantum = vectors ? kVectorBytes * 8 / dtype_bits(tensor.type) : 1;
+        stride = quantum * floor_div(actual, quantum);
+      }
+      needs.push_back(equal(actual, stride));
+    }
+  }
+  result.condition = balanced(Fn::bit_and, needs, 1);
+  return result;
+}
+
+}  // namespace
+
+Memory choose_memory(const Graph& graph, Facts& facts, bool dense_only) {
+  for (MemoryClass kind : {MemoryClass::contiguous, MemoryClass::rows, MemoryClass::strided}) {
+    Candidate next = candidate(kind, graph, facts);
+    if (dense_only ? facts.expect(next.condition) : facts.choose(next.condition)) return next.memory;
+  }
+  return candidate(MemoryClass::unaligned, graph, facts).memory;
+}
+
+void complete_memory(Memory& memory, const Graph& graph, Facts& facts, bool dense_only) {
+  for (std::size_t p = memory.buffers.size(); p < graph.parameters.size(); ++p) {
+    const PlanParameter& temporary = graph.parameters[p];
+    memory.buffers.push_back({Expr::workspace() + memory.workspace_bytes, dense_strides(temporary.shape), kVectorBytes});
+    const Expr units = ceil_div(product(temporary.shape) * dtype_bits(temporary.type), kWorkspaceAlignment * 8);
+    memory.workspace_bytes = memory.workspace_bytes + units * kWorkspaceAlignment;
+  }
+  std::set<Shape> shapes;
+  for (const Node* node : graph.live_nodes()) shapes.insert(node->shape);
+  std::set<Expr> reaches;
+  for (const Shape& shape : shapes) reaches.insert(product(shape));
+  for (std::size_t p = 0; p < graph.parameters.size(); ++p) {
+    Expr reach = 0;
+    for (std::size_t axis = 0; axis < graph.parameters[p].shape.size(); ++axis) {
+      Expr& stride = memory.buffers[p].strides[axis];
+      stride = facts.simplify(stride);
+      reach = reach + (graph.parameters[p].shape[axis] - 1) * apply(Fn::abs, std::vector{stride});
+    }
+    if (memory.kind != MemoryClass::contiguous) reaches.insert(facts.simplify(reach));
+  }
+  const Expr narrow = less(balanced(Fn::maximum, std::vector(reaches.begin(), reaches.end()), 0), kNarrowLimit);
+  memory.wide_offsets =
+      memory.kind == MemoryClass::unaligned || !(dense_only ? facts.expect(narrow) : facts.choose(narrow));
+}
+
+std::string describe(const Memory& memory) {
+  constexpr std::string_view kNames[] = {"contiguous, aligned tensors", "tensors with dense, aligned rows",
+                                         "tensors with any strides", "tensors at any address"};
+  return fmt::format("{}; {}-bit offsets", kNames[static_cast<int>(memory.kind)], memory.wide_offsets ? 64 : 32);
+}
+
+}  // namespace frit

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/facts.h"
+#include "ir/graph.h"
+
+// The classes of tensors that variants are made for. A stride or an address only ever selects among these.
+namespace frit {
+
+inline constexpr int kVectorBytes = 16;
+
+enum class MemoryClass : std::uint8_t {
+  contiguous,  // row-major, and aligned where vectors matter
+  rows,        // each row is dense and aligned
+  strided,     // any strides
+  unaligned,   // not even elements are aligned
+};
+
+struct Buffer {
+  Expr address;
+  std::vector<Expr> strides;
+  int alignment = 1;  // of the address, in bytes
+};
+
+struct Memory {
+  MemoryClass kind = MemoryClass::contiguous;
+  std::vector<Buffer> buffers;  // one for each parameter
+  bool wide_offsets = false;    // an offset or an element count may pass 31 bits
+  Expr workspace_bytes;
+
+  bool has_vectors() const { return kind <= MemoryClass::rows; }
+};
+
+// Picks the best class that the caller's tensors fit. With `dense_only`, no variant is made for the others.
+Memory choose_memory(const Graph& graph, Facts& facts, bool dense_only);
+
+// Places the temporaries that `graph` has gained in the workspace, and picks the width of offsets.
+void complete_memory(Memory& memory, const Graph& graph, Facts& facts, bool dense_only);
+
+std::string describe(const Memory& memory);
+
+}  // namespace frit

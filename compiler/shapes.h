@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace frit {
+
+// An extent's value with every unknown size taken to be large. Heuristics compare these, and never the sizes of the
+// call at hand, so that they need no guard.
+double nominal(const Expr& extent);
+double nominal_count(const Shape& shape);
+
+// Axes of two shapes that hold the same elements. A reshape mixes axes only within a group.
+struct AxisGroup {
+  std::vector<int> first;
+  std::vector<int> second;
+};
+
+// The smallest groups that the extents' forms show. Axes of extent 1 are in none.
+std::vector<AxisGroup> reshape_groups(const Shape& first, const Shape& second);
+
+// The extents on `axes`.
+Shape extents_on(const Shape& shape, std::span<const int> axes);
+
+// Whether the subscript takes the whole of an axis, in order.
+bool follows_whole(const Subscript& subscript, const Expr& extent, const Shape& walked);
+
+}  // namespace frit

@@ -1,0 +1,190 @@
+#include "compiler/split.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/shapes.h"
+
+namespace frit {
+namespace {
+
+constexpr int kTopKChunk = kMaxTopKLength / 2;
+// Up to this k, a pass over chunks keeps at most a quarter of the candidates.
+constexpr int kMaxChunkedK = kTopKChunk / 4;
+
+Expr lowest(DType type) { return is_float(type) ? Expr::real(-HUGE_VAL) : Expr(integer_min(type)); }
+
+// Builds one rewritten graph, and collects the temporaries that it gains.
+class Splitter {
+ public:
+  explicit Splitter(SpillReasons& reasons) : reasons_(reasons) {}
+
+  Graph run(const Graph& source, const std::function<const Node*(Node)>& rule) {
+    Graph result = rewrite(source, [&](Graph& graph, Node node) {
+      graph_ = &graph;
+      name_ = source.name(&node);
+      return rule(std::move(node));
+    });
+    result.results.insert(result.results.begin(), temporaries_.begin(), temporaries_.end());
+    return result;
+  }
+
+  Graph& graph() { return *graph_; }
+
+  const Node* spill(const Node* value, const std::string& reason) {
+    const int parameter = static_cast<int>(graph_->parameters.size());
+    graph_->set_name(value, name_);
+    graph_->parameters.push_back({name_.empty() ? "temporary" : name_, PlanParameter::Role::output, value->type, value->shape});
+    temporaries_.push_back({parameter, value});
+    reasons_[parameter] = reason;
+    return graph_->input(parameter);
+  }
+
+  // The same reduction, over one axis.
+  Node with_one_axis(Node reduce) {
+    if (reduce.axes.size() == 1) return reduce;
+    const Node* source = reduce.operands[0];
+    std::vector<int> order;
+    Shape merged;
+    for (int axis = 0; axis < source->rank(); ++axis) {
+      if (axis == reduce.axes.back()) {
+        order.insert(order.end(), reduce.axes.begin(), reduce.axes.end());
+        merged.push_back(product(extents_on(source->shape, reduce.axes)));
+      } else if (!std::binary_search(reduce.axes.begin(), reduce.axes.end(), axis)) {
+        order.push_back(axis);
+        merged.push_back(source->shape[axis]);
+      }
+    }
+    reduce.operands = {graph_->reshape(graph_->transpose(source, order), merged)};
+    reduce.axes = {reduce.axes.back() + 1 - static_cast<int>(reduce.axes.size())};
+    return reduce;
+  }
+
+  const Node* reduce_in_two_steps(const Node& original, int length) {
+    const Node reduce = with_one_axis(original);
+    const int axis = reduce.axes[0];
+    const Node* chunks = in_chunks(reduce.operands[0], axis, length, identity_of(reduce.combine, reduce.type));
+    const Node* partial = spill(graph_->reduce(reduce.combine, chunks, {axis + 1}),
+                                "a long reduction with few results is shared among blocks, and finished later");
+    return graph_->reduce(reduce.combine, partial, {axis});
+  }
+
+  // Candidates stay in the order of their indices among equals, and padding comes last, so ties come out right.
+  const Node* top_k_by_chunks(const Node* source, int axis, std::int64_t k) {
+    const Node* chunks = in_chunks(source, axis, kTopKChunk, lowest(source->type));
+    const Node* local = graph_->top_k(chunks, axis + 1, k);
+    const Node* first = graph_->map(Op::multiply, {graph_->coordinate(local->shape, axis, i32),
+                                                   graph_->full(local->shape, kTopKChunk, i32)});
+    Shape flat = source->shape;
+    flat[axis] = local->shape[axis] * k;
+    const std::string reason = "a row is too long for one block, so each chunk first gives its own top k";
+    const Node* values = graph_->reshape(spill(graph_->take_along(chunks, local, axis + 1), reason), flat);
+    const Node* indices = graph_->reshape(spill(graph_->map(Op::add, {first, local}), reason), flat);
+    return graph_->take_along(indices, graph_->top_k(values, axis, k), axis);
+  }
+
+  // Counts the elements that come before each one, and stores its index there. Quadratic, but it has no size limit.
+  const Node* top_k_by_rank(const Node* source, int axis, const Shape& result) {
+    Graph& g = *graph_;
+    Shape pairs = source->shape;
+    pairs.push_back(pairs[axis]);
+    const int other_axis = source->rank();
+    std::vector<Subscript> subscripts(source->rank());
+    for (int i = 0; i < source->rank(); ++i) subscripts[i].axis = i;
+    const Node* self = g.view(source, pairs, subscripts);
+    subscripts[axis].axis = other_axis;
+    const Node* other = g.view(source, pairs, subscripts);
+    const auto at_least = [&](const Node* a, const Node* b) {
+      return g.map(Op::bit_or, {g.map(Op::less_equal, {b, a}), g.map(Op::not_equal, {a, a})});
+    };
+    const Node* earlier = g.map(Op::less, {g.coordinate(pairs, other_axis, i32), g.coordinate(pairs, axis, i32)});
+    const Node* before = g.map(Op::where, {earlier, at_least(other, self), g.map(Op::bit_not, {at_least(self, other)})});
+    const Node* rank = g.reduce(Op::add, g.cast(before, i32), {other_axis});
+    subscripts[axis] = Subscript::by_operand(2);
+    return g.store(g.full(result, 0, i32), g.coordinate(source->shape, axis, i32), subscripts, {&rank, 1});
+  }
+
+ private:
+  // `axis` padded with `fill` and cut into two: the chunks, and the `length` elements of each.
+  const Node* in_chunks(const Node* source, int axis, int length, const Expr& fill) {
+    const Expr count = ceil_div(source->shape[axis], length);
+    Shape shape = source->shape;
+    shape[axis] = count * length - shape[axis];
+    if (shape[axis] != 0) source = graph_->concatenate({source, graph_->full(shape, fill, source->type)}, axis);
+    shape[axis] = length;
+    shape.insert(shape.begin() + axis, count);
+    return graph_->reshape(source, shape);
+  }
+
+  SpillReasons& reasons_;
+  Graph* graph_ = nullptr;
+  std::string name_;
+  std::vector<Result> temporaries_;
+};
+
+bool has_zero(const Shape& shape) { return std::find(shape.begin(), shape.end(), 0) != shape.end(); }
+
+bool is_full(const Node& node) { return node.op == Op::view && node.operands[0]->op == Op::scalar; }
+
+bool has_several_unknowns(const Node& reduce) {
+  const Shape extents = extents_on(reduce.operands[0]->shape, reduce.axes);
+  return std::count_if(extents.begin(), extents.end(), [](const Expr& extent) { return !extent.as_int(); }) > 1;
+}
+
+bool is_long_top_k(const Node& node, Facts& facts) {
+  if (node.op != Op::top_k && node.op != Op::top_values) return false;
+  const Expr length = node.operands[0]->shape[node.axes[0]];
+  const Expr fits = less_equal(length, kMaxTopKLength);
+  // Indices are i32, so after a few passes over chunks there is no longer case left to list.
+  const Expr at_most = substitute(length, [](const Expr&) { return Expr(INT32_MAX); });
+  const bool always = length.fn() != Fn::constant && less_equal(at_most, kMaxTopKLength) == 1 && at_most.offset() > 0;
+  return !(always ? facts.expect(fits) : facts.choose(fits));
+}
+
+bool is_legal(const Node& node, Facts& facts) {
+  if (has_zero(node.shape)) return is_full(node) || node.op == Op::input;
+  if (node.op == Op::reduce) return !has_zero(node.operands[0]->shape) && !has_several_unknowns(node);
+  return !is_long_top_k(node, facts);
+}
+
+}  // namespace
+
+Graph apply_edits(const Graph& graph, const Edits& edits, SpillReasons& reasons) {
+  Splitter splitter(reasons);
+  return splitter.run(graph, [&](const Node& node) {
+    if (edits.splits.contains(node.id)) return splitter.reduce_in_two_steps(node, edits.splits.at(node.id));
+    const Node* kept = splitter.graph().add(node);
+    return edits.spills.contains(node.id) ? splitter.spill(kept, edits.spills.at(node.id)) : kept;
+  });
+}
+
+std::optional<Graph> legalise(const Graph& graph, Facts& facts, SpillReasons& reasons) {
+  const std::vector<const Node*> nodes = graph.live_nodes();
+  if (std::all_of(nodes.begin(), nodes.end(), [&](const Node* node) { return is_legal(*node, facts); })) return {};
+  Splitter splitter(reasons);
+  return splitter.run(graph, [&](Node node) {
+    Graph& g = splitter.graph();
+    if (is_legal(node, facts)) return g.add(std::move(node));
+    if (has_zero(node.shape)) return g.full(node.shape, 0, node.type);
+    const Node* source = node.operands[0];
+    if (node.op == Op::reduce) {
+      return has_zero(source->shape) ? g.full(node.shape, identity_of(node.combine, node.type), node.type)
+                                     : g.add(splitter.with_one_axis(node));
+    }
+    const int axis = node.axes[0];
+    const std::int64_t k = node.shape[axis].offset();
+    const Node* indices =
+        k <= kMaxChunkedK ? splitter.top_k_by_chunks(source, axis, k) : splitter.top_k_by_rank(source, axis, node.shape);
+    return node.op == Op::top_k ? indices : g.take_along(source, indices, axis);
+  });
+}
+
+Expr identity_of(Op combine, DType type) {
+  if (combine == Op::maximum) return lowest(type);
+  if (combine == Op::minimum) return is_float(type) ? Expr::real(HUGE_VAL) : Expr(integer_max(type));
+  return combine == Op::multiply || combine == Op::bit_and ? 1 : 0;
+}
+
+}  // namespace frit

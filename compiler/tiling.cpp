@@ -1,0 +1,238 @@
+#include "compiler/tiling.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "compiler/shapes.h"
+
+namespace frit {
+namespace {
+
+// What becomes of a factor across one edge.
+struct Step {
+  std::optional<Place> place;
+  std::optional<Expr> split;  // it straddles two axes there, and the faster part has this extent
+};
+
+Step across_reshape(const Shape& from, const Shape& to, const Place& place, const Expr& extent) {
+  for (const AxisGroup& group : reshape_groups(from, to)) {
+    const auto own = std::find(group.first.begin(), group.first.end(), place.axis);
+    if (own == group.first.end()) continue;
+    const Expr stride = place.stride * product(extents_on(from, {own + 1, group.first.end()}));
+    for (auto axis = group.second.begin(); axis != group.second.end(); ++axis) {
+      const std::optional<Expr> within = exact_div(stride, product(extents_on(to, {axis + 1, group.second.end()})));
+      const std::optional<Expr> room = within ? exact_div(to[*axis], *within) : std::nullopt;
+      if (!room || *room == 1) continue;
+      if (exact_div(*room, extent)) return {Place{*axis, *within}};
+      if (exact_div(extent, *room)) return {.split = room};
+    }
+  }
+  return {};
+}
+
+// From the shape that subscripts walk to the one that they index, or back.
+Step across_subscripts(const Node* node, const Shape& walked, const Place& place, bool to_indexed) {
+  const Shape& indexed = node->operands[0]->shape;
+  for (int axis = 0; axis < std::ssize(indexed); ++axis) {
+    const Subscript& subscript = node->subscripts[axis];
+    if ((to_indexed ? subscript.axis : axis) == place.axis && follows_whole(subscript, indexed[axis], walked)) {
+      return {Place{to_indexed ? axis : subscript.axis, place.stride}};
+    }
+  }
+  return {};
+}
+
+Step across_reduce(const Node* node, Place place, bool down) {
+  for (int reduced : node->axes) {
+    if (down && reduced <= place.axis) ++place.axis;
+  }
+  if (down) return {place};
+  if (std::binary_search(node->axes.begin(), node->axes.end(), place.axis)) return {};
+  place.axis -= static_cast<int>(std::lower_bound(node->axes.begin(), node->axes.end(), place.axis) - node->axes.begin());
+  return {place};
+}
+
+// From `node` down to an operand, or from that operand up.
+Step across(const Node* node, int operand, bool down, const Place& place, const Expr& extent) {
+  const Shape& source = node->operands[operand]->shape;
+  switch (node->op) {
+    case Op::view: return operand > 0 ? Step{place} : across_subscripts(node, node->shape, place, down);
+    case Op::store: return operand == 0 ? Step{place} : across_subscripts(node, source, place, !down);
+    case Op::reshape: return across_reshape(down ? node->shape : source, down ? source : node->shape, place, extent);
+    case Op::reduce: return across_reduce(node, place, down);
+    case Op::concatenate:
+    case Op::top_k:
+    case Op::top_values: return place.axis == node->axes[0] ? Step{} : Step{place};
+    default: return {place};
+  }
+}
+
+// A binding edge leads to a value that belongs to one tile, so an outer factor must cross it. Any other leads to a
+// value that can be worked out anywhere: following it only helps layouts agree.
+struct Edge {
+  const Node* user;
+  int operand;  // or -1, between a written value and `other`, which has the same shape
+  const Node* other;
+  bool binding;
+};
+
+class Tracer {
+ public:
+  Tracer(Graph& graph, Tiling& tiling, const Overwrites& overwrites) : tiling_(tiling) {
+    for (const Node* node : tiling.nodes) {
+      if (node->op == Op::input) inputs_[node->parameter] = node;
+    }
+    for (const Write& write : tiling.writes) bind_target(graph, write, overwrites);
+    for (const Node* node : tiling.nodes) add_operand_edges(node);
+    for (const Node* target : targets_) {
+      if (!std::binary_search(tiling.nodes.begin(), tiling.nodes.end(), target, by_id)) add_operand_edges(target);
+    }
+    for (const Write& write : tiling.writes) {
+      for (const Node* index : write.indices) add_edge({write.value, -1, index, tiling_.bound.contains(index)});
+    }
+  }
+
+  // Appends the factor at `place` in the main domain, or its parts if a reshape divides it.
+  void trace(const Place& place, const Expr& extent) {
+    Factor factor{extent, true};
+    std::deque<std::pair<const Node*, Place>> pending = {{tiling_.main_domain(), place}};
+    if (tiling_.main_is_anchor) {
+      if (const Step up = across(tiling_.main, 0, false, place, extent); up.place) {
+        pending.emplace_front(tiling_.main, *up.place);
+      }
+    }
+    std::vector<std::pair<const Node*, Place>> demands;
+    while (!pending.empty()) {
+      const auto [node, here] = pending.front();
+      pending.pop_front();
+      if (!factor.places.emplace(node, here).second) continue;
+      for (const Edge& edge : edges_[node]) {
+        const bool down = edge.user == node;
+        const Step step = edge.operand < 0 ? Step{here} : across(edge.user, edge.operand, down, here, extent);
+        if (edge.binding && step.split) {
+          trace({place.axis, place.stride * *step.split}, *exact_div(extent, *step.split));
+          return trace(place, *step.split);
+        }
+        if (edge.binding && !step.place) factor.outer = false;
+        if (!step.place) continue;
+        const Node* next = down ? edge.other : edge.user;
+        if (edge.binding) demands.emplace_back(next, *step.place);
+        pending.insert(edge.binding ? pending.begin() : pending.end(), {next, *step.place});
+      }
+    }
+    for (const auto& [node, demanded] : demands) factor.outer &= factor.places.at(node) == demanded;
+    for (const Node* anchor : tiling_.anchors) factor.outer &= factor.places.contains(anchor);
+    for (const Write& write : tiling_.writes) factor.outer &= factor.places.contains(write.value);
+    tiling_.factors.push_back(std::move(factor));
+  }
+
+ private:
+  static bool by_id(const Node* a, const Node* b) { return a->id < b->id; }
+
+  void add_edge(const Edge& edge) {
+    if (edge.user == edge.other) return;
+    edges_[edge.user].push_back(edge);
+    edges_[edge.other].push_back(edge);
+  }
+
+  void add_operand_edges(const Node* node) {
+    if (is_anchor(node)) tiling_.bound.insert(node);
+    for (int operand = 0; operand < std::ssize(node->operands); ++operand) {
+      const bool binding = tiling_.bound.contains(node->operands[operand]);
+      if (binding) tiling_.bound.insert(node);
+      add_edge({node, operand, node->operands[operand], binding});
+    }
+  }
+
+  // Memory that is overwritten belongs to the tile that writes it.
+  void bind_target(Graph& graph, const Write& write, const Overwrites& overwrites) {
+    const auto found = overwrites.find(write.parameter);
+    if (found == overwrites.end()) return;
+    for (int parameter : found->second) {
+      if (!inputs_.contains(parameter)) continue;
+      tiling_.overwritten.insert(parameter);
+      tiling_.overwriting.insert(write.parameter);
+      std::vector<Subscript> subscripts = write.subscripts;
+      for (Subscript& subscript : subscripts) subscript.index += subscript.index >= 0 ? 1 : 0;
+      const Node* input = inputs_.at(parameter);
+      const Node* target = graph.view(input, write.value->shape, subscripts, write.indices);
+      // Where a slice is read only to be written back, as in x[1:] *= 2, the rest of the tensor does not matter.
+      tiling_.bound.insert(write.indices.empty() && is_read_only_through(input, target) ? target : input);
+      targets_.insert(target);
+      add_edge({write.value, -1, target, true});
+    }
+  }
+
+  bool is_read_only_through(const Node* input, const Node* view) const {
+    const auto reads = [&](const std::vector<const Node*>& operands) {
+      return std::find(operands.begin(), operands.end(), input) != operands.end();
+    };
+    return std::none_of(tiling_.nodes.begin(), tiling_.nodes.end(),
+                        [&](const Node* node) { return node != view && reads(node->operands); }) &&
+           std::none_of(tiling_.writes.begin(), tiling_.writes.end(),
+                        [&](const Write& write) { return reads(write.sources()); });
+  }
+
+  Tiling& tiling_;
+  std::map<int, const Node*> inputs_;
+  std::set<const Node*, decltype(&by_id)> targets_{by_id};
+  std::unordered_map<const Node*, std::vector<Edge>> edges_;
+};
+
+void choose_main(Tiling& tiling) {
+  std::pair<double, int> best{-1, 0};
+  const auto consider = [&](const Node* node, bool anchor) {
+    const Node* domain = anchor ? node->operands[0] : node;
+    // Of equally large domains, an anchor's with the most axes already has the factors that the others need.
+    const std::pair<double, int> size{nominal_count(domain->shape), anchor ? domain->rank() : -1};
+    if (size <= best) return;
+    best = size;
+    tiling.main = node;
+    tiling.main_is_anchor = anchor;
+  };
+  for (const Node* anchor : tiling.anchors) consider(anchor, true);
+  for (const Write& write : tiling.writes) {
+    if (!is_anchor(write.value)) consider(write.value, false);
+  }
+}
+
+}  // namespace
+
+std::optional<Place> place_in_source(const Node* node, const Place& place, const Expr& extent) {
+  return across(node, 0, true, place, extent).place;
+}
+
+std::optional<Place> Factor::place(const Node* node, bool in_domain) const {
+  const auto found = places.find(node);
+  if (found == places.end()) return in_domain ? place(node->operands[0]) : std::nullopt;
+  return in_domain ? place_in_source(node, found->second, extent) : found->second;
+}
+
+double Tiling::nominal_tiles() const {
+  double tiles = 1;
+  for (const Factor& factor : factors) tiles *= factor.outer ? nominal(factor.extent) : 1;
+  return tiles;
+}
+
+bool Tiling::has_inner_factors() const {
+  return std::any_of(factors.begin(), factors.end(), [](const Factor& factor) { return !factor.outer; });
+}
+
+Tiling find_tiling(Graph& graph, std::vector<Write> writes, const Overwrites& overwrites) {
+  Tiling tiling{std::move(writes)};
+  std::vector<const Node*> roots;
+  for (const Write& write : tiling.writes) {
+    for (const Node* source : write.sources()) roots.push_back(source);
+  }
+  tiling.nodes = reachable(roots);
+  std::copy_if(tiling.nodes.begin(), tiling.nodes.end(), std::back_inserter(tiling.anchors), is_anchor);
+  choose_main(tiling);
+  Tracer tracer(graph, tiling, overwrites);
+  const Shape& shape = tiling.main_domain()->shape;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (shape[axis] != 1) tracer.trace({axis, 1}, shape[axis]);
+  }
+  return tiling;
+}
+
+}  // namespace frit

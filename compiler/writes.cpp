@@ -1,0 +1,99 @@
+#include "compiler/writes.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/shapes.h"
+
+namespace frit {
+namespace {
+
+// The least and greatest coordinate that a subscript reaches.
+std::pair<Expr, Expr> reach(const Subscript& subscript, const Shape& shape) {
+  if (subscript.axis < 0) return {subscript.start, subscript.start};
+  const Expr last = subscript.start + (shape[subscript.axis] - 1) * subscript.step;
+  return subscript.step > 0 ? std::pair(subscript.start, last) : std::pair(last, subscript.start);
+}
+
+bool are_disjoint(const Write& first, const Write& second, const Facts& facts) {
+  for (std::size_t axis = 0; axis < first.subscripts.size(); ++axis) {
+    const Subscript& a = first.subscripts[axis];
+    const Subscript& b = second.subscripts[axis];
+    if (a.index >= 0 || b.index >= 0) continue;
+    const auto [a_low, a_high] = reach(a, first.value->shape);
+    const auto [b_low, b_high] = reach(b, second.value->shape);
+    if (facts.known(less(a_high, b_low)) == true || facts.known(less(b_high, a_low)) == true) return true;
+    const std::int64_t period = std::gcd(a.axis < 0 ? 0 : a.step, b.axis < 0 ? 0 : b.step);
+    if (period > 1 && (a.start - b.start).as_int().value_or(0) % period != 0) return true;
+  }
+  return false;
+}
+
+Write whole_write(int parameter, const Node* value) {
+  Write write{parameter, value};
+  for (int axis = 0; axis < value->rank(); ++axis) write.subscripts.push_back(Subscript::along(axis));
+  return write;
+}
+
+Write partial_write(int parameter, const Node* store) {
+  Write write{parameter, store->operands[1], store->subscripts, {store->operands.begin() + 2, store->operands.end()}};
+  for (Subscript& subscript : write.subscripts) {
+    if (subscript.index >= 0) subscript.index -= 2;
+  }
+  return write;
+}
+
+// One result's writes, with `after` counted from the first of them.
+std::vector<Write> writes_of(const Result& result, const Facts& facts) {
+  std::vector<const Node*> stores;  // the last comes first
+  const Node* base = result.value;
+  for (; base->op == Op::store; base = base->operands[0]) stores.push_back(base);
+  const bool in_place = base->op == Op::input && base->parameter == result.parameter;
+  // A store to a slice can be computed as a selection, in one pass. Only a scatter needs its base in memory first.
+  while (!in_place && !stores.empty() && !is_scatter(stores.back())) {
+    base = stores.back();
+    stores.pop_back();
+  }
+  std::vector<Write> writes;
+  if (!in_place) writes.push_back(whole_write(result.parameter, base));
+  bool overlap = false;
+  for (auto store = stores.rbegin(); store != stores.rend(); ++store) {
+    Write write = partial_write(result.parameter, *store);
+    for (int earlier = 0; earlier < std::ssize(writes); ++earlier) {
+      if (!are_disjoint(writes[earlier], write, facts)) write.after.push_back(earlier);
+    }
+    overlap |= !write.after.empty();
+    writes.push_back(std::move(write));
+  }
+  if (overlap && std::none_of(stores.begin(), stores.end(), is_scatter)) {
+    return {whole_write(result.parameter, result.value)};
+  }
+  return writes;
+}
+
+}  // namespace
+
+std::vector<const Node*> Write::sources() const {
+  std::vector<const Node*> nodes = indices;
+  nodes.insert(nodes.begin(), value);
+  return nodes;
+}
+
+bool Write::is_whole(const Graph& graph) const {
+  return value->shape == graph.parameters[parameter].shape && subscripts == whole_write(parameter, value).subscripts;
+}
+
+std::vector<Write> list_writes(const Graph& graph, const Facts& facts) {
+  std::vector<Write> writes;
+  for (const Result& result : graph.results) {
+    if (product(result.value->shape) == 0) continue;
+    const int first = static_cast<int>(writes.size());
+    for (Write& write : writes_of(result, facts)) {
+      for (int& earlier : write.after) earlier += first;
+      writes.push_back(std::move(write));
+    }
+  }
+  return writes;
+}
+
+}  // namespace frit
