@@ -23,7 +23,8 @@ namespace {
 
 Expr offset_of(const Buffer& buffer, const Point& point) {
   Expr offset = 0;
-  for (std::size_t axis = 0; axis < point.index.size(); ++axis) offset = offset + point.index[axis] * buffer.strides[axis];
+  for (std::size_t axis = 0; axis < point.index.size(); ++axis)
+    offset = offset + point.index[axis] * buffer.strides[axis];
   return offset;
 }
 
@@ -44,10 +45,12 @@ bool Footprint::is_private(int read, int written) const {
   if (!writes.contains(written)) return false;
   const Use& in = reads.at(read);
   const Use& out = writes.at(written);
-  return !out.shared && in.time < out.time && std::includes(out.points.begin(), out.points.end(), in.points.begin(), in.points.end());
+  return !out.shared && in.time < out.time &&
+         std::includes(out.points.begin(), out.points.end(), in.points.begin(), in.points.end());
 }
 
-std::vector<Accesses::Piece> Accesses::plan_pieces(int parameter, std::span<const Point* const> points, bool may_read_more) const {
+std::vector<Accesses::Piece> Accesses::plan_pieces(int parameter, std::span<const Point* const> points,
+                                                   bool may_read_more) const {
   const Buffer& buffer = context_.memory.buffers[parameter];
   const PlanParameter& tensor = context_.graph.parameters[parameter];
   // Points fall into aligned vectors, by the part of their offset that is not a constant.
@@ -64,8 +67,11 @@ std::vector<Accesses::Piece> Accesses::plan_pieces(int parameter, std::span<cons
     vectors[entry->second].points[within] = number;
   }
   std::vector<Piece> pieces;
-  const std::function<void(const Piece&, std::span<const int>, int)> cut = [&](const Piece& vector, std::span<const int> part, int first) {
-    const auto wanted = [](std::span<const int> numbers) { return std::ssize(numbers) - std::count(numbers.begin(), numbers.end(), -1); };
+  const std::function<void(const Piece&, std::span<const int>, int)> cut = [&](const Piece& vector,
+                                                                               std::span<const int> part, int first) {
+    const auto wanted = [](std::span<const int> numbers) {
+      return std::ssize(numbers) - std::count(numbers.begin(), numbers.end(), -1);
+    };
     const int width = static_cast<int>(part.size());
     const auto low = part.first(width / 2);
     const auto high = part.subspan(width / 2);
@@ -73,7 +79,8 @@ std::vector<Accesses::Piece> Accesses::plan_pieces(int parameter, std::span<cons
     // Every other element, say: the gaps are inside the row, and may be wanted next.
     const bool bridges = may_read_more && wanted(low) > 0 && wanted(high) > 0 && 2 * wanted(part) >= width &&
                          exact_div(tensor.shape.back(), width) && buffer.strides.back() == 1;
-    if (wanted(part) == width || bridges) return pieces.push_back({vector.offset + first, {part.begin(), part.end()}, vector.tests});
+    if (wanted(part) == width || bridges)
+      return pieces.push_back({vector.offset + first, {part.begin(), part.end()}, vector.tests});
     cut(vector, low, first);
     cut(vector, high, first + width / 2);
   };
@@ -106,7 +113,8 @@ Value Accesses::load(int parameter, std::span<const Point> points) {
     footprint.reads[parameter].time = ++clock_;
     const bool needs_data = std::any_of(pieces.begin(), pieces.end(), std::mem_fn(&Piece::needs_data));
     context_.signature.pointer(parameter);
-    const Variable* variable = context_.values.add({context_.values.fresh(tensor.name), tensor.type, Variable::Form::words});
+    const Variable* variable =
+        context_.values.add({context_.values.fresh(tensor.name), tensor.type, Variable::Form::words});
     std::vector<std::string> lines;
     int word = 0;
     for (const Piece& piece : pieces) {
@@ -114,13 +122,16 @@ Value Accesses::load(int parameter, std::span<const Point> points) {
       const std::string test = with_test(context_.indices.spell_all(piece.tests));
       const std::string target = word == 0 ? variable->name : fmt::format("{} + {}", variable->name, word);
       if (tensor.type == e2m1 && piece.points.size() == 1) {
-        lines.push_back(fmt::format("load_nibble({}, {}, {}{});", target, context_.signature.pointer(parameter), context_.indices.spell(piece.offset), test));
+        lines.push_back(fmt::format("load_nibble({}, {}, {}{});", target, context_.signature.pointer(parameter),
+                                    context_.indices.spell(piece.offset), test));
       } else {
-        const std::string function = bytes > buffer.alignment ? fmt::format("load_bytes<{}>", bytes) : fmt::format("load{}", bytes);
+        const std::string function =
+            bytes > buffer.alignment ? fmt::format("load_bytes<{}>", bytes) : fmt::format("load{}", bytes);
         lines.push_back(fmt::format("{}({}, {}{});", function, target, address(parameter, piece), test));
       }
       for (int i = 0; i < std::ssize(piece.points); ++i) {
-        loaded[identity(parameter, piece.offset + i, piece.tests)] = {variable, word * 32 / dtype_bits(tensor.type) + i};
+        loaded[identity(parameter, piece.offset + i, piece.tests)] = {variable,
+                                                                      word * 32 / dtype_bits(tensor.type) + i};
       }
       word += (bytes + 3) / 4;
     }
@@ -156,11 +167,13 @@ void Accesses::store(std::span<const Store> stores, std::uint32_t replicas) {
       const std::string words = join(context_.values.words(elements));
       const int bytes = static_cast<int>(byte_count(type, std::ssize(elements)));
       if (type == e2m1 && elements.size() == 1) {
-        context_.writer.line("store_nibble({}, {}, {}{});", context_.signature.pointer(parameter), context_.indices.spell(piece.offset), words, test);
+        context_.writer.line("store_nibble({}, {}, {}{});", context_.signature.pointer(parameter),
+                             context_.indices.spell(piece.offset), words, test);
       } else if (bytes > context_.memory.buffers[parameter].alignment) {
         context_.writer.line("store_bytes<{}>({}, {{{}}}{});", bytes, address(parameter, piece), words, test);
       } else {
-        context_.writer.line("store{}({}, {}{});", bytes, address(parameter, piece), words, test);
+        context_.writer.line("{}{}({}, {}{});", own[piece.points[0]]->indexed ? "scatter" : "store", bytes,
+                             address(parameter, piece), words, test);
       }
     }
   }

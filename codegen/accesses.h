@@ -11,7 +11,7 @@ namespace frit {
 struct Footprint {
   struct Use {
     std::set<Fingerprint> points;
-    int time = 0;          // of the last read, or the first write
+    int time = 0;         // of the last read, or the first write
     bool shared = false;  // of a write: other threads work out the same elements
   };
   std::map<int, Use> reads;

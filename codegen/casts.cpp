@@ -64,7 +64,8 @@ Value narrow(KernelContext& context, const Node* node, const Value& source) {
     arguments.push_back(ready.at(k == 0 ? fmt::format("{} * i", per_word) : fmt::format("{} * i + {}", per_word, k)));
   }
   const std::string name = values.fresh(context.graph.name(node));
-  context.writer.line("u32 {0}[{1}]; EACH({1}) {0}[i] = {2}({3});", name, words, packer(node->type, node->rounding), join(arguments));
+  context.writer.line("u32 {0}[{1}]; EACH({1}) {0}[i] = {2}({3});", name, words, packer(node->type, node->rounding),
+                      join(arguments));
   return values.all_of(values.add({name, node->type, Variable::Form::words}), count);
 }
 

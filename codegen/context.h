@@ -8,9 +8,15 @@ namespace frit {
 
 // What the parts of the generator share while they write one kernel.
 struct KernelContext {
-  KernelContext(const Graph& graph, const Memory& memory, const Target& target, const CompilerOptions& options, int threads)
-      : graph(graph), memory(memory), target(target), options(options), signature(graph, memory, writer),
-        indices(writer, signature, memory.wide_offsets, threads), values(writer) {}
+  KernelContext(const Graph& graph, const Memory& memory, const Target& target, const CompilerOptions& options,
+                int threads)
+      : graph(graph),
+        memory(memory),
+        target(target),
+        options(options),
+        signature(graph, memory, writer),
+        indices(writer, signature, memory.wide_offsets, threads),
+        values(writer) {}
 
   const Graph& graph;
   const Memory& memory;

@@ -27,7 +27,8 @@ struct Paragraph {
 
 std::vector<Paragraph> read_paragraphs() {
   std::vector<Paragraph> paragraphs;
-  for (std::string_view file : {embedded::types(), embedded::memory(), embedded::arithmetic(), embedded::conversions(), embedded::collectives()}) {
+  for (std::string_view file : {embedded::types(), embedded::memory(), embedded::arithmetic(), embedded::conversions(),
+                                embedded::collectives()}) {
     llvm::SmallVector<llvm::StringRef> parts;
     llvm::StringRef(file.data(), file.size()).split(parts, "\n\n");
     for (llvm::StringRef part : parts) {

@@ -11,7 +11,8 @@ constexpr std::size_t kMaxSelections = 32;
 
 // Whether `held` is valid wherever `wanted` is.
 bool covers(const Point& held, const Point& wanted) {
-  return std::all_of(held.conditions.begin(), held.conditions.end(), [&](const Condition& c) { return wanted.has(c.test); });
+  return std::all_of(held.conditions.begin(), held.conditions.end(),
+                     [&](const Condition& c) { return wanted.has(c.test); });
 }
 
 }  // namespace
@@ -31,7 +32,8 @@ Expr Held::address(const Point& point) const {
     if (spread.outer) continue;
     const auto& [place, extent] = spread.parts[0];
     Expr coordinate = divide_at(point, point.index[place.axis], place.stride);
-    if (place.stride * extent != node_->shape[place.axis]) coordinate = coordinate - divide_at(point, coordinate, extent) * extent;
+    if (place.stride * extent != node_->shape[place.axis])
+      coordinate = coordinate - divide_at(point, coordinate, extent) * extent;
     address = address * spread.span() + coordinate;
   }
   return address;
@@ -85,7 +87,8 @@ std::optional<std::vector<Choice>> Held::from_registers(const Point& point, std:
     std::vector<std::size_t> line;
     for (std::size_t i = 0; i < points_.size(); ++i) {
       std::vector<Expr> index = points_[i].index;
-      if (std::exchange(index[axis], point.index[axis]).as_int() && index == point.index && covers(points_[i], point)) line.push_back(i);
+      if (std::exchange(index[axis], point.index[axis]).as_int() && index == point.index && covers(points_[i], point))
+        line.push_back(i);
     }
     if (line.empty() || node_->shape[axis] != line.size() || line.size() > most_choices) continue;
     std::vector<Choice> choices;
@@ -112,7 +115,8 @@ Value Held::get(std::span<const Point> points) {
   for (const Point& point : points) {
     const std::string test = context_.indices.spell_all(point.tests());
     const std::string read = fmt::format("{}[{}]", shared_, context_.indices.spell(address(point)));
-    reads.push_back(fmt::format("{}({})", c_type(node_->type), test.empty() ? read : fmt::format("{} ? {} : 0", test, read)));
+    reads.push_back(
+        fmt::format("{}({})", c_type(node_->type), test.empty() ? read : fmt::format("{} ? {} : 0", test, read)));
   }
   return context_.values.list(name, node_->type, reads);
 }

@@ -79,7 +79,8 @@ std::string Indices::spell_linear(const Expr& expr) {
   const std::vector<Expr::Term> terms = expr.terms();
   std::string text;
   for (const auto& [weight, term] : terms) {
-    if (!is_thread_bit(term)) add_term(text, weight, join(term.factors(), " * ", [&](const Expr& e) { return spell_atom(e); }));
+    if (!is_thread_bit(term))
+      add_term(text, weight, join(term.factors(), " * ", [&](const Expr& e) { return spell_atom(e); }));
   }
   // Neighbouring bits of the thread's number with doubling weights are one field of it.
   for (auto term = terms.begin(); term != terms.end(); ++term) {

@@ -37,7 +37,8 @@ class Indices {
   void add_line(bool needs_data, std::string_view line);
 
  private:
-  std::string named(const Expr& expr, std::string_view type, std::string_view prefix, const std::function<std::string()>& text);
+  std::string named(const Expr& expr, std::string_view type, std::string_view prefix,
+                    const std::function<std::string()>& text);
   std::string spell_varying(const Expr& expr);
   std::string spell_linear(const Expr& expr);
   std::string spell_atom(const Expr& atom);

@@ -31,7 +31,8 @@ std::string_view infix(Op op) {
 // The function that does the op: CUDA's own where that is exact or within the bounds, else one in codegen/device/.
 std::string function(Op op, DType type, bool fast) {
   const std::string name(op_info(op).name);
-  if (fast && type == f32 && (op == Op::sqrt || op == Op::tanh || op == Op::divide || op == Op::log || op == Op::log2)) {
+  if (fast && type == f32 &&
+      (op == Op::sqrt || op == Op::tanh || op == Op::divide || op == Op::log || op == Op::log2)) {
     return "fast_" + name;
   }
   switch (op) {
@@ -65,7 +66,8 @@ std::string spell_map(Op op, DType type, std::span<const std::string> x, bool fa
     default: break;
   }
   const std::string_view sign = infix(op);
-  if (sign.empty() || (op == Op::divide && fast && type == f32)) return fmt::format("{}({})", function(op, type, fast), join(x));
+  if (sign.empty() || (op == Op::divide && fast && type == f32))
+    return fmt::format("{}({})", function(op, type, fast), join(x));
   if (is_float(type) || op_info(op).gives_bool) return fmt::format("{} {} {}", x[0], sign, x[1]);
   return fmt::format("{0}({1}({2}) {3} {1}({4}))", t, wrapping, x[0], sign, x[1]);
 }
@@ -102,7 +104,8 @@ Value Maps::packed_arithmetic(const Node* node, std::span<const Value> sources) 
   const std::string name = values.fresh(context_.graph.name(node));
   context_.writer.line("u32 {}[{}];", name, a.size());
   for (std::size_t i = 0; i < a.size(); ++i) {
-    context_.writer.line("{}[{}] = {}_{}x2({}, {});", name, i, op_info(node->operands[0]->op).name, c_type(node->type), a[i], b[i]);
+    context_.writer.line("{}[{}] = {}_{}x2({}, {});", name, i, op_info(node->operands[0]->op).name, c_type(node->type),
+                         a[i], b[i]);
   }
   return values.all_of(values.add({name, node->type, Variable::Form::words}), sources[0].size());
 }
@@ -118,8 +121,9 @@ bool Maps::is_narrowed_at_once(const Node* node) const {
 
 std::optional<Value> Maps::divide_by_shared(const Node* node, const Value& numerator, const Value& divisor) {
   const int count = static_cast<int>(divisor.size());
-  const int run = static_cast<int>(
-      std::find_if(divisor.begin(), divisor.end(), [&](const Element& e) { return e != divisor[0]; }) - divisor.begin());
+  const int run =
+      static_cast<int>(std::find_if(divisor.begin(), divisor.end(), [&](const Element& e) { return e != divisor[0]; }) -
+                       divisor.begin());
   if (run < 4 || count % run != 0) return std::nullopt;
   for (int i = 0; i < count; ++i) {
     if (divisor[i] != divisor[i - i % run]) return std::nullopt;
@@ -130,7 +134,8 @@ std::optional<Value> Maps::divide_by_shared(const Node* node, const Value& numer
   context_.writer.line("f32 {0}[{1}]; EACH({1}) {0}[i] = {2};", name, count, top.at());
   for (int first = 0, length = 0; first < count; first += length) {
     length = std::min(kQuotientsPerCheck, run - first % run);
-    context_.writer.line("divide_all<{}, {}>({} + {}, {});", length, !is_narrowed_at_once(node), name, first, divisor[first].text());
+    context_.writer.line("divide_all<{}, {}>({} + {}, {});", length, !is_narrowed_at_once(node), name, first,
+                         divisor[first].text());
   }
   return values.all_of(values.add({name, f32, Variable::Form::array}), count);
 }

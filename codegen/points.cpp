@@ -10,7 +10,8 @@ Point moved(const Point& point, std::size_t rank, std::span<const std::uint64_t>
   Point result{std::vector<Expr>(rank), {}, point.slot};
   for (const Condition& condition : point.conditions) {
     std::uint64_t axes = 0;
-    for (int axis = 0; axis < std::ssize(image); ++axis) axes |= (condition.axes & axis_bit(axis)) != 0 ? image[axis] : 0;
+    for (int axis = 0; axis < std::ssize(image); ++axis)
+      axes |= (condition.axes & axis_bit(axis)) != 0 ? image[axis] : 0;
     if (axes != 0) result.conditions.push_back({condition.test, axes});
   }
   return result;
@@ -22,7 +23,9 @@ bool restrict(Alternative& alternative, const Expr& test, std::uint64_t axes) {
 }
 
 // Shared memory is laid out by slot. Padding the rows of a two-dimensional tile spreads its columns over the banks.
-std::int64_t slot_pitch(const Spread& spread, std::int64_t slots_before) { return spread.span() + (slots_before > 1 ? 1 : 0); }
+std::int64_t slot_pitch(const Spread& spread, std::int64_t slots_before) {
+  return spread.span() + (slots_before > 1 ? 1 : 0);
+}
 
 // What one spread adds to a point.
 struct Contribution {
@@ -51,7 +54,8 @@ Contribution contribution(const Spread& spread, const Expr& trip, int position) 
 Expr thread_digit(std::uint32_t bits) {
   std::vector<Expr::Term> terms;
   for (int bit = 0; bit < kThreadVariables; ++bit) {
-    if ((bits >> bit & 1) != 0) terms.push_back({std::int64_t{1} << terms.size(), Expr::variable(bit, {0, 1}, 1U << bit)});
+    if ((bits >> bit & 1) != 0)
+      terms.push_back({std::int64_t{1} << terms.size(), Expr::variable(bit, {0, 1}, 1U << bit)});
   }
   return sum(terms);
 }
@@ -60,8 +64,9 @@ Expr is_first_thread(std::uint32_t bits) { return less(thread_digit(bits), 1); }
 
 bool Point::require(const Expr& test, std::uint64_t axes) {
   if (test.constant()) return test != 0;
-  const auto place = std::lower_bound(conditions.begin(), conditions.end(), test,
-                                      [](const Condition& condition, const Expr& other) { return condition.test < other; });
+  const auto place =
+      std::lower_bound(conditions.begin(), conditions.end(), test,
+                       [](const Condition& condition, const Expr& other) { return condition.test < other; });
   if (place != conditions.end() && place->test == test) {
     place->axes |= axes;
   } else {
@@ -89,7 +94,8 @@ Fingerprint Point::fingerprint() const {
   return print;
 }
 
-std::vector<Point> points_of(const Layout& layout, int rank, std::span<const Expr> trips, std::span<const Expr> assumed) {
+std::vector<Point> points_of(const Layout& layout, int rank, std::span<const Expr> trips,
+                             std::span<const Expr> assumed) {
   std::vector<std::vector<Contribution>> contributions(layout.size());
   int vector = 1;
   for (std::size_t s = 0; s < layout.size(); ++s) {
@@ -116,7 +122,8 @@ std::vector<Point> points_of(const Layout& layout, int rank, std::span<const Exp
         point.index[place.axis] = point.index[place.axis] + added.coordinates[part] * place.stride;
         axes |= axis_bit(place.axis);
       }
-      if (std::find(assumed.begin(), assumed.end(), added.in_range) == assumed.end()) exists &= point.require(added.in_range, axes);
+      if (std::find(assumed.begin(), assumed.end(), added.in_range) == assumed.end())
+        exists &= point.require(added.in_range, axes);
       if (!spread.outer) continue;
       point.slot = point.slot * slot_pitch(spread, slots) + added.local;
       slots *= spread.span();
@@ -149,7 +156,8 @@ Point through_subscripts(const Point& point, std::span<const Subscript> subscrip
   Point result = moved(point, subscripts.size(), image);
   for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
     const Subscript& subscript = subscripts[axis];
-    result.index[axis] = subscript.axis < 0 ? subscript.start : point.index[subscript.axis] * subscript.step + subscript.start;
+    result.index[axis] =
+        subscript.axis < 0 ? subscript.start : point.index[subscript.axis] * subscript.step + subscript.start;
   }
   return result;
 }
@@ -198,7 +206,8 @@ std::optional<Alternative> in_part(const Point& point, const Node* concatenate, 
 std::optional<Alternative> in_stored_value(const Point& point, const Node* store) {
   const Shape& shape = store->operands[1]->shape;
   std::vector<std::uint64_t> image;
-  for (const Subscript& subscript : store->subscripts) image.push_back(subscript.axis < 0 ? 0 : axis_bit(subscript.axis));
+  for (const Subscript& subscript : store->subscripts)
+    image.push_back(subscript.axis < 0 ? 0 : axis_bit(subscript.axis));
   Alternative result{moved(point, shape.size(), image)};
   bool possible = true;
   for (std::size_t axis = 0; axis < image.size(); ++axis) {

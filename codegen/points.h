@@ -45,7 +45,8 @@ inline std::uint64_t axis_bit(int axis) { return std::uint64_t{1} << axis; }
 
 // A thread's points in one trip of a layout, vector by vector. `trips` has each spread's trip number. Points that no
 // thread has are left out, and so are the conditions in `assumed`.
-std::vector<Point> points_of(const Layout& layout, int rank, std::span<const Expr> trips, std::span<const Expr> assumed);
+std::vector<Point> points_of(const Layout& layout, int rank, std::span<const Expr> trips,
+                             std::span<const Expr> assumed);
 
 // The number of distinct slots in a layout.
 std::int64_t slot_count(const Layout& layout);

@@ -89,8 +89,10 @@ std::vector<Expr> Puller::apply_indices(Point& point, std::span<const Subscript>
     if (is_new) {
       Indices& indices = context_.indices;
       const std::string name = context_.writer.fresh("index");
-      context_.writer.line("const {0} {1} = checked_index<{0}>({2}, {3});", indices.type(), name, raw, indices.spell(extents[axis]));
-      entry->second = {indices.variable(name, {0, INT64_MAX}, kDataTag), indices.variable(name + " >= 0", {0, 1}, kDataTag)};
+      context_.writer.line("const {0} {1} = checked_index<{0}>({2}, {3});", indices.type(), name, raw,
+                           indices.spell(extents[axis]));
+      entry->second = {indices.variable(name, {0, INT64_MAX}, kDataTag),
+                       indices.variable(name + " >= 0", {0, 1}, kDataTag)};
     }
     point.index[axis] = entry->second.coordinate;
     point.require(entry->second.in_range, axis_bit(axis));
@@ -104,7 +106,8 @@ bool Puller::add_requests(Frame& frame) {
   const Node* node = frame.self.node;
   const std::vector<Point>& points = frame.self.batch->points;
   const bool first = frame.operands.empty();
-  if (frame.self.held != nullptr || node->operands.empty() || frame.has_source || (!first && node->op != Op::view)) return false;
+  if (frame.self.held != nullptr || node->operands.empty() || frame.has_source || (!first && node->op != Op::view))
+    return false;
   const auto ask_alike = [&](const Node* operand) {
     frame.operands.push_back({operand, frame.self.batch, held_.contains(operand) ? &held_.at(operand) : nullptr});
   };
@@ -131,7 +134,8 @@ bool Puller::add_requests(Frame& frame) {
     frame.has_source = true;
     ask(source, [&](std::size_t i) {
       Alternative result{through_subscripts(points[i], node->subscripts)};
-      result.tests = apply_indices(result.point, node->subscripts, source->shape, [&](int k) { return indices[k - 1][i]; });
+      result.tests =
+          apply_indices(result.point, node->subscripts, source->shape, [&](int k) { return indices[k - 1][i]; });
       return result;
     });
   } else if (node->op == Op::reshape) {
@@ -164,7 +168,8 @@ Value Puller::select(const Frame& frame) {
     for (std::size_t i = 0; i < choices.size(); ++i) {
       if (operand.positions[i] < 0) continue;
       const bool is_last = &operand == &frame.operands.back() && !may_miss;
-      choices[i].push_back({is_last || operand.tests[i].empty() ? "true" : context_.indices.spell_all(operand.tests[i]), value[i]});
+      choices[i].push_back(
+          {is_last || operand.tests[i].empty() ? "true" : context_.indices.spell_all(operand.tests[i]), value[i]});
     }
   }
   for (std::vector<Choice>& candidates : choices) {
@@ -180,12 +185,16 @@ Value Puller::emit(const Frame& frame) {
   if (frame.self.held != nullptr) return frame.self.held->get(points);
   if (node->op == Op::input) return accesses.load(node->parameter, points);
   if (node->op == Op::scalar) {
-    if (const auto fixed = node->value.constant()) return Value(points.size(), values.constant(node->type, to_bits(*fixed, node->type)));
-    return values.all_of(values.add({context_.signature.host_value(node->value, node->type), node->type, Variable::Form::scalar}), points.size());
+    if (const auto fixed = node->value.constant())
+      return Value(points.size(), values.constant(node->type, to_bits(*fixed, node->type)));
+    return values.all_of(
+        values.add({context_.signature.host_value(node->value, node->type), node->type, Variable::Form::scalar}),
+        points.size());
   }
   if (node->op == Op::iota) {
     std::vector<std::string> coordinates;
-    for (const Point& point : points) coordinates.push_back(fmt::format("{}({})", c_type(node->type), context_.indices.spell(point.index[0])));
+    for (const Point& point : points)
+      coordinates.push_back(fmt::format("{}({})", c_type(node->type), context_.indices.spell(point.index[0])));
     return values.list(context_.graph.name(node), node->type, coordinates);
   }
   if (!is_map(node->op)) return select(frame);
@@ -201,7 +210,8 @@ Value Puller::pull(const Node* node, std::vector<Point> points) {
   if (is_missing(root)) stack.push_back({root});
   while (!stack.empty()) {
     Frame& frame = stack.back();
-    if (const auto next = std::find_if(frame.operands.begin(), frame.operands.end(), is_missing); next != frame.operands.end()) {
+    if (const auto next = std::find_if(frame.operands.begin(), frame.operands.end(), is_missing);
+        next != frame.operands.end()) {
       Frame operand{{next->node, next->batch, next->held}};
       stack.push_back(std::move(operand));
     } else if (!add_requests(frame)) {
@@ -220,7 +230,8 @@ std::vector<Point> Puller::targets(const Write& write, const std::vector<Point>&
     Point& target = result.emplace_back(through_subscripts(points[i], write.subscripts));
     // Unlike a load, a store from a point that does not exist is wrong even where its address is in range.
     for (const Condition& condition : points[i].conditions) target.require(condition.test, axis_bit(63));
-    apply_indices(target, write.subscripts, context_.graph.parameters[write.parameter].shape, [&](int k) { return indices[k][i]; });
+    apply_indices(target, write.subscripts, context_.graph.parameters[write.parameter].shape,
+                  [&](int k) { return indices[k][i]; });
   }
   return result;
 }

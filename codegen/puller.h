@@ -13,7 +13,8 @@ namespace frit {
 // change the points, so they cost no code of their own; loads and held values end the walk.
 class Puller {
  public:
-  Puller(KernelContext& context, const Section& section) : accesses(context), context_(context), section_(section), maps_(context, section) {}
+  Puller(KernelContext& context, const Section& section)
+      : accesses(context), context_(context), section_(section), maps_(context, section) {}
 
   Value pull(const Node* node, std::vector<Point> points);
 

@@ -40,7 +40,8 @@ SplitLayout split_layout(const Section& section, const Site& site) {
       continue;
     }
     for (Spread::Part& part : spread.parts) {
-      if (site.node->op == Op::reduce) part.place.axis -= std::popcount(split.combined_axes & (axis_bit(part.place.axis) - 1));
+      if (site.node->op == Op::reduce)
+        part.place.axis -= std::popcount(split.combined_axes & (axis_bit(part.place.axis) - 1));
     }
     split.kept.push_back(std::move(spread));
   }
@@ -52,7 +53,8 @@ void combine_threads(KernelContext& context, const Section& section, const Split
   Writer& writer = context.writer;
   const std::uint32_t lanes = split.combined_bits & kLaneBits;
   const std::uint32_t warps = split.combined_bits & ~kLaneBits;
-  const std::string combine = fmt::format("[]({0} a, {0} b) -> {0} {{ return {1}; }}", c_type(type), spell_combine(op, type, "a", "b"));
+  const std::string combine =
+      fmt::format("[]({0} a, {0} b) -> {0} {{ return {1}; }}", c_type(type), spell_combine(op, type, "a", "b"));
   if (const std::string_view intrinsic = warp_intrinsic(context, split, op, type); !intrinsic.empty() && lanes != 0) {
     writer.line("EACH({0}) {1}[i] = {2}(~0u, {1}[i]);", count, name, intrinsic);
   } else if (lanes != 0) {
@@ -67,9 +69,11 @@ void combine_threads(KernelContext& context, const Section& section, const Split
   const Expr writes = is_first_thread(lanes);
   const std::string test = lanes == 0 ? "" : fmt::format("if ({}) ", context.indices.spell_all({&writes, 1}));
   writer.line("__shared__ __align__(16) {} {}[{}][{}];", c_type(type), shared, count, pitch);
-  writer.line("EACH({}) {}{}[i][{}] = {}[i];", count, test, shared, context.indices.spell(first + thread_digit(warps)), name);
+  writer.line("EACH({}) {}{}[i][{}] = {}[i];", count, test, shared, context.indices.spell(first + thread_digit(warps)),
+              name);
   writer.line("__syncthreads();");
-  writer.line("EACH({}) {}[i] = fold<{}>(&{}[i][{}], {});", count, name, partials, shared, context.indices.spell(first), combine);
+  writer.line("EACH({}) {}[i] = fold<{}>(&{}[i][{}], {});", count, name, partials, shared, context.indices.spell(first),
+              combine);
 }
 
 Accumulators::Accumulators(KernelContext& context, const Node* reduce, std::span<const Point> points)
@@ -78,20 +82,23 @@ Accumulators::Accumulators(KernelContext& context, const Node* reduce, std::span
     if (result_of(point) == results_.size()) results_.push_back(without_axes(point, reduce->axes));
   }
   const std::string name = context.values.fresh(context.graph.name(reduce));
-  const std::string start = literal(reduce->type, to_bits(*identity_of(reduce->combine, reduce->type).constant(), reduce->type));
+  const std::string start =
+      literal(reduce->type, to_bits(*identity_of(reduce->combine, reduce->type).constant(), reduce->type));
   context.writer.line("{0} {1}[{2}]; EACH({2}) {1}[i] = {3};", c_type(reduce->type), name, results_.size(), start);
   variable_ = context.values.add({name, reduce->type, Variable::Form::array});
 }
 
 std::size_t Accumulators::result_of(const Point& point) const {
   const Fingerprint result = without_axes(point, reduce_->axes).fingerprint();
-  return std::find_if(results_.begin(), results_.end(), [&](const Point& p) { return p.fingerprint() == result; }) - results_.begin();
+  return std::find_if(results_.begin(), results_.end(), [&](const Point& p) { return p.fingerprint() == result; }) -
+         results_.begin();
 }
 
 std::string Accumulators::combined(std::span<const Element> elements) const {
   if (elements.size() == 1) return elements[0].text();
   const std::size_t half = elements.size() / 2;
-  const std::string text = spell_combine(reduce_->combine, reduce_->type, combined(elements.first(half)), combined(elements.subspan(half)));
+  const std::string text =
+      spell_combine(reduce_->combine, reduce_->type, combined(elements.first(half)), combined(elements.subspan(half)));
   return is_float(reduce_->type) && reduce_->combine <= Op::multiply ? "(" + text + ")" : text;
 }
 
@@ -103,7 +110,8 @@ void Accumulators::add(std::span<const Point> points, const Value& value, int ve
       if (result_of(points[end]) != result || points[end].tests(combined_axes) != tests) break;
     }
     const std::string total = variable_->at(std::to_string(result));
-    const std::string next = spell_combine(reduce_->combine, reduce_->type, total, combined(std::span(value).subspan(first, end - first)));
+    const std::string next =
+        spell_combine(reduce_->combine, reduce_->type, total, combined(std::span(value).subspan(first, end - first)));
     const std::string test = context_.indices.spell_all(tests);
     context_.writer.line("{} = {};", total, test.empty() ? next : fmt::format("{} ? {} : {}", test, next, total));
   }

@@ -12,7 +12,11 @@ namespace {
 class SectionEmitter {
  public:
   SectionEmitter(KernelContext& context, const Section& section, Expr block)
-      : context_(context), writer_(context.writer), section_(section), block_(std::move(block)), puller_(context, section) {}
+      : context_(context),
+        writer_(context.writer),
+        section_(section),
+        block_(std::move(block)),
+        puller_(context, section) {}
 
   Footprint run() {
     context_.indices.scope = {writer_.mark()};
@@ -50,14 +54,18 @@ class SectionEmitter {
     return result;
   }
 
-  std::vector<Point> points(const Site& site) { return points_of(site.layout, site.domain()->rank(), trips(site.layout), assumed_); }
+  std::vector<Point> points(const Site& site) {
+    return points_of(site.layout, site.domain()->rank(), trips(site.layout), assumed_);
+  }
 
   // Threads past the last tile leave at once, unless others would wait for them.
   void leave_if_idle() {
     Layout outer = section_.sites[0].layout;
     std::erase_if(outer, [](const Spread& spread) { return !spread.outer; });
     const std::vector<Point> all = points_of(outer, section_.sites[0].domain()->rank(), trips(outer), {});
-    const std::uint32_t together = section_.tile_bits == 0 ? 0 : section_.tile_bits <= kLaneBits ? kLaneBits : kThreadTags;
+    const std::uint32_t together = section_.tile_bits == 0           ? 0
+                                   : section_.tile_bits <= kLaneBits ? kLaneBits
+                                                                     : kThreadTags;
     for (const Expr& test : all.empty() ? std::vector<Expr>{} : all[0].tests()) {
       const bool common = std::all_of(all.begin(), all.end(), [&](const Point& point) { return point.has(test); });
       if (common && (test.tags() & together) == 0) assumed_.push_back(test);
@@ -74,7 +82,8 @@ class SectionEmitter {
       Indices& indices = context_.indices;
       const std::string count = indices.spell(layout[s].trips());
       writer_.line("#pragma unroll 1");
-      writer_.open(fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", indices.type(), indices.spell(counters[s]), count));
+      writer_.open(
+          fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", indices.type(), indices.spell(counters[s]), count));
       ++depth;
     }
     puller_.in_scope(body);
@@ -120,7 +129,8 @@ class SectionEmitter {
     for (const Write& write : own.empty() ? std::span<const Write>() : site.writes) {
       const Value value = puller_.pull(write.value, own);
       std::vector<Point> targets = puller_.targets(write, own);
-      for (std::size_t i = 0; i < own.size(); ++i) stores.push_back({write.parameter, std::move(targets[i]), value[i], !write.indices.empty()});
+      for (std::size_t i = 0; i < own.size(); ++i)
+        stores.push_back({write.parameter, std::move(targets[i]), value[i], !write.indices.empty()});
     }
     return stores;
   }
@@ -147,7 +157,8 @@ class SectionEmitter {
     Accesses& accesses = puller_.accesses;
     for (const auto& [stores, bits] : postponed_) accesses.announce(stores, bits);
     const auto is_private = [&](int parameter) { return accesses.footprint.is_private(parameter, parameter); };
-    if (!postponed_.empty() && !std::all_of(section_.overwritten.begin(), section_.overwritten.end(), is_private)) wait_for_tile();
+    if (!postponed_.empty() && !std::all_of(section_.overwritten.begin(), section_.overwritten.end(), is_private))
+      wait_for_tile();
     for (const auto& [stores, bits] : postponed_) accesses.store(stores, bits);
   }
 

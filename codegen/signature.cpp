@@ -30,7 +30,8 @@ const std::string& Signature::host_value(const Expr& value, DType type) {
   auto [entry, is_new] = values_.try_emplace({value, type});
   if (is_new) {
     const bool is_argument = value.fn() == Fn::scalar;
-    const std::string name = is_argument ? writer_.fresh_for(graph_.parameters[value.parameter()].name) : writer_.fresh("n");
+    const std::string name =
+        is_argument ? writer_.fresh_for(graph_.parameters[value.parameter()].name) : writer_.fresh("n");
     entry->second = {{type, value}, name, fmt::format("{} {}", c_type(type), name)};
     if (is_argument) return entry->second.name;
     std::vector<std::string> names = graph_.parameter_names();
@@ -46,7 +47,8 @@ std::vector<const Signature::Entry*> Signature::ordered() const {
   std::sort(entries.begin(), entries.end(), [](const Entry* a, const Entry* b) {
     return std::pair(dtype_bits(b->argument.type), a->name) < std::pair(dtype_bits(a->argument.type), b->name);
   });
-  for (auto pointer = pointers_.rbegin(); pointer != pointers_.rend(); ++pointer) entries.insert(entries.begin(), &pointer->second);
+  for (auto pointer = pointers_.rbegin(); pointer != pointers_.rend(); ++pointer)
+    entries.insert(entries.begin(), &pointer->second);
   return entries;
 }
 
@@ -58,8 +60,10 @@ std::vector<KernelArgument> Signature::arguments() const {
     bytes += byte_count(entry->argument.type);
   }
   if (bytes > kMaxParameterBytes) {
-    fail("the program's {} tensors, with their strides and its scalars, need {} bytes of kernel parameters, and the limit is {}",
-         pointers_.size(), bytes, kMaxParameterBytes);
+    fail(
+        "the program's {} tensors, with their strides and its scalars, need {} bytes of kernel parameters, and the "
+        "limit is {}",
+        pointers_.size(), bytes, kMaxParameterBytes);
   }
   return arguments;
 }

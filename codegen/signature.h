@@ -15,7 +15,8 @@ std::string_view c_type(DType type);
 // The parameters of one kernel, added as its code asks for them.
 class Signature {
  public:
-  Signature(const Graph& graph, const Memory& memory, Writer& writer) : graph_(graph), memory_(memory), writer_(writer) {}
+  Signature(const Graph& graph, const Memory& memory, Writer& writer)
+      : graph_(graph), memory_(memory), writer_(writer) {}
 
   const std::string& pointer(int parameter);
   // A value that the host works out for each launch.

@@ -39,8 +39,13 @@ std::vector<std::pair<int, int>> sorting_network(int size, int wanted) {
 class TopK {
  public:
   TopK(KernelContext& context, const Section& section, const Site& site)
-      : context_(context), writer_(context.writer), section_(section), node_(site.node), axis_(node_->axes[0]),
-        k_(node_->shape[axis_].offset()), split_(split_layout(section, site)),
+      : context_(context),
+        writer_(context.writer),
+        section_(section),
+        node_(site.node),
+        axis_(node_->axes[0]),
+        k_(node_->shape[axis_].offset()),
+        split_(split_layout(section, site)),
         key_type_(dtype_bits(node_->operands[0]->type) == 64 ? i64 : i32) {}
 
   Held run(std::span<const Point> points, const Value& value) {
@@ -92,7 +97,8 @@ class TopK {
         return test.empty() ? real : fmt::format("{} ? {} : {}", test, real, padding);
       };
       keys.push_back(or_else(fmt::format("order_key({})", value[i].text()), lowest_key()));
-      if (with_indices) indices.push_back(or_else(fmt::format("i32({})", context_.indices.spell(points[i].index[axis_])), "kNoIndex"));
+      if (with_indices)
+        indices.push_back(or_else(fmt::format("i32({})", context_.indices.spell(points[i].index[axis_])), "kNoIndex"));
     }
     const int size = static_cast<int>(own.size());
     if (!with_indices && size < k_) keys.resize(k_, lowest_key());
@@ -110,20 +116,24 @@ class TopK {
     for (std::size_t first = 0; first < network.size(); first += kPerLine) {
       const auto part = std::span(network).subspan(first, std::min(kPerLine, network.size() - first));
       writer_.line("{}", join(part, " ", [&](const std::pair<int, int>& pair) {
-        return indices_.empty() ? fmt::format("order_keys({}, {}, {});", keys_, pair.first, pair.second)
+                     return indices_.empty()
+                                ? fmt::format("order_keys({}, {}, {});", keys_, pair.first, pair.second)
                                 : fmt::format("order_pairs({}, {}, {}, {});", keys_, indices_, pair.first, pair.second);
-      }));
+                   }));
     }
   }
 
-  std::string value_of(std::string_view key) const { return fmt::format("key_value<{}>({})", c_type(node_->type), key); }
+  std::string value_of(std::string_view key) const {
+    return fmt::format("key_value<{}>({})", c_type(node_->type), key);
+  }
 
   Value merge_lanes() {
     for (std::uint32_t bits = split_.combined_bits; bits != 0; bits &= bits - 1) {
       writer_.line("keep_best<{}>({}, {});", k_, keys_, lowest_bits(bits, 1));
       sort(static_cast<int>(k_));
     }
-    return context_.values.define(context_.graph.name(node_), node_->type, k_, value_of(keys_ + (k_ == 1 ? "[0]" : "[i]")));
+    return context_.values.define(context_.graph.name(node_), node_->type, k_,
+                                  value_of(keys_ + (k_ == 1 ? "[0]" : "[i]")));
   }
 
   // Returns the round's result.
@@ -170,7 +180,8 @@ class TopK {
 
 }  // namespace
 
-Held emit_top_k(KernelContext& context, const Section& section, const Site& site, std::span<const Point> points, const Value& value) {
+Held emit_top_k(KernelContext& context, const Section& section, const Site& site, std::span<const Point> points,
+                const Value& value) {
   return TopK(context, section, site).run(points, value);
 }
 

@@ -8,6 +8,7 @@ namespace frit {
 //
 // Elements become integer keys with the same order. Each thread sorts its own; then, k times, the threads agree on the
 // best of their first ones, and its owner drops it. No value is set aside to mark an element as taken.
-Held emit_top_k(KernelContext& context, const Section& section, const Site& site, std::span<const Point> points, const Value& value);
+Held emit_top_k(KernelContext& context, const Section& section, const Site& site, std::span<const Point> points,
+                const Value& value);
 
 }  // namespace frit

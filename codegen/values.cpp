@@ -35,20 +35,24 @@ std::string Variable::at(std::string_view position) const {
   switch (form) {
     case Form::scalar: return name;
     case Form::array: return fmt::format("{}[{}]", name, position);
-    default: return type == e2m1 ? fmt::format("nibble({}, {})", name, position)
-                                 : fmt::format("element<{}>({}, {})", c_type(type), name, position);
+    default:
+      return type == e2m1 ? fmt::format("nibble({}, {})", name, position)
+                          : fmt::format("element<{}>({}, {})", c_type(type), name, position);
   }
 }
 
 std::string Operand::position(std::string_view i) const {
   if (repeats == 0) return std::to_string(first);
-  const std::string step = repeats == 1 ? std::string(i) : i.size() == 1 ? fmt::format("{} / {}", i, repeats) : fmt::format("({}) / {}", i, repeats);
+  const std::string step = repeats == 1    ? std::string(i)
+                           : i.size() == 1 ? fmt::format("{} / {}", i, repeats)
+                                           : fmt::format("({}) / {}", i, repeats);
   return first == 0 ? step : fmt::format("{} + {}", step, first);
 }
 
 Value Values::all_of(const Variable* variable, std::size_t count) {
   Value value;
-  for (std::size_t i = 0; i < count; ++i) value.push_back({variable, variable->form == Variable::Form::scalar ? 0 : static_cast<int>(i)});
+  for (std::size_t i = 0; i < count; ++i)
+    value.push_back({variable, variable->form == Variable::Form::scalar ? 0 : static_cast<int>(i)});
   return value;
 }
 
@@ -92,7 +96,8 @@ Operand Values::operand(const Value& value) {
   if (run == value.end()) return {first.variable, first.position, 0};
   const int repeats = static_cast<int>(run - value.begin());
   bool regular = true;
-  for (int i = 0; i < std::ssize(value); ++i) regular &= value[i] == Element{first.variable, first.position + i / repeats};
+  for (int i = 0; i < std::ssize(value); ++i)
+    regular &= value[i] == Element{first.variable, first.position + i / repeats};
   if (regular) return {first.variable, first.position, repeats};
   std::vector<std::string> expressions;
   for (const Element& element : value) expressions.push_back(element.text());
@@ -117,7 +122,8 @@ std::vector<std::string> Values::words(std::span<const Element> elements) const 
     } else {
       result.push_back(join(group, " | ", [&](const Element& element) {
         const auto shift = (&element - group.data()) * bits;
-        return shift == 0 ? fmt::format("word({})", element.text()) : fmt::format("word({}) << {}", element.text(), shift);
+        return shift == 0 ? fmt::format("word({})", element.text())
+                          : fmt::format("word({}) << {}", element.text(), shift);
       }));
     }
   }

@@ -58,7 +58,9 @@ class Values {
   explicit Values(Writer& writer) : writer_(writer) {}
 
   // A new identifier, from the user's name for the value if it has one.
-  std::string fresh(std::string_view user_name) { return user_name.empty() ? writer_.fresh("t") : writer_.fresh_for(user_name); }
+  std::string fresh(std::string_view user_name) {
+    return user_name.empty() ? writer_.fresh("t") : writer_.fresh_for(user_name);
+  }
 
   const Variable* add(Variable variable) { return &variables_.emplace_back(std::move(variable)); }
   Value all_of(const Variable* variable, std::size_t count);

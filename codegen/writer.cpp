@@ -22,7 +22,9 @@ void Writer::close() {
   line("}}");
 }
 
-std::string Writer::fresh(std::string_view prefix) { return fmt::format("{}{}", prefix, counts_[std::string(prefix)]++); }
+std::string Writer::fresh(std::string_view prefix) {
+  return fmt::format("{}{}", prefix, counts_[std::string(prefix)]++);
+}
 
 std::string Writer::fresh_for(std::string_view user_name) {
   const std::string stem = identifier(user_name) + '_';

@@ -66,7 +66,8 @@ int preferred_vector(const Tiling& tiling) {
     if (node->op == Op::input && is_streamed(node, tiling)) bits = std::max(bits, dtype_bits(node->type));
   }
   for (const Write& write : tiling.writes) {
-    if (is_streamed(write.value, tiling) && !is_anchor(write.value)) bits = std::max(bits, dtype_bits(write.value->type));
+    if (is_streamed(write.value, tiling) && !is_anchor(write.value))
+      bits = std::max(bits, dtype_bits(write.value->type));
   }
   return kVectorBytes * 8 / (bits == 0 ? 16 : std::max(bits, 8));
 }
@@ -125,7 +126,8 @@ Transposed find_transposed(const Tiling& tiling) {
   for (const Node* node : tiling.nodes) {
     if (node->op != Op::view || moved.contains(node->id) || !is_streamed(node->operands[0], tiling)) continue;
     const Factor* factor = factor_at(tiling, node, false, dense.at(node).axis);
-    if (factor == nullptr || factor == &tiling.factors.back() || (found.dense != nullptr && factor != found.dense)) continue;
+    if (factor == nullptr || factor == &tiling.factors.back() || (found.dense != nullptr && factor != found.dense))
+      continue;
     const auto agrees = [&](const Factor& other) {
       return std::all_of(tiling.writes.begin(), tiling.writes.end(),
                          [&](const Write& write) { return other.place(write.value) == other.place(node); });

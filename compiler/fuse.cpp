@@ -54,13 +54,19 @@ void join_related(std::vector<Group>& groups, bool (*related)(const Group&, cons
 
 bool share_anchor(const Group& a, const Group& b) { return intersect(a.anchors, b.anchors); }
 
-bool conflict(const Group& a, const Group& b) { return intersect(a.overwrites, b.reads) || intersect(b.overwrites, a.reads); }
+bool conflict(const Group& a, const Group& b) {
+  return intersect(a.overwrites, b.reads) || intersect(b.overwrites, a.reads);
+}
 
 // One attempt to divide a graph. It ends with kernels, or with what must change before the next attempt.
 class Fuser {
  public:
   Fuser(Graph& graph, const ScheduleContext& context, const Overwrites& overwrites, std::set<int>& postponed)
-      : graph_(graph), context_(context), overwrites_(overwrites), postponed_(postponed), revision_(context.facts.revision()) {}
+      : graph_(graph),
+        context_(context),
+        overwrites_(overwrites),
+        postponed_(postponed),
+        revision_(context.facts.revision()) {}
 
   Edits edits;
 
@@ -170,7 +176,9 @@ class Fuser {
       if (!group.sections.empty()) continue;
       done = false;
       // Overwriting may be all that is in the way. Then the new contents wait in the workspace for a later kernel.
-      const auto works_without = [&] { return !schedule(find_tiling(graph_, group.writes, {}), context_).sections.empty(); };
+      const auto works_without = [&] {
+        return !schedule(find_tiling(graph_, group.writes, {}), context_).sections.empty();
+      };
       if (!tiling.overwriting.empty() && (result.edits.empty() || works_without())) {
         postponed_.insert(tiling.overwriting.begin(), tiling.overwriting.end());
       } else if (result.edits.empty()) {
@@ -209,9 +217,9 @@ class Fuser {
 
   static bool is_one_pass(const Tiling& tiling) {
     const Expr count = product(tiling.main->shape);
-    return !tiling.has_inner_factors() && std::all_of(tiling.writes.begin(), tiling.writes.end(), [&](const Write& write) {
-      return product(write.value->shape) == count;
-    });
+    return !tiling.has_inner_factors() &&
+           std::all_of(tiling.writes.begin(), tiling.writes.end(),
+                       [&](const Write& write) { return product(write.value->shape) == count; });
   }
 
   // The groups of a level share a kernel, each with blocks of its own.
@@ -229,7 +237,9 @@ class Fuser {
       }
       shared_bytes += group.sections[0].shared_bytes;
       if (group.sections[0].threads != threads || shared_bytes > rules::kSharedBytes) {
-        kernels.push_back({.reason = kernels.empty() ? "" : same_level ? "it needs blocks of another size" : why_later(group, reasons)});
+        kernels.push_back({.reason = kernels.empty() ? ""
+                                     : same_level    ? "it needs blocks of another size"
+                                                     : why_later(group, reasons)});
         shared_bytes = group.sections[0].shared_bytes;
       }
       for (Section& section : group.sections) kernels.back().sections.push_back(std::move(section));

@@ -93,7 +93,8 @@ Memory choose_memory(const Graph& graph, Facts& facts, bool dense_only) {
 void complete_memory(Memory& memory, const Graph& graph, Facts& facts, bool dense_only) {
   for (std::size_t p = memory.buffers.size(); p < graph.parameters.size(); ++p) {
     const PlanParameter& temporary = graph.parameters[p];
-    memory.buffers.push_back({Expr::workspace() + memory.workspace_bytes, dense_strides(temporary.shape), kVectorBytes});
+    memory.buffers.push_back(
+        {Expr::workspace() + memory.workspace_bytes, dense_strides(temporary.shape), kVectorBytes});
     const Expr units = ceil_div(product(temporary.shape) * dtype_bits(temporary.type), kWorkspaceAlignment * 8);
     memory.workspace_bytes = memory.workspace_bytes + units * kWorkspaceAlignment;
   }

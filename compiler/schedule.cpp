@@ -40,7 +40,11 @@ SharedSpread spread_over(const Factors& factors, bool outer) {
 class Scheduler {
  public:
   Scheduler(const Tiling& tiling, const ScheduleContext& context, int min_threads)
-      : tiling_(tiling), context_(context), facts_(context.facts), revision_(facts_.revision()), min_threads_(min_threads) {
+      : tiling_(tiling),
+        context_(context),
+        facts_(context.facts),
+        revision_(facts_.revision()),
+        min_threads_(min_threads) {
     for (const Factor& factor : tiling.factors) (factor.outer ? outer_ : inner_).push_back(&factor);
     selects_ = std::any_of(tiling.anchors.begin(), tiling.anchors.end(), [](auto* a) { return a->op != Op::reduce; });
   }
@@ -58,7 +62,8 @@ class Scheduler {
     const Factor* densest = densest_factor(tiling_);
     make_fastest(outer_, densest);
     make_fastest(inner_, densest);
-    if (!settle_inner_extents()) return spill_smallest(tiling_, context_, "it is needed along two axes of unknown size");
+    if (!settle_inner_extents())
+      return spill_smallest(tiling_, context_, "it is needed along two axes of unknown size");
     return !inner_.empty() && densest->outer && !selects_ ? columns() : rows();
   }
 
@@ -158,7 +163,8 @@ class Scheduler {
       const auto padded = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(capacity)));
       vector = static_cast<int>(std::clamp<std::int64_t>(padded / threads, 1, vector));
       const int most = static_cast<int>(std::min<std::int64_t>(padded / vector, rules::kMaxRowThreads));
-      if (most > threads && vector > 1 && !selects_ && !context_.options.batch_invariant && has_few_tiles(1)) threads = most;
+      if (most > threads && vector > 1 && !selects_ && !context_.options.batch_invariant && has_few_tiles(1))
+        threads = most;
     }
     std::vector<Spread> inner;
     for (const Factor* factor : inner_) {
@@ -183,15 +189,17 @@ class Scheduler {
     const int block = block_threads(is_long ? rules::kColumnThreads : rules::kBlockThreads);
     std::vector<Spread> inner;
     for (const Factor* factor : inner_) inner.push_back(spread_over({factor}, false).spread);
-    const std::uint32_t bits = deal(inner, is_long ? bit_range(rules::kColumnLaneBits, log2(rules::kColumnThreads)) : 0,
-                                    tiles.spread.vector);
+    const std::uint32_t bits =
+        deal(inner, is_long ? bit_range(rules::kColumnLaneBits, log2(rules::kColumnThreads)) : 0, tiles.spread.vector);
     tiles.spread.thread_bits = (block - 1) & ~bits;
     if (is_long) {
-      Scheduled shared = share_if_starved(tiles.spread.vector << rules::kColumnLaneBits, rules::kLongColumn, rules::kColumnChunk);
+      Scheduled shared =
+          share_if_starved(tiles.spread.vector << rules::kColumnLaneBits, rules::kLongColumn, rules::kColumnChunk);
       if (!shared.edits.empty()) return shared;
     }
-    return build({with_inner(tiles, inner), block, bits,
-                  fmt::format("columns, {} threads a column, vectors of {}", 1 << std::popcount(bits), tiles.spread.vector)});
+    return build(
+        {with_inner(tiles, inner), block, bits,
+         fmt::format("columns, {} threads a column, vectors of {}", 1 << std::popcount(bits), tiles.spread.vector)});
   }
 
   // Returns the bits that found a use.

@@ -22,13 +22,19 @@ class SectionBuilder {
       : tiling_(tiling), blueprint_(blueprint), context_(context) {}
 
   Scheduled run() {
-    section_ = {.nodes = tiling_.nodes, .bound = tiling_.bound, .overwritten = tiling_.overwritten, .threads = blueprint_.threads,
-                .tile_bits = blueprint_.tile_bits, .blocks = 1, .description = blueprint_.description};
+    section_ = {.nodes = tiling_.nodes,
+                .bound = tiling_.bound,
+                .overwritten = tiling_.overwritten,
+                .threads = blueprint_.threads,
+                .tile_bits = blueprint_.tile_bits,
+                .blocks = 1,
+                .description = blueprint_.description};
     for (const SharedSpread& shared : blueprint_.spreads) {
       if (shared.spread.outer) section_.blocks = section_.blocks * shared.spread.trips();
     }
     for (const Node* anchor : tiling_.anchors) {
-      if (!add_anchor(anchor)) return spill_smallest(tiling_, context_, "what depends on it does not fit on the chip with it");
+      if (!add_anchor(anchor))
+        return spill_smallest(tiling_, context_, "what depends on it does not fit on the chip with it");
     }
     if (!add_stores()) return spill_smallest(tiling_, context_, "its users divide their work in different ways");
     if (!can_overwrite()) return {};
@@ -88,7 +94,8 @@ class SectionBuilder {
     if (!has_vector && context_.memory.has_vectors()) {
       // Threads come first: a vector takes only what is left when all have work.
       int vector = preferred_vector(tiling_);
-      while (vector > 1 && (!exact_div(own.back().end, vector) || (vector << std::popcount(free_bits)) > elements)) vector /= 2;
+      while (vector > 1 && (!exact_div(own.back().end, vector) || (vector << std::popcount(free_bits)) > elements))
+        vector /= 2;
       own.back().vector = vector;
     }
     deal_out(own, free_bits, elements_per_thread(*layout));
@@ -136,7 +143,9 @@ class SectionBuilder {
       const auto alike = std::find_if(section_.sites.begin(), section_.sites.end(), [&](const Site& site) {
         return site.kind == Site::Kind::store && site.node->shape == write.value->shape && site.layout == *layout;
       });
-      Site& site = alike != section_.sites.end() ? *alike : section_.sites.emplace_back(Site{Site::Kind::store, write.value, *layout});
+      Site& site = alike != section_.sites.end()
+                       ? *alike
+                       : section_.sites.emplace_back(Site{Site::Kind::store, write.value, *layout});
       site.writes.push_back(write);
       site.overwrites |= tiling_.overwriting.contains(write.parameter);
     }
@@ -172,7 +181,8 @@ class SectionBuilder {
   void add_stages() {
     for (const Node* node : blueprint_.transposed) {
       const std::optional<Layout> layout = layout_of(node, false, blueprint_.transposed_spreads);
-      if (layout && reserve_shared(bytes_to_share(*layout, node->type) * (rules::kTransposeTile + 1) / rules::kTransposeTile)) {
+      if (layout &&
+          reserve_shared(bytes_to_share(*layout, node->type) * (rules::kTransposeTile + 1) / rules::kTransposeTile)) {
         section_.sites.push_back({Site::Kind::stage, node, *layout});
         section_.bound.insert(node);
       }

@@ -36,7 +36,8 @@ class Splitter {
   const Node* spill(const Node* value, const std::string& reason) {
     const int parameter = static_cast<int>(graph_->parameters.size());
     graph_->set_name(value, name_);
-    graph_->parameters.push_back({name_.empty() ? "temporary" : name_, PlanParameter::Role::output, value->type, value->shape});
+    graph_->parameters.push_back(
+        {name_.empty() ? "temporary" : name_, PlanParameter::Role::output, value->type, value->shape});
     temporaries_.push_back({parameter, value});
     reasons_[parameter] = reason;
     return graph_->input(parameter);
@@ -75,8 +76,8 @@ class Splitter {
   const Node* top_k_by_chunks(const Node* source, int axis, std::int64_t k) {
     const Node* chunks = in_chunks(source, axis, kTopKChunk, lowest(source->type));
     const Node* local = graph_->top_k(chunks, axis + 1, k);
-    const Node* first = graph_->map(Op::multiply, {graph_->coordinate(local->shape, axis, i32),
-                                                   graph_->full(local->shape, kTopKChunk, i32)});
+    const Node* first = graph_->map(
+        Op::multiply, {graph_->coordinate(local->shape, axis, i32), graph_->full(local->shape, kTopKChunk, i32)});
     Shape flat = source->shape;
     flat[axis] = local->shape[axis] * k;
     const std::string reason = "a row is too long for one block, so each chunk first gives its own top k";
@@ -100,7 +101,8 @@ class Splitter {
       return g.map(Op::bit_or, {g.map(Op::less_equal, {b, a}), g.map(Op::not_equal, {a, a})});
     };
     const Node* earlier = g.map(Op::less, {g.coordinate(pairs, other_axis, i32), g.coordinate(pairs, axis, i32)});
-    const Node* before = g.map(Op::where, {earlier, at_least(other, self), g.map(Op::bit_not, {at_least(self, other)})});
+    const Node* before =
+        g.map(Op::where, {earlier, at_least(other, self), g.map(Op::bit_not, {at_least(self, other)})});
     const Node* rank = g.reduce(Op::add, g.cast(before, i32), {other_axis});
     subscripts[axis] = Subscript::by_operand(2);
     return g.store(g.full(result, 0, i32), g.coordinate(source->shape, axis, i32), subscripts, {&rank, 1});
@@ -175,8 +177,8 @@ std::optional<Graph> legalise(const Graph& graph, Facts& facts, SpillReasons& re
     }
     const int axis = node.axes[0];
     const std::int64_t k = node.shape[axis].offset();
-    const Node* indices =
-        k <= kMaxChunkedK ? splitter.top_k_by_chunks(source, axis, k) : splitter.top_k_by_rank(source, axis, node.shape);
+    const Node* indices = k <= kMaxChunkedK ? splitter.top_k_by_chunks(source, axis, k)
+                                            : splitter.top_k_by_rank(source, axis, node.shape);
     return node.op == Op::top_k ? indices : g.take_along(source, indices, axis);
   });
 }

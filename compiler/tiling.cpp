@@ -48,7 +48,8 @@ Step across_reduce(const Node* node, Place place, bool down) {
   }
   if (down) return {place};
   if (std::binary_search(node->axes.begin(), node->axes.end(), place.axis)) return {};
-  place.axis -= static_cast<int>(std::lower_bound(node->axes.begin(), node->axes.end(), place.axis) - node->axes.begin());
+  place.axis -=
+      static_cast<int>(std::lower_bound(node->axes.begin(), node->axes.end(), place.axis) - node->axes.begin());
   return {place};
 }
 

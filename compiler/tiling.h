@@ -41,12 +41,12 @@ struct Tiling {
   std::vector<Write> writes;
   std::vector<const Node*> nodes;  // all that the writes need, operands first
   std::vector<const Node*> anchors;
-  std::set<int> overwritten;    // the parameters that are both read and overwritten here
-  std::set<int> overwriting;    // the written parameters that do so
+  std::set<int> overwritten;              // the parameters that are both read and overwritten here
+  std::set<int> overwriting;              // the written parameters that do so
   std::unordered_set<const Node*> bound;  // the values that belong to one tile: anchors, those inputs, and their users
-  const Node* main = nullptr;   // the anchor or written value with the most elements to visit
-  bool main_is_anchor = false;  // then those are its operand's
-  std::vector<Factor> factors;  // of those elements, slowest first
+  const Node* main = nullptr;             // the anchor or written value with the most elements to visit
+  bool main_is_anchor = false;            // then those are its operand's
+  std::vector<Factor> factors;            // of those elements, slowest first
 
   const Node* main_domain() const { return main_is_anchor ? main->operands[0] : main; }
   double nominal_tiles() const;

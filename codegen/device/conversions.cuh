@@ -100,7 +100,8 @@ INLINE u32 pack_bytes(f32 a, f32 b, f32 c, f32 d, Encode encode) {
 template <int kMantissa, int kBias, u32 kLargest, bool kSaturate>
 INLINE u32 pack_signed_fp8(f32 a, f32 b, f32 c, f32 d) {
   return pack_bytes(a, b, c, d, [](f32 x) {
-    return x != x ? 0x7f : magnitude_code<kMantissa, kBias, kLargest + !kSaturate>(x) | (__float_as_uint(x) >> 24 & 0x80);
+    return x != x ? 0x7f
+                  : magnitude_code<kMantissa, kBias, kLargest + !kSaturate>(x) | (__float_as_uint(x) >> 24 & 0x80);
   });
 }
 

@@ -73,6 +73,43 @@ INLINE void store16(void* to, u32 a, u32 b, u32 c, u32 d, bool active = true) {
                : "l"(to), "r"(a), "r"(b), "r"(c), "r"(d), "r"(u32(active)));
 }
 
+// An indexed store may meet another at one address, which PTX allows only of relaxed ones.
+
+// @scatter1
+INLINE void scatter1(void* to, u32 a, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.relaxed.gpu.global.u8 [%0], %1; }"
+               :
+               : "l"(to), "r"(a), "r"(u32(active)));
+}
+
+// @scatter2
+INLINE void scatter2(void* to, u32 a, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.relaxed.gpu.global.u16 [%0], %1; }"
+               :
+               : "l"(to), "r"(a), "r"(u32(active)));
+}
+
+// @scatter4
+INLINE void scatter4(void* to, u32 a, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.relaxed.gpu.global.b32 [%0], %1; }"
+               :
+               : "l"(to), "r"(a), "r"(u32(active)));
+}
+
+// @scatter8
+INLINE void scatter8(void* to, u32 a, u32 b, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p st.relaxed.gpu.global.v2.b32 [%0], {%1, %2}; }"
+               :
+               : "l"(to), "r"(a), "r"(b), "r"(u32(active)));
+}
+
+// @scatter16
+INLINE void scatter16(void* to, u32 a, u32 b, u32 c, u32 d, bool active = true) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p st.relaxed.gpu.global.v4.b32 [%0], {%1, %2, %3, %4}; }"
+               :
+               : "l"(to), "r"(a), "r"(b), "r"(c), "r"(d), "r"(u32(active)));
+}
+
 // @load_bytes
 template <int kBytes>
 INLINE void load_bytes(u32* to, const void* from, bool active = true) {
@@ -86,7 +123,7 @@ INLINE void load_bytes(u32* to, const void* from, bool active = true) {
 // @store_bytes
 template <int kBytes>
 INLINE void store_bytes(void* to, const u32 (&words)[(kBytes + 3) / 4], bool active = true) {
-  EACH(kBytes) store1(static_cast<char*>(to) + i, words[i / 4] >> i % 4 * 8, active);
+  EACH(kBytes) scatter1(static_cast<char*>(to) + i, words[i / 4] >> i % 4 * 8, active);
 }
 
 // @load_nibble
