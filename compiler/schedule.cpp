@@ -75,6 +75,10 @@ class Scheduler {
     return facts_.choose_multiple(factor->extent, preferred) ? preferred : 1;
   }
 
+  int tuned(int Tuning::*setting, int by_rule) const {
+    return context_.options.tuning.*setting != 0 ? context_.options.tuning.*setting : by_rule;
+  }
+
   int block_threads(int wanted) const { return std::max(wanted, min_threads_); }
 
   Scheduled pointwise() {
@@ -89,12 +93,13 @@ class Scheduler {
     int vector = choose_vector(outer_.empty() ? nullptr : outer_.back());
     if (is_stale()) return {};
     if (flat && !outer_.empty()) vector = preferred_vector(tiling_);
-    const int threads = block_threads(rules::kBlockThreads);
+    const int threads = block_threads(tuned(&Tuning::block_threads, rules::kBlockThreads));
     SharedSpread all = spread_over(outer_, true);
     all.spread.thread_bits = threads - 1;
     SharedSpread tail = all;
     all.spread.vector = vector;
-    all.spread.registers = rules::vectors_per_thread(streamed_bytes(tiling_) * vector);
+    all.spread.registers =
+        tuned(&Tuning::vectors_per_thread, rules::vectors_per_thread(streamed_bytes(tiling_) * vector));
     tail.spread.begin = all.spread.end = vector * floor_div(all.spread.end, vector);
     Scheduled result = build({{all}, threads, 0, fmt::format("pointwise, vectors of {}", vector)});
     if (tail.spread.begin != tail.spread.end && !result.sections.empty()) {
@@ -172,8 +177,9 @@ class Scheduler {
       if (is_unknown(factor)) inner.back().capacity = capacity / exact_div(length, factor->extent)->offset();
     }
     if (!inner.empty()) inner.back().vector = vector;
-    const std::uint32_t bits = deal(inner, threads - 1, 1);
-    const int block = block_threads(std::max<int>(static_cast<int>(bits) + 1, rules::kBlockThreads));
+    const std::uint32_t bits = deal(inner, tuned(&Tuning::threads_per_row, threads) - 1, 1);
+    const int block =
+        block_threads(std::max<int>(static_cast<int>(bits) + 1, tuned(&Tuning::block_threads, rules::kBlockThreads)));
     SharedSpread tiles = spread_over(outer_, true);
     tiles.spread.thread_bits = (block - 1) & ~bits;
     const std::string_view kept = has_loop(inner) ? "streamed" : "in registers";
