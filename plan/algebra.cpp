@@ -205,7 +205,7 @@ Expr apply_to_integers(Fn fn, const Expr& a, const Expr& b) {
     case Fn::multiply: return integer_product(a, b);
     case Fn::floor_divide: return integer_floor_div(a, b);
     case Fn::modulo:
-      if (b.range().low > 0 || as_divisor(b)) return a - b * floor_div(a, b);
+      if (b.range().low > 0) return a - b * floor_div(a, b);
       break;
     case Fn::less:
     case Fn::equal: return integer_comparison(fn, a, b);
