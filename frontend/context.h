@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "frontend/value.h"
+#include "ir/facts.h"
+
+namespace frit::frontend {
+
+// The graph being built, and the questions that operations ask about sizes and scalars.
+//
+// Operations report a fault with fail(). elaborate() adds the place, which is graph.position.
+class Context {
+ public:
+  Context(Graph& graph, Facts& facts) : graph(graph), facts(facts) {}
+
+  Graph& graph;
+  Facts& facts;
+
+  // Counts work towards the limits on the unrolled program.
+  void spend(std::size_t steps = 1);
+
+  bool is_known(const Expr& condition) const { return facts.known(condition).value_or(false); }
+  bool same(const Expr& a, const Expr& b) const { return a == b || facts.simplify(a) == facts.simplify(b); }
+  // Whether the extent is 1 in the call at hand, as far as is known.
+  bool looks_like_one(const Expr& extent) const;
+
+  // As Facts::require.
+  [[nodiscard]] bool require(const Expr& condition, std::string_view message);
+  // The condition's value, which the plan then requires; nothing if it has no example.
+  std::optional<bool> outcome(const Expr& condition);
+  // Likewise, but with no example the plan requires that it hold.
+  bool assume(const Expr& condition);
+
+  // These fix a value for the plan. `what` names its use: "an axis".
+  bool truth(const Value& value);
+  std::int64_t constant(const Value& value, std::string_view what);
+  // The expression over sizes alone: its run-time scalars are fixed.
+  Expr without_scalars(const Expr& expr, std::string_view what);
+
+  // An axis or several, counted from the front.
+  int axis(const Value& value, int rank);
+  std::vector<int> axes(const Value& value, int rank);
+
+  // Fails if no tensor can have this shape.
+  void check_shape(const Shape& shape) const;
+
+  std::string spell(const Expr& expr) const;  // "x.shape[1] // 2"
+  std::string show(const Expr& expr) const;   // its value in the call at hand, if it has one
+  std::string show(const Shape& shape) const;
+
+ private:
+  Number fix(const Expr& expr, std::string_view what);
+
+  std::size_t steps_ = 0;
+};
+
+}  // namespace frit::frontend

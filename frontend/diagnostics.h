@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "ir/graph.h"
+
+namespace frit::frontend {
+
+// Throws an input error that shows LINE:COLUMN, the message, that line of `text` and a caret.
+[[noreturn]] void fail_at(std::string_view text, Position position, std::string_view message);
+
+// "; did you mean 'x'?" for the candidate nearest to `name`, or nothing if none is near.
+std::string did_you_mean(std::string_view name, std::span<const std::string_view> candidates);
+
+// The text in quotes, cut short if it is long.
+std::string quoted(std::string_view text);
+
+// Columns count characters, and so skip these bytes.
+inline bool is_utf8_continuation(char byte) { return (byte & 0xc0) == 0x80; }
+
+}  // namespace frit::frontend
