@@ -7,6 +7,7 @@
 
 #include "frit/argument.h"
 #include "frontend/frontend.h"
+#include "plan/binding.h"
 
 // Signatures as text: see NamedType.
 namespace frit {
@@ -24,5 +25,32 @@ std::string to_string(std::span<const ArgumentSpec> signature);
 
 // The specs of a call: every size is a symbol, with the argument's size as its example.
 std::vector<ArgumentSpec> specs_of(std::span<const NamedArgument> arguments);
+
+// It points into the argument.
+inline Binding binding_of(const Argument& argument) {
+  const Argument::Value& value = argument.value();
+  if (const auto* tensor = std::get_if<TensorView>(&value)) {
+    return {tensor->type(),   true, tensor->is_writable(), {}, const_cast<void*>(tensor->data()), tensor->shape(),
+            tensor->strides()};
+  }
+  if (const auto* real = std::get_if<double>(&value)) return {.type = f64, .scalar = Number::of_real(*real)};
+  if (const auto* truth = std::get_if<bool>(&value))
+    return {.type = boolean, .scalar = Number::of_integer(*truth ? 1 : 0)};
+  return {.type = i64, .scalar = Number::of_integer(std::get<std::int64_t>(value))};
+}
+
+// The place in `named` of the one for this parameter, or -1. An output that has an input's name is the second with it.
+template <class Named>
+int place_of(std::span<const Named> named, std::span<const PlanParameter> parameters, int parameter) {
+  const std::string& name = parameters[parameter].name;
+  int to_skip = 0;
+  if (parameters[parameter].role == PlanParameter::Role::output) {
+    for (const PlanParameter& earlier : parameters.first(parameter)) to_skip += earlier.name == name ? 1 : 0;
+  }
+  for (int place = 0; place < std::ssize(named); ++place) {
+    if (named[place].name == name && to_skip-- == 0) return place;
+  }
+  return -1;
+}
 
 }  // namespace frit

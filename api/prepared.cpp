@@ -1,0 +1,84 @@
+#include "api/prepared.h"
+
+#include <algorithm>
+
+#include "api/signature.h"
+#include "ir/evaluate.h"
+#include "runtime/jit.h"
+#include "runtime/overlap.h"
+#include "support/error.h"
+
+namespace frit {
+
+Elaboration elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> signature) {
+  Elaboration elaboration;
+  elaboration.graph = elaborate(program, signature, elaboration.facts);
+  return elaboration;
+}
+
+Plan interface_of(const Elaboration& elaboration) {
+  return {.parameters = elaboration.graph.parameters,
+          .requirements = elaboration.facts.requirements(),
+          .variants = {Variant{}}};
+}
+
+Prepared::Prepared(Elaboration elaboration) : flat_(interface_of(elaboration)), graph_(std::move(elaboration.graph)) {}
+
+Prepared::Prepared(Plan plan, Gpu& gpu, Executable::CodeSource source)
+    : flat_(std::move(plan)), gpu_(&gpu), executable_(std::in_place, flat_.plan(), gpu, std::move(source)) {}
+
+int Prepared::input_count() const {
+  return static_cast<int>(std::count_if(parameters().begin(), parameters().end(), [](const PlanParameter& parameter) {
+    return parameter.role != PlanParameter::Role::output;
+  }));
+}
+
+std::vector<Output> Prepared::outputs(const Call& call) const {
+  std::vector<Output> found;
+  for (int i = input_count(); i < std::ssize(parameters()); ++i) {
+    found.push_back({parameters()[i].name, parameters()[i].type, call.shape_of(i)});
+  }
+  return found;
+}
+
+void Prepared::load_all() const {
+  if (executable_) executable_->load_all();
+}
+
+void Prepared::run(Call& call, const LaunchOptions& options, Executable::MissingWorkspace policy,
+                   LaunchReport* report) const {
+  if (executable_) return executable_->launch(call, options, policy, report);
+  check_memory(parameters(), call.bindings());
+  evaluate(*graph_, call.bindings());
+  if (report != nullptr) report->device = "ref";
+}
+
+std::unique_ptr<Prepared> prepare_for_jit(const Source& source, std::span<const ArgumentSpec> signature,
+                                          const Elaboration& elaboration, Gpu& gpu, Variants variants,
+                                          const std::string& bundle_notes) {
+  const Options& options = source.options;
+  const std::string missing =
+      fmt::format("no {}kernel for the signature {} on {}{}{}{}", options.bundles.empty() ? "" : "bundled ",
+                  to_string(signature), gpu.arch(), options.fast ? ", with fast" : "",
+                  options.batch_invariant ? ", with batch_invariant" : "", bundle_notes);
+  const auto forbid = [missing] { fail_system("FRIT_NO_JIT forbids compiling, and there is {}", missing); };
+
+  const Nvrtc* nvrtc = nullptr;
+  try {
+    nvrtc = &nvrtc_for(gpu);
+  } catch (const Error& error) {
+    if (environment().no_jit) forbid();
+    if (options.bundles.empty()) throw;
+    fail_system("there is {}\nIt cannot be compiled: {}", missing, error.what());
+  }
+  const Target target = parse_target(jit_arch(gpu, *nvrtc));
+  return std::make_unique<Prepared>(
+      build_plan(elaboration.graph, elaboration.facts, target, source.compiler_options(), variants), gpu,
+      [nvrtc, forbid](const Plan& plan, int variant) {
+        auto code = compile_cached(plan.variants[variant], plan.arch, *nvrtc, !environment().no_jit);
+        if (!code) forbid();
+        return code;
+      });
+}
+
+}  // namespace frit

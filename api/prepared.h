@@ -1,0 +1,65 @@
+#pragma once
+
+#include <llvm/ADT/SmallVector.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/inspect.h"
+#include "runtime/executable.h"
+
+namespace frit {
+
+using Bindings = llvm::SmallVector<Binding, 24>;
+
+// A program's text and options: what does not depend on its arguments.
+struct Source {
+  std::string text;
+  std::shared_ptr<const ParsedProgram> parsed;
+  Options options;
+
+  CompilerOptions compiler_options() const { return {options.fast, options.batch_invariant}; }
+};
+
+// A plan, and the means to run it on one device.
+class Prepared {
+ public:
+  // One that answers questions, and cannot run.
+  explicit Prepared(Plan interface) : flat_(std::move(interface)) {}
+  // For the reference evaluator.
+  explicit Prepared(Elaboration elaboration);
+  Prepared(Plan plan, Gpu& gpu, Executable::CodeSource source);
+  Prepared(const Prepared&) = delete;
+
+  const FlatPlan& flat() const { return flat_; }
+  std::span<const PlanParameter> parameters() const { return flat_.plan().parameters; }
+  int input_count() const;
+  const Gpu* gpu() const { return gpu_; }
+
+  // The outputs of a call whose inputs fit.
+  std::vector<Output> outputs(const Call& call) const;
+
+  void load_all() const;
+  void run(Call& call, const LaunchOptions& options, Executable::MissingWorkspace policy, LaunchReport* report) const;
+
+ private:
+  FlatPlan flat_;
+  const Gpu* gpu_ = nullptr;
+  std::optional<Graph> graph_;
+  std::optional<Executable> executable_;
+};
+
+// The parameters and requirements, and one variant with no guards and no kernels.
+Plan interface_of(const Elaboration& elaboration);
+
+// Plans the program for the GPU. Its code comes from the caches or from NVRTC, when a variant is first needed.
+// `bundle_notes` go into the error if no code can be had.
+std::unique_ptr<Prepared> prepare_for_jit(const Source& source, std::span<const ArgumentSpec> signature,
+                                          const Elaboration& elaboration, Gpu& gpu, Variants variants,
+                                          const std::string& bundle_notes);
+
+Kernel make_kernel(std::unique_ptr<Prepared> prepared);
+
+}  // namespace frit

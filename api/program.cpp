@@ -1,0 +1,259 @@
+#include "frit/program.h"
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "api/access.h"
+#include "api/bundle_search.h"
+#include "api/prepared.h"
+#include "api/record.h"
+#include "api/signature.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace frit {
+namespace {
+
+using Arguments = std::span<const NamedArgument>;
+
+// Plans made for earlier calls. Looking among them takes no lock.
+class PlanList {
+ public:
+  // Calls `attempt` on plans, the last that served first, until it gives true.
+  template <class Attempt>
+  bool find(Attempt attempt) {
+    const Node* const likely = last_used_.load(std::memory_order_acquire);
+    if (likely != nullptr && attempt(*likely->prepared)) return true;
+    for (const Node* node = newest_.load(std::memory_order_acquire); node != nullptr; node = node->older) {
+      if (node == likely || !attempt(*node->prepared)) continue;
+      last_used_.store(node, std::memory_order_release);
+      return true;
+    }
+    return false;
+  }
+
+  // Threads that miss together each add a plan. The spare ones are harmless, and their code is compiled once.
+  const Prepared& add(std::unique_ptr<const Prepared> prepared) {
+    const std::lock_guard lock(mutex_);
+    const Node& node = nodes_.emplace_back(Node{std::move(prepared), newest_});
+    newest_ = &node;
+    last_used_ = &node;
+    return *node.prepared;
+  }
+
+ private:
+  struct Node {
+    std::unique_ptr<const Prepared> prepared;
+    const Node* older;
+  };
+  std::mutex mutex_;
+  std::deque<Node> nodes_;
+  std::atomic<const Node*> newest_ = nullptr;
+  std::atomic<const Node*> last_used_ = nullptr;
+};
+
+// Whether the arguments are exactly those for the first `count` parameters.
+bool bind(std::span<const PlanParameter> parameters, std::size_t count, Arguments arguments, Bindings& bindings) {
+  if (arguments.size() != count) return false;
+  for (int parameter = 0; parameter < static_cast<int>(count); ++parameter) {
+    const int place = place_of(arguments, parameters, parameter);
+    if (place < 0) return false;
+    bindings.push_back(binding_of(arguments[place].value));
+  }
+  return true;
+}
+
+// Calls `use` if the plan has code for the arguments, and else gives false.
+template <class Use>
+bool try_plan(const Prepared& prepared, Arguments arguments, Use use) {
+  Bindings bindings;
+  if (!bind(prepared.parameters(), prepared.parameters().size(), arguments, bindings)) return false;
+  Call call(prepared.flat(), bindings);
+  if (!call.inputs_fit() || !call.outputs_fit() || !call.select()) return false;
+  use(call);
+  return true;
+}
+
+// Why try_plan() gave false.
+std::string why_not(const Prepared& prepared, Arguments arguments) {
+  const std::span<const PlanParameter> parameters = prepared.parameters();
+  Bindings bindings;
+  if (!bind(parameters, parameters.size(), arguments, bindings)) {
+    return fmt::format("the arguments must be {}, but are {}",
+                       join(parameters, ", ", std::mem_fn(&PlanParameter::name)),
+                       join(arguments, ", ", [](const NamedArgument& argument) { return std::string(argument.name); }));
+  }
+  Call call(prepared.flat(), bindings);
+  if (!call.inputs_fit() || !call.outputs_fit()) return call.misfit();
+  call.select();
+  return call.failed_guards();
+}
+
+// For a plan that was elaborated from these very arguments.
+std::vector<Output> outputs_for(const Prepared& prepared, Arguments arguments) {
+  Bindings bindings;
+  for (int parameter = 0; parameter < prepared.input_count(); ++parameter) {
+    bindings.push_back(binding_of(arguments[place_of(arguments, prepared.parameters(), parameter)].value));
+  }
+  Call call(prepared.flat(), bindings);
+  if (!call.inputs_fit()) fail("{}", call.misfit());
+  return prepared.outputs(call);
+}
+
+// The front end has checked the inputs; this checks the outputs.
+void check_outputs(const Prepared& prepared, Arguments arguments) {
+  if (try_plan(prepared, arguments, [](Call&) {})) return;
+  int parameter = prepared.input_count();
+  for (const Output& output : outputs_for(prepared, arguments)) {
+    if (place_of(arguments, prepared.parameters(), parameter++) >= 0) continue;
+    const bool is_input_too = std::any_of(arguments.begin(), arguments.end(),
+                                          [&](const NamedArgument& given) { return given.name == output.name; });
+    fail("there is no argument for the output '{}', which is {}[{}]{}", output.name, dtype_name(output.type),
+         join(output.shape, ","), is_input_too ? "; pass the name twice, the input first" : "");
+  }
+  fail("{}", why_not(prepared, arguments));
+}
+
+// With an example of every stride and address, the compiler makes one variant.
+void add_layouts(Elaboration& elaboration, Arguments arguments) {
+  const std::span<const PlanParameter> parameters = elaboration.graph.parameters;
+  for (int parameter = 0; parameter < std::ssize(parameters); ++parameter) {
+    const Binding binding = binding_of(arguments[place_of(arguments, parameters, parameter)].value);
+    if (!binding.is_tensor) continue;
+    elaboration.facts.set_example(Expr::address(parameter), leaf_value(Fn::address, binding, 0));
+    for (int axis = 0; axis < std::ssize(binding.shape); ++axis) {
+      elaboration.facts.set_example(Expr::stride(parameter, axis), leaf_value(Fn::stride, binding, axis));
+    }
+  }
+}
+
+std::unique_ptr<Prepared> prepare_call(const Source& source, Arguments arguments, Gpu* gpu) {
+  std::string notes;
+  for (const BundledPlan& bundled : gpu == nullptr ? std::vector<BundledPlan>() : search_bundles(source, *gpu, notes)) {
+    std::unique_ptr<Prepared> prepared = prepare_bundled(bundled, *gpu);
+    if (try_plan(*prepared, arguments, [](Call&) {})) {
+      record_bundled(source, *bundled.entry);
+      return prepared;
+    }
+    add_note(notes, *bundled.entry, why_not(*prepared, arguments));
+  }
+
+  const std::vector<ArgumentSpec> signature = specs_of(arguments);
+  Elaboration elaboration = elaborate(*source.parsed, signature);
+  check_outputs(Prepared(interface_of(elaboration)), arguments);
+  if (gpu == nullptr) return std::make_unique<Prepared>(std::move(elaboration));
+  add_layouts(elaboration, arguments);
+  std::unique_ptr<Prepared> prepared = prepare_for_jit(source, signature, elaboration, *gpu, Variants::all, notes);
+  record_call(source, signature, prepared->flat().plan());
+  return prepared;
+}
+
+}  // namespace
+
+struct Program::Impl {
+  Source source;
+  PlanList plans;
+  PlanList interfaces;  // for outputs()
+};
+
+namespace {
+
+// Calls `use` with a plan for the arguments, which are whole. Without `may_plan` it gives false if none is at hand.
+template <class Use>
+bool with_call(const Program& program, Arguments arguments, void* stream, bool may_plan, Use use) {
+  auto& impl = Access::impl(program);
+  Gpu* gpu = resolve(impl.source.options.device, stream);
+  const auto attempt = [&](const Prepared& prepared) {
+    return prepared.gpu() == gpu && try_plan(prepared, arguments, [&](Call& call) { use(prepared, call); });
+  };
+  if (impl.plans.find(attempt)) return true;
+  if (!may_plan) return false;
+  const Prepared& made = impl.plans.add(prepare_call(impl.source, arguments, gpu));
+  if (!attempt(made)) fail_internal("a plan does not fit the call that it was made for: {}", why_not(made, arguments));
+  return true;
+}
+
+void call_program(const Program& program, Arguments arguments, const LaunchOptions& options, LaunchReport* report) {
+  with_call(program, arguments, options.stream, /*may_plan=*/true, [&](const Prepared& prepared, Call& call) {
+    prepared.run(call, options, Executable::MissingWorkspace::allocate, report);
+  });
+}
+
+}  // namespace
+
+Program::Program(std::string_view text, Options options) : impl_(std::make_shared<Impl>()) {
+  impl_->source = {std::string(text), parse_program(text), std::move(options)};
+}
+
+void Program::operator()(List<NamedArgument> arguments, const LaunchOptions& options) const {
+  call_program(*this, arguments, options, nullptr);
+}
+
+LaunchReport call_and_report(const Program& program, List<NamedArgument> arguments, const LaunchOptions& options) {
+  LaunchReport report;
+  call_program(program, arguments, options, &report);
+  return report;
+}
+
+std::vector<Output> Program::outputs(List<NamedArgument> inputs) const {
+  std::vector<Output> found;
+  const auto attempt = [&](const Prepared& prepared) {
+    Bindings bindings;
+    if (!bind(prepared.parameters(), prepared.input_count(), inputs, bindings)) return false;
+    Call call(prepared.flat(), bindings);
+    if (!call.inputs_fit()) return false;
+    found = prepared.outputs(call);
+    return true;
+  };
+  if (impl_->interfaces.find(attempt)) return found;
+  auto prepared = std::make_unique<Prepared>(interface_of(elaborate(*impl_->source.parsed, specs_of(inputs))));
+  found = outputs_for(*prepared, inputs);
+  // A plan whose outputs were given types would answer wrongly for a call that gives none.
+  if (prepared->input_count() == std::ssize(inputs)) impl_->interfaces.add(std::move(prepared));
+  return found;
+}
+
+std::size_t Program::workspace_bytes(List<NamedArgument> arguments) const {
+  std::size_t bytes = 0;
+  const auto read = [&](const Prepared&, Call& call) { bytes = call.workspace_bytes(); };
+  if (with_call(*this, arguments, nullptr, /*may_plan=*/false, read)) return bytes;
+
+  const Prepared interface(interface_of(elaborate(*impl_->source.parsed, specs_of(arguments))));
+  const std::vector<Output> made = outputs_for(interface, arguments);
+  std::vector<NamedArgument> all(arguments.begin(), arguments.end());
+  int parameter = interface.input_count();
+  for (const Output& output : made) {
+    if (place_of(Arguments(arguments), interface.parameters(), parameter++) >= 0) continue;
+    all.push_back({output.name, TensorView(nullptr, output.type, output.shape)});
+  }
+  with_call(*this, all, nullptr, /*may_plan=*/true, read);
+  return bytes;
+}
+
+Kernel Program::compile(List<NamedType> signature) const { return compile(signature, impl_->source.options.device); }
+
+Kernel Program::compile(List<NamedType> types, const Device& device) const {
+  const Source& source = impl_->source;
+  const std::vector<ArgumentSpec> signature = parse_signature(types);
+  Gpu* gpu = resolve(device);
+  if (gpu == nullptr) return make_kernel(std::make_unique<Prepared>(elaborate(*source.parsed, signature)));
+
+  std::string notes;
+  for (const BundledPlan& bundled : search_bundles(source, *gpu, notes)) {
+    const std::string difference = signature_difference(*bundled.entry, signature, source.options);
+    if (difference.empty()) {
+      record_bundled(source, *bundled.entry);
+      return make_kernel(prepare_bundled(bundled, *gpu));
+    }
+    add_note(notes, *bundled.entry, difference);
+  }
+  const Variants variants = source.options.dense_only ? Variants::dense : Variants::all;
+  std::unique_ptr<Prepared> prepared =
+      prepare_for_jit(source, signature, elaborate(*source.parsed, signature), *gpu, variants, notes);
+  record_compile(source, signature, prepared->flat().plan());
+  return make_kernel(std::move(prepared));
+}
+
+}  // namespace frit
