@@ -13,12 +13,10 @@ struct Access {
   static auto& impl(const Public& object) {
     return *object.impl_;
   }
-  template <class Public>
-  using Impl = typename Public::Impl;
-  template <class Public>
-  static Public make(std::shared_ptr<const typename Public::Impl> impl) {
-    return Public(std::move(impl));
-  }
+  using BundleImpl = Bundle::Impl;
+  using KernelImpl = Kernel::Impl;
+  static Bundle make(std::shared_ptr<const BundleImpl> impl) { return Bundle(std::move(impl)); }
+  static Kernel make(std::shared_ptr<const KernelImpl> impl) { return Kernel(std::move(impl)); }
   static int number(const Device& device) { return device.number_; }
 };
 

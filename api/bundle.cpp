@@ -31,7 +31,7 @@ std::vector<ArgumentSpec> signature_of(const BundleEntry& entry) {
 }
 
 Bundle open_bundle(std::string_view bytes, std::string_view origin) {
-  auto impl = std::make_shared<Access::Impl<Bundle>>();
+  auto impl = std::make_shared<Access::BundleImpl>();
   try {
     impl->entries = decode_bundle(bytes);
     std::map<std::string_view, std::string> normalised;
@@ -47,7 +47,7 @@ Bundle open_bundle(std::string_view bytes, std::string_view origin) {
   } catch (const Error& error) {
     fail("cannot use {}: {}", origin, error.what());
   }
-  return Access::make<Bundle>(std::move(impl));
+  return Access::make(std::move(impl));
 }
 
 // An `a` target runs on one chip, an `f` target on its family, and any other on every later chip, if only as PTX.

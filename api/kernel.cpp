@@ -25,7 +25,8 @@ Parameter::Role public_role(PlanParameter::Role role) {
 }
 
 // The first `least` parameters need an argument, and the rest may have one.
-void bind(const Prepared& prepared, std::span<const Argument> arguments, std::size_t least, Bindings& bindings) {
+void bind_in_order(const Prepared& prepared, std::span<const Argument> arguments, std::size_t least,
+                   Bindings& bindings) {
   const std::span<const PlanParameter> parameters = prepared.parameters();
   if (arguments.size() < least || arguments.size() > parameters.size()) {
     const std::span<const PlanParameter> wanted = arguments.size() < least ? parameters.first(least) : parameters;
@@ -50,7 +51,7 @@ void launch_kernel(const Kernel& kernel, std::span<const Argument> arguments, co
                    LaunchReport* report) {
   const Prepared& prepared = *Access::impl(kernel).prepared;
   Bindings bindings;
-  bind(prepared, arguments, prepared.parameters().size(), bindings);
+  bind_in_order(prepared, arguments, prepared.parameters().size(), bindings);
   Call call(prepared.flat(), bindings);
   select_variant(call);
   prepared.run(call, options, Executable::MissingWorkspace::refuse, report);
@@ -60,13 +61,13 @@ void launch_kernel(const Kernel& kernel, std::span<const Argument> arguments, co
 
 Kernel make_kernel(std::unique_ptr<Prepared> prepared) {
   prepared->load_all();
-  auto impl = std::make_shared<Access::Impl<Kernel>>();
+  auto impl = std::make_shared<Access::KernelImpl>();
   for (const PlanParameter& parameter : prepared->parameters()) {
     impl->parameters.push_back(
         {parameter.name, public_role(parameter.role), parameter.type, static_cast<int>(parameter.shape.size())});
   }
   impl->prepared = std::move(prepared);
-  return Access::make<Kernel>(std::move(impl));
+  return Access::make(std::move(impl));
 }
 
 std::span<const Parameter> Kernel::parameters() const noexcept { return impl_->parameters; }
@@ -74,7 +75,7 @@ std::span<const Parameter> Kernel::parameters() const noexcept { return impl_->p
 std::vector<Output> Kernel::outputs(List<Argument> inputs) const {
   const Prepared& prepared = *impl_->prepared;
   Bindings bindings;
-  bind(prepared, inputs, prepared.input_count(), bindings);
+  bind_in_order(prepared, inputs, prepared.input_count(), bindings);
   Call call(prepared.flat(), bindings);
   if (!call.inputs_fit()) fail("{}", call.misfit());
   return prepared.outputs(call);
@@ -88,7 +89,7 @@ std::size_t Kernel::workspace_bytes(List<Argument> arguments) const {
     all.emplace_back(TensorView(nullptr, output.type, output.shape));
   }
   Bindings bindings;
-  bind(prepared, all, all.size(), bindings);
+  bind_in_order(prepared, all, all.size(), bindings);
   Call call(prepared.flat(), bindings);
   select_variant(call);
   return call.workspace_bytes();

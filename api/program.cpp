@@ -55,7 +55,8 @@ class PlanList {
 };
 
 // Whether the arguments are exactly those for the first `count` parameters.
-bool bind(std::span<const PlanParameter> parameters, std::size_t count, Arguments arguments, Bindings& bindings) {
+bool bind_by_name(std::span<const PlanParameter> parameters, std::size_t count, Arguments arguments,
+                  Bindings& bindings) {
   if (arguments.size() != count) return false;
   for (int parameter = 0; parameter < static_cast<int>(count); ++parameter) {
     const int place = place_of(arguments, parameters, parameter);
@@ -69,7 +70,7 @@ bool bind(std::span<const PlanParameter> parameters, std::size_t count, Argument
 template <class Use>
 bool try_plan(const Prepared& prepared, Arguments arguments, Use use) {
   Bindings bindings;
-  if (!bind(prepared.parameters(), prepared.parameters().size(), arguments, bindings)) return false;
+  if (!bind_by_name(prepared.parameters(), prepared.parameters().size(), arguments, bindings)) return false;
   Call call(prepared.flat(), bindings);
   if (!call.inputs_fit() || !call.outputs_fit() || !call.select()) return false;
   use(call);
@@ -80,7 +81,7 @@ bool try_plan(const Prepared& prepared, Arguments arguments, Use use) {
 std::string why_not(const Prepared& prepared, Arguments arguments) {
   const std::span<const PlanParameter> parameters = prepared.parameters();
   Bindings bindings;
-  if (!bind(parameters, parameters.size(), arguments, bindings)) {
+  if (!bind_by_name(parameters, parameters.size(), arguments, bindings)) {
     return fmt::format("the arguments must be {}, but are {}",
                        join(parameters, ", ", std::mem_fn(&PlanParameter::name)),
                        join(arguments, ", ", [](const NamedArgument& argument) { return std::string(argument.name); }));
@@ -201,7 +202,7 @@ std::vector<Output> Program::outputs(List<NamedArgument> inputs) const {
   std::vector<Output> found;
   const auto attempt = [&](const Prepared& prepared) {
     Bindings bindings;
-    if (!bind(prepared.parameters(), prepared.input_count(), inputs, bindings)) return false;
+    if (!bind_by_name(prepared.parameters(), prepared.input_count(), inputs, bindings)) return false;
     Call call(prepared.flat(), bindings);
     if (!call.inputs_fit()) return false;
     found = prepared.outputs(call);

@@ -31,6 +31,8 @@ Command run_command();
 Command bench_command();
 Command emit_command();
 Command explain_command();
+Command aot_command();
+Command cache_command();
 Command doctor_command();
 
 // To stdout. A failure to write is an error.

@@ -13,6 +13,7 @@ struct RunOptions {
   JobOptions job;
   std::string out;
   std::string device;
+  std::vector<std::string> bundles;
   bool json = false;
 };
 
@@ -55,7 +56,9 @@ Json report_json(const Device& device, const LaunchReport& report, const std::ve
 void run(const RunOptions& options) {
   const Job job(options.job);
   const Device device = choose_device(options.device);
-  const Program program(job.text, job.library_options(device));
+  Options library_options = job.library_options(device);
+  for (const std::string& path : options.bundles) library_options.bundles.push_back(Bundle::from_file(path));
+  const Program program(job.text, library_options);
   const Tensors tensors(job, resolve(device));
   const LaunchReport report = call_and_report(program, tensors.arguments());
   const std::vector<NamedTensor> results = tensors.results();
@@ -77,6 +80,7 @@ Command run_command() {
       options->job.with({
           {"-o,--out", &options->out, "Save the results: .safetensors, or .npy for a single one", "FILE"},
           {"--device", &options->device, "cuda, cuda:N, sim, sim:sm_80 or ref; by default a GPU, else sim", "DEVICE"},
+          {"--bundle", &options->bundles, "Take kernels from a bundle that 'frit aot' made", "FILE"},
           {"--json", &options->json, "Report the device, launches, compiles and traffic as JSON"},
       }),
       [options] { run(*options); }};
