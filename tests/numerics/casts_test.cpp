@@ -1,0 +1,63 @@
+#include <gtest/gtest.h>
+
+#include "tests/harness/oracle.h"
+#include "tests/numerics/compute.h"
+
+namespace frit::testing {
+namespace {
+
+bool is_block_format(DType type) { return type == e2m1 || type == e8m0; }
+
+struct Cast {
+  DType to;
+  Rounding rounding;
+  const char* options = "";
+};
+
+std::vector<Cast> casts_from(DType from) {
+  std::vector<Cast> casts;
+  for (DType to : kAllTypes) {
+    if (is_block_format(to)) continue;
+    casts.push_back({to});
+    if (!is_narrow_float(to) && !(to == f32 && is_float(from))) continue;
+    casts.push_back(float_format(to).has_infinity ? Cast{to, {Overflow::saturate}, ", saturate=True"}
+                                                  : Cast{to, {Overflow::non_finite}, ", saturate=False"});
+    if (!is_float(from)) continue;
+    casts.push_back({to, {.underflow = Underflow::flush}, ", underflow='flush'"});
+    casts.push_back({to, {.underflow = Underflow::clamp}, ", underflow='clamp'"});
+  }
+  return casts;
+}
+
+// sm_75 converts bf16 and 8-bit floats in software, and sm_80 only the latter.
+class Casts : public ::testing::TestWithParam<const char*> {};
+
+TEST_P(Casts, GiveTheNearestValue) {
+  const Device device = test_device(GetParam());
+  for (DType from : kAllTypes) {
+    if (is_block_format(from)) continue;
+    std::vector<Bits> elements = telling_elements(from);
+    elements.resize((elements.size() + 15) / 16 * 16);  // whole vectors, which take the packed conversions
+    const std::vector<Cast> casts = casts_from(from);
+    std::vector<std::string> texts;
+    texts.reserve(casts.size());
+    for (const Cast& cast : casts) texts.push_back(fmt::format("{}(x{})", dtype_name(cast.to), cast.options));
+    const auto results = compute(device, texts, {{"x", Tensor::of(device, from, elements).view()}});
+    for (std::size_t c = 0; c < casts.size(); ++c) {
+      for (std::size_t i = 0; i < elements.size(); ++i) {
+        const long double value = exact_value(from, elements[i]);
+        const Bits expected = expected_cast(casts[c].to, value, !is_float(from), casts[c].rounding);
+        if (same_element(casts[c].to, results[c][i], expected)) continue;
+        ADD_FAILURE() << fmt::format("{} of the {} {:#x} ({}) is {:#x}, and should be {:#x}", texts[c],
+                                     dtype_name(from), elements[i], value, results[c][i], expected);
+        break;
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Casts, ::testing::Values("sm_75", "sm_80", "sm_90"),
+                         [](const auto& info) { return std::string(info.param); });
+
+}  // namespace
+}  // namespace frit::testing
