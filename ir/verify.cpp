@@ -81,7 +81,7 @@ class Verifier {
     check_arity(0, 0);
     if (node.op == Op::input) {
       const PlanParameter& source = parameter(node.parameter);
-      check(source.is_tensor() && source.role != PlanParameter::Role::output, "reads what is not an input tensor");
+      check(source.is_tensor(), "reads a scalar");  // a later kernel may read what an earlier one put out
       check(source.type == node.type, "differs from its parameter in type");
       check_shape(source.shape, node.shape, "differs from its parameter in shape");
     } else if (node.op == Op::scalar) {
