@@ -75,9 +75,9 @@ Input parse_input(const std::string& name, const std::string& value) {
   if (open == llvm::StringRef::npos || open == 0) {
     fail("expected a number, true, false, TYPE(VALUES), TYPE[SIZES], FILE.npy or FILE.safetensors:NAME");
   }
+  const DType type = type_named(text.take_front(open).trim());
   if (text[open] == '[') return with_shape(name, text);
   if (text.back() != ')') fail("expected ')' at the end");
-  const DType type = type_named(text.take_front(open).trim());
   return with_data(name, parse_tensor(type, text.slice(open + 1, text.size() - 1)));
 }
 
