@@ -9,6 +9,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/FritBundle.cmake)
 include(cmake/Targets.cmake)
 
 if(FRIT_BUILD_TESTS)
@@ -24,4 +25,5 @@ endforeach()
 
 if(FRIT_BUILD_TESTS)
   add_subdirectory(tests)
+  add_subdirectory(examples)
 endif()

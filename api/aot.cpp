@@ -105,8 +105,7 @@ std::string compile_bundle(std::span<const ManifestKernel> kernels, const BuildO
 }
 
 void build_bundle(const std::string& manifest_path, const std::string& bundle_path, const BuildOptions& options) {
-  write_file(bundle_path,
-             compile_bundle(parse_manifest(read_file(manifest_path).view, manifest_path).kernels, options));
+  write_file(bundle_path, compile_bundle(read_manifest(manifest_path).kernels, options));
 }
 
 }  // namespace frit

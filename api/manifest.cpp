@@ -33,8 +33,8 @@ std::string substituted(const std::string& entry, std::string_view word, const s
 
 class ManifestReader {
  public:
-  ManifestReader(const std::string& path, std::span<const std::string> architectures)
-      : path_(path), chosen_architectures_(architectures.begin(), architectures.end()) {}
+  ManifestReader(const std::string& path, std::span<const std::string> architectures, const TextReader& read_text)
+      : path_(path), read_text_(read_text), chosen_architectures_(architectures.begin(), architectures.end()) {}
 
   Manifest read(const toml::table& root) {
     allow_only(root, {"architectures", "kernel"});
@@ -89,7 +89,7 @@ class ManifestReader {
     std::string file = get<std::string>(table, "file", "a string");
     if (!file.starts_with('/')) file.insert(0, path_.substr(0, path_.rfind('/') + 1));
     manifest_.files.push_back(file);
-    return located(table, [&] { return std::string(read_file(file).view); });
+    return located(table, [&] { return read_text_(file); });
   }
 
   template <class Action>
@@ -147,6 +147,7 @@ class ManifestReader {
   }
 
   const std::string& path_;
+  const TextReader& read_text_;
   std::vector<std::string> chosen_architectures_;
   Manifest manifest_;
 };
@@ -171,12 +172,18 @@ std::string toml_string(std::string_view text) {
 
 }  // namespace
 
-Manifest parse_manifest(std::string_view text, const std::string& path, std::span<const std::string> architectures) {
+Manifest parse_manifest(std::string_view text, const std::string& path, std::span<const std::string> architectures,
+                        const TextReader& read_text) {
   try {
-    return ManifestReader(path, architectures).read(toml::parse(text));
+    return ManifestReader(path, architectures, read_text).read(toml::parse(text));
   } catch (const toml::parse_error& error) {
     fail("{}:{}:{}: {}", path, error.source().begin.line, error.source().begin.column, error.description());
   }
+}
+
+Manifest read_manifest(const std::string& path, std::span<const std::string> architectures) {
+  const auto read_text = [](const std::string& file) { return std::string(read_file(file).view); };
+  return parse_manifest(read_text(path), path, architectures, read_text);
 }
 
 std::string to_toml(const ManifestKernel& kernel) {

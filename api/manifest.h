@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,9 +27,12 @@ struct Manifest {
   std::vector<std::string> files;  // the programs' files that were read
 };
 
+using TextReader = std::function<std::string(const std::string& path)>;
+
 // `path` is for errors, and programs' files are found from its folder. `architectures`, if any, replace the manifest's.
-Manifest parse_manifest(std::string_view text, const std::string& path,
-                        std::span<const std::string> architectures = {});
+Manifest parse_manifest(std::string_view text, const std::string& path, std::span<const std::string> architectures,
+                        const TextReader& read_text);
+Manifest read_manifest(const std::string& path, std::span<const std::string> architectures = {});
 
 // A [[kernel]] table that parses back to the kernel.
 std::string to_toml(const ManifestKernel& kernel);

@@ -37,7 +37,7 @@ Manifest manifest_of(const AotOptions& options) {
     if (!job.inputs.empty() || job.compiler.fast || job.compiler.batch_invariant || options.dense_only) {
       fail("a manifest holds its own signatures and options; --in, --fast and the like go with a program");
     }
-    return parse_manifest(read_file(job.program).view, job.program, architectures);
+    return read_manifest(job.program, architectures);
   }
   if (architectures.empty()) fail("name the architectures to compile for, as in --arch sm_80,sm_90");
   const Job checked(job);

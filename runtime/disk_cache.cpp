@@ -15,15 +15,12 @@
 #include <system_error>
 #include <thread>
 
-#include "plan/bytes.h"
 #include "runtime/counters.h"
 #include "runtime/environment.h"
 #include "support/error.h"
 
 namespace frit {
 namespace {
-
-constexpr FileKind kEntryKind{"fritcode", "cache entry", 1};
 
 // A file is frit's if its name is a key and one of these, or is the tally.
 constexpr std::string_view kEntry = ".frit-code";
@@ -82,11 +79,11 @@ std::string_view suffix_of(std::string_view name) {
 std::string encode_cache_entry(const Code& code) {
   ByteWriter writer;
   write_code(writer, code);
-  return seal(kEntryKind, writer.bytes());
+  return seal(kCacheEntryKind, writer.bytes());
 }
 
 Code decode_cache_entry(std::string_view bytes, std::string_view key) {
-  ByteReader reader(unseal(kEntryKind, bytes));
+  ByteReader reader(unseal(kCacheEntryKind, bytes));
   Code code = read_code(reader);
   reader.expect_end();
   if (code.key != key) fail("it holds another key's code");

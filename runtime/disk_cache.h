@@ -7,9 +7,12 @@
 #include <string_view>
 #include <vector>
 
+#include "plan/bytes.h"
 #include "runtime/code.h"
 
 namespace frit {
+
+inline constexpr FileKind kCacheEntryKind{"fritcode", "cache entry", 1};
 
 std::string encode_cache_entry(const Code& code);
 // An input Error gives the cause, unless the bytes are a whole entry for this key.
