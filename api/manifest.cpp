@@ -1,9 +1,7 @@
 #include "api/manifest.h"
 
-#define TOML_ENABLE_FORMATTERS 0
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/ConvertUTF.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 
@@ -11,6 +9,12 @@
 #include "io/file.h"
 #include "support/error.h"
 #include "support/text.h"
+
+// toml++ asserts, or with NDEBUG assumes, things that bad input makes false, and then goes on to report that input.
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_cast<void>(0)
+#define TOML_ENABLE_FORMATTERS 0
+#include <toml++/toml.h>
 
 namespace frit {
 namespace {
