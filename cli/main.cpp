@@ -2,6 +2,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <new>
+#include <span>
 
 #include "cli/command.h"
 #include "support/error.h"
@@ -12,6 +13,20 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kBadInput = 2;
 
+// CLI11 would take a program such as "-log(x)" for an option. A NUL in front, which no real word has, hides its dash.
+std::vector<std::string> words_of(int argc, char** argv, std::span<const Command> commands) {
+  std::vector<std::string> words(argv + 1, argv + argc);
+  for (const Command& command : commands) {
+    const bool takes_program = !command.options.empty() && command.options[0].names.starts_with("PROGRAM");
+    if (!takes_program || words.size() < 2 || words[0] != command.name) continue;
+    std::string& word = words[1];
+    if (word.starts_with('-') && !word.starts_with("--") && word != "-h" && word != "-o") word.insert(0, 1, '\0');
+  }
+  return {words.rbegin(), words.rend()};  // CLI11 reads from the back
+}
+
+std::string unhide(std::string word) { return word.erase(0, word.starts_with('\0') ? 1 : 0); }
+
 void add_option(CLI::App& app, const Option& option) {
   if (bool* const* flag = std::get_if<bool*>(&option.target)) {
     app.add_flag(option.names, **flag, option.help);
@@ -20,7 +35,7 @@ void add_option(CLI::App& app, const Option& option) {
   std::string* const* single = std::get_if<std::string*>(&option.target);
   CLI::Option* added = single ? app.add_option(option.names, **single, option.help)
                               : app.add_option(option.names, *std::get<2>(option.target), option.help);
-  added->type_name(option.value_name)->required(option.required);
+  added->type_name(option.value_name)->required(option.required)->transform(unhide);
 }
 
 int dispatch(int argc, char** argv) {
@@ -37,7 +52,7 @@ int dispatch(int argc, char** argv) {
   }
 
   try {
-    app.parse(argc, argv);
+    app.parse(words_of(argc, argv, commands));
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
   } catch (const CLI::ParseError& error) {

@@ -50,6 +50,10 @@ TEST_F(CommandLine, AnInputThatNamesAnOutputSetsItsType) {
   EXPECT_EQ(read_npy(scratch.path("y.npy")).bytes.view, "\x00\x3c"s);
 }
 
+TEST_F(CommandLine, AProgramMayStartWithADash) {
+  EXPECT_EQ(frit({"run", "-out * 2", "--in", "out=i8([3])", "--device", "ref"}).out, "out: i8[1]\n[-6]\n");
+}
+
 TEST_F(CommandLine, RunTakesEmptyTensors) {
   for (const std::string& where : {device(), "ref"s}) {
     const Outcome run = frit(blend("run", "[0,8]", {"--device", where}));
