@@ -112,7 +112,6 @@ Value Accesses::load(int parameter, std::span<const Point> points) {
   if (!pieces.empty()) {
     footprint.reads[parameter].time = ++clock_;
     const bool needs_data = std::any_of(pieces.begin(), pieces.end(), std::mem_fn(&Piece::needs_data));
-    context_.signature.pointer(parameter);
     const Variable* variable =
         context_.values.add({context_.values.fresh(tensor.name), tensor.type, Variable::Form::words});
     std::vector<std::string> lines;

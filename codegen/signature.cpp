@@ -1,6 +1,7 @@
 #include "codegen/signature.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "support/error.h"
 
@@ -14,11 +15,16 @@ constexpr int kMaxParameterBytes = 4096;
 
 std::string_view c_type(DType type) { return dtype_name(type); }
 
+Signature::Signature(const Graph& graph, const Memory& memory, Writer& writer)
+    : graph_(graph), memory_(memory), writer_(writer) {
+  for (const PlanParameter& parameter : graph.parameters) names_.push_back(writer.fresh_for(parameter.name));
+}
+
 const std::string& Signature::pointer(int parameter) {
   auto [entry, is_new] = pointers_.try_emplace(parameter);
   if (is_new) {
     const PlanParameter& tensor = graph_.parameters[parameter];
-    const std::string name = writer_.fresh_for(tensor.name);
+    const std::string& name = names_[parameter];
     entry->second = {{u64, memory_.buffers[parameter].address},
                      name,
                      fmt::format("{}{}* {}", tensor.is_written() ? "" : "const ", c_type(tensor.type), name)};
@@ -30,8 +36,9 @@ const std::string& Signature::host_value(const Expr& value, DType type) {
   auto [entry, is_new] = values_.try_emplace({value, type});
   if (is_new) {
     const bool is_argument = value.fn() == Fn::scalar;
-    const std::string name =
-        is_argument ? writer_.fresh_for(graph_.parameters[value.parameter()].name) : writer_.fresh("n");
+    const std::string name = is_argument ? std::exchange(names_[value.parameter()],
+                                                         writer_.fresh_for(graph_.parameters[value.parameter()].name))
+                                         : writer_.fresh("n");
     entry->second = {{type, value}, name, fmt::format("{} {}", c_type(type), name)};
     if (is_argument) return entry->second.name;
     std::vector<std::string> names = graph_.parameter_names();

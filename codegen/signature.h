@@ -15,8 +15,7 @@ std::string_view c_type(DType type);
 // The parameters of one kernel, added as its code asks for them.
 class Signature {
  public:
-  Signature(const Graph& graph, const Memory& memory, Writer& writer)
-      : graph_(graph), memory_(memory), writer_(writer) {}
+  Signature(const Graph& graph, const Memory& memory, Writer& writer);
 
   const std::string& pointer(int parameter);
   // A value that the host works out for each launch.
@@ -37,6 +36,7 @@ class Signature {
   const Graph& graph_;
   const Memory& memory_;
   Writer& writer_;
+  std::vector<std::string> names_;  // of the graph's parameters
   std::map<int, Entry> pointers_;
   std::map<std::pair<Expr, DType>, Entry> values_;
 };

@@ -12,6 +12,12 @@ bool is_streamed(const Node* node, const Tiling& tiling) {
   return nominal_count(node->shape) * 4 >= nominal_count(tiling.main_domain()->shape);
 }
 
+// A slice of every second or fourth element spans that many times the bytes that it takes.
+int small_step(std::span<const Subscript> subscripts) {
+  const std::int64_t step = subscripts.empty() ? 1 : std::abs(subscripts.back().step);
+  return step == 2 || step == 4 ? static_cast<int>(step) : 1;
+}
+
 // The axis of a value along which its largest input is dense, and that input's size.
 struct DenseAxis {
   int axis = -1;
@@ -69,7 +75,11 @@ int preferred_vector(const Tiling& tiling) {
     if (is_streamed(write.value, tiling) && !is_anchor(write.value))
       bits = std::max(bits, dtype_bits(write.value->type));
   }
-  return kVectorBytes * 8 / (bits == 0 ? 16 : std::max(bits, 8));
+  int step = 1;
+  for (const Node* node : tiling.nodes) {
+    if (node->op == Op::view) step = std::max(step, small_step(node->subscripts));
+  }
+  return std::max(1, kVectorBytes * 8 / (bits == 0 ? 16 : std::max(bits, 8)) / step);
 }
 
 std::int64_t streamed_bytes(const Tiling& tiling) {

@@ -37,7 +37,7 @@ class Splitter {
     const int parameter = static_cast<int>(graph_->parameters.size());
     graph_->set_name(value, name_);
     graph_->parameters.push_back(
-        {name_.empty() ? "temporary" : name_, PlanParameter::Role::output, value->type, value->shape});
+        {name_.empty() ? "temporary" : name_, PlanParameter::Role::updated, value->type, value->shape});
     temporaries_.push_back({parameter, value});
     reasons_[parameter] = reason;
     return graph_->input(parameter);
