@@ -1,0 +1,1 @@
+"""frit's benchmarks. docs/performance.md describes the commands and their methods."""

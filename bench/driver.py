@@ -1,0 +1,126 @@
+"""The CUDA Driver API through ctypes, for a GPU or for the simulator."""
+
+import ctypes
+import statistics
+from collections.abc import Callable
+from ctypes import byref, c_float, c_int, c_size_t, c_uint64, c_void_p
+
+from bench.launches import Compiled, build_path
+
+L2_BYTES, MAJOR, MINOR = 38, 75, 76  # device attributes
+MAX_DYNAMIC_SHARED_BYTES = 8  # a function attribute
+SIMULATOR_COUNTERS = (
+    *("launches", "warp_instructions", "thread_instructions", "sectors_loaded", "sectors_stored"),
+    *("bank_conflicts", "barriers", "shuffles", "local_accesses"),
+)
+
+
+class Device:
+    def __init__(self, name: str) -> None:
+        """The name is sim, cuda or cuda:N."""
+        kind, _, ordinal = name.partition(":")
+        self.is_simulated = kind == "sim"
+        self.ordinal = int(ordinal or 0)
+        self.library = ctypes.CDLL(str(build_path("lib", "libfrit_sim.so")) if self.is_simulated else "libcuda.so.1")
+        self.call("cuInit", 0)
+        self.handle = c_int()
+        self.call("cuDeviceGet", byref(self.handle), self.ordinal)
+        self.call("cuCtxSetCurrent", self.create("cuDevicePrimaryCtxRetain", self.handle))
+        self.stream = self.create("cuStreamCreate", 1)
+        self.arch = f"sm_{self.attribute(MAJOR)}{self.attribute(MINOR)}"
+        model = ctypes.create_string_buffer(256)
+        self.call("cuDeviceGetName", model, len(model), self.handle)
+        self.model = model.value.decode()
+
+    def call(self, function: str, *arguments: object) -> None:
+        if status := self.library[function](*arguments):
+            detail = ""
+            if self.is_simulated:
+                self.library.fritSimLastError.restype = ctypes.c_char_p
+                detail = self.library.fritSimLastError().decode()
+            raise RuntimeError(f"{function} gave error {status} {detail}")
+
+    def create(self, function: str, *arguments: object) -> c_void_p:
+        result = c_void_p()
+        self.call(function, byref(result), *arguments)
+        return result
+
+    def attribute(self, which: int) -> int:
+        value = c_int()
+        self.call("cuDeviceGetAttribute", byref(value), which, self.handle)
+        return value.value
+
+    def allocate(self, size: int) -> int:
+        return self.create("cuMemAlloc_v2", c_size_t(max(size, 1))).value or 0
+
+    def free(self, address: int) -> None:
+        self.call("cuMemFree_v2", c_void_p(address))
+
+    def upload(self, address: int, data: bytes) -> None:
+        self.call("cuMemcpyHtoD_v2", c_void_p(address), data, c_size_t(len(data)))
+
+    def copy(self, to: int, source: int, size: int, stream: c_void_p) -> None:
+        self.call("cuMemcpyDtoDAsync_v2", c_void_p(to), c_void_p(source), c_size_t(size), stream)
+
+    def synchronise(self) -> None:
+        self.call("cuCtxSynchronize")
+
+    def time_graph(self, queue_work: Callable[[c_void_p], None], replays: int) -> float:
+        """The median microseconds of a graph of what `queue_work` puts on a stream."""
+        graph = c_void_p()
+        self.call("cuStreamBeginCapture_v2", self.stream, 1)
+        try:
+            queue_work(self.stream)
+        finally:
+            self.call("cuStreamEndCapture", self.stream, byref(graph))
+        executable = self.create("cuGraphInstantiateWithFlags", graph, c_uint64(0))
+        result = self.time_replays(lambda: self.call("cuGraphLaunch", executable, self.stream), self.stream, replays)
+        self.call("cuGraphExecDestroy", executable)
+        self.call("cuGraphDestroy", graph)
+        return result
+
+    def time_replays(self, replay: Callable[[], None], stream: c_void_p, replays: int) -> float:
+        """The median microseconds between replays that follow one another with no wait. The first is not timed."""
+        events = [self.create("cuEventCreate", 0) for _ in range(replays + 1)]
+        for event in events:
+            replay()
+            self.call("cuEventRecord", event, stream)
+        self.call("cuEventSynchronize", events[-1])
+        times = [c_float() for _ in range(replays)]
+        for time, start, end in zip(times, events, events[1:], strict=False):
+            self.call("cuEventElapsedTime", byref(time), start, end)
+        for event in events:
+            self.call("cuEventDestroy_v2", event)
+        return 1000 * statistics.median(time.value for time in times)
+
+    def simulated_traffic(self, address: int) -> int:
+        loaded, stored = c_uint64(), c_uint64()
+        self.call("fritSimTraffic", c_void_p(address), byref(loaded), byref(stored))
+        return loaded.value + stored.value
+
+    def take_simulated_counters(self) -> dict[str, int]:
+        values = (c_uint64 * len(SIMULATOR_COUNTERS))()
+        self.library.fritSimCounters(values)
+        self.library.fritSimResetCounters()
+        return dict(zip(SIMULATOR_COUNTERS, values, strict=True))
+
+
+class Loaded:
+    """Compiled kernels on a device."""
+
+    def __init__(self, device: Device, compiled: Compiled) -> None:
+        self.device, self.launches = device, compiled.launches
+        module = device.create("cuModuleLoadData", compiled.ptx.encode() if device.is_simulated else compiled.cubin)
+        self.functions = [device.create("cuModuleGetFunction", module, each.name.encode()) for each in self.launches]
+        for function, launch in zip(self.functions, self.launches, strict=True):
+            if launch.dynamic_shared_bytes:
+                device.call("cuFuncSetAttribute", function, MAX_DYNAMIC_SHARED_BYTES, launch.dynamic_shared_bytes)
+
+    def launch(self, addresses: list[int], stream: c_void_p) -> None:
+        """The addresses are those of the tensors, then that of the workspace."""
+        for function, launch in zip(self.functions, self.launches, strict=True):
+            packed = launch.packed(addresses)
+            block, size = ctypes.create_string_buffer(packed), c_size_t(len(packed))
+            extra = (c_void_p * 5)(1, ctypes.addressof(block), 2, ctypes.addressof(size), 0)
+            shape = (launch.blocks, 1, 1, launch.threads, 1, 1, launch.dynamic_shared_bytes)
+            self.device.call("cuLaunchKernel", function, *shape, stream, None, extra)

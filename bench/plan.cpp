@@ -1,0 +1,146 @@
+// Compiles one case for the Python benchmarks (launches.py): a JSON request on stdin, a JSON answer on stdout.
+#include <algorithm>
+#include <cstdio>
+#include <ctime>
+#include <iostream>
+#include <iterator>
+
+#include "cli/job.h"
+#include "runtime/jit.h"
+#include "support/error.h"
+#include "support/json.h"
+
+namespace frit {
+namespace {
+
+template <class T>
+const T& required(const Json& request, std::string_view key) {
+  const T* value = request.get<T>(key);
+  if (!value) fail("the request has no valid '{}'", key);
+  return *value;
+}
+
+int number_or_zero(const Json& request, std::string_view key) {
+  return request.find(key) ? static_cast<int>(required<std::int64_t>(request, key)) : 0;
+}
+
+cli::JobOptions job_options(const Json& request) {
+  cli::JobOptions options{.program = required<std::string>(request, "program")};
+  for (const Json& word : required<Json::Array>(request, "inputs")) {
+    if (!word.as<std::string>()) fail("the request's inputs must be strings");
+    options.inputs.push_back(*word.as<std::string>());
+  }
+  options.compiler = {.fast = required<bool>(request, "fast"),
+                      .tuning = {.block_threads = number_or_zero(request, "block_threads"),
+                                 .vectors_per_thread = number_or_zero(request, "vectors_per_thread"),
+                                 .threads_per_row = number_or_zero(request, "threads_per_row")}};
+  return options;
+}
+
+// The least CPU time from the text to a cubin, with no cache. The first pass loads NVRTC and is not counted.
+Json time_compiles(const cli::JobOptions& options, const std::string& arch, int repeats) {
+  std::vector<double> milliseconds;
+  for (int i = 0; i <= repeats; ++i) {
+    const std::clock_t start = std::clock();
+    const Variant variant = cli::Job(options).dense_plan(arch).variants.at(0);
+    Nvrtc::get().compile(variant.source, variant.compiler_options, arch);
+    milliseconds.push_back(1000.0 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
+  }
+  return *std::min_element(milliseconds.begin() + 1, milliseconds.end());
+}
+
+// A plan with contiguous tensors, the nth of them at the address n << region_bits and the workspace after the last.
+class PlacedPlan {
+ public:
+  PlacedPlan(const cli::Job& job, const std::string& arch, int region_bits)
+      : job_(job), plan_(job.dense_plan(arch)), region_bits_(region_bits) {}
+
+  Json json() const {
+    const Variant& variant = plan_.variants.at(0);
+    const std::shared_ptr<const Code> code = compile_cached(variant, plan_.arch);
+    Json::Array tensors, kernels;
+    for (const PlanParameter& parameter : plan_.parameters) {
+      if (parameter.is_tensor()) tensors.push_back(describe(parameter));
+    }
+    for (const KernelLaunch& kernel : variant.kernels) {
+      for (const KernelResources& used : code->kernels) {
+        if (used.name == kernel.name) kernels.push_back(describe(kernel, used));
+      }
+    }
+    std::string cubin;
+    for (const unsigned char byte : code->cubin) cubin += fmt::format("{:02x}", byte);
+    return Json::Object{
+        {"compiler", code->compiler}, {"ptx", code->ptx},   {"cubin", cubin},
+        {"tensors", tensors},         {"kernels", kernels}, {"workspace_bytes", integer(variant.workspace_bytes)}};
+  }
+
+ private:
+  Json describe(const PlanParameter& parameter) const {
+    Json::Array shape;
+    for (const Expr& size : parameter.shape) shape.emplace_back(integer(size));
+    return Json::Object{{"name", parameter.name}, {"type", dtype_name(parameter.type)}, {"shape", shape}};
+  }
+
+  Json describe(const KernelLaunch& kernel, const KernelResources& used) const {
+    Json::Array arguments;
+    for (const KernelArgument& argument : kernel.arguments) {
+      const std::uint64_t bits = to_bits(value(argument.value), argument.type);
+      arguments.emplace_back(Json::Object{{"bytes", dtype_bits(argument.type) / 8},
+                                          {"bits", bits},
+                                          {"is_pointer", argument.type == u64 && bits >> region_bits_ != 0}});
+    }
+    return Json::Object{{"name", kernel.name},
+                        {"blocks", integer(kernel.blocks)},
+                        {"threads", kernel.threads},
+                        {"arguments", arguments},
+                        {"registers", used.registers},
+                        {"local_bytes", used.local_bytes},
+                        {"shared_bytes", used.shared_bytes}};
+  }
+
+  std::int64_t address_after(std::span<const PlanParameter> earlier) const {
+    const auto is_tensor = [](const PlanParameter& parameter) { return parameter.is_tensor(); };
+    return (std::count_if(earlier.begin(), earlier.end(), is_tensor) + 1) << region_bits_;
+  }
+
+  Expr resolved(const Expr& expr) const {
+    const std::span<const PlanParameter> parameters = plan_.parameters;
+    return substitute(expr, [&](const Expr& leaf) -> Expr {
+      if (leaf.fn() == Fn::workspace) return address_after(parameters);
+      if (leaf.fn() == Fn::address) return address_after(parameters.first(leaf.parameter()));
+      if (const std::optional<Number> example = job_.elaboration.facts.example(leaf)) return Expr(*example);
+      const std::span<const Expr> shape = parameters[leaf.parameter()].shape;
+      if (leaf.fn() == Fn::stride) return resolved(product(shape.subspan(leaf.axis() + 1)));
+      if (leaf.fn() != Fn::size || shape[leaf.axis()] == leaf) fail("every size must be a number");
+      return resolved(shape[leaf.axis()]);
+    });
+  }
+
+  Number value(const Expr& expr) const { return resolved(expr).constant().value(); }
+  std::int64_t integer(const Expr& expr) const { return resolved(expr).as_int().value(); }
+
+  const cli::Job& job_;
+  Plan plan_;
+  int region_bits_;
+};
+
+Json answer(const Json& request) {
+  const cli::JobOptions options = job_options(request);
+  const std::string& arch = required<std::string>(request, "arch");
+  if (const int repeats = number_or_zero(request, "timed_compiles"); repeats > 0) {
+    return time_compiles(options, arch, repeats);
+  }
+  return PlacedPlan(cli::Job(options), arch, number_or_zero(request, "region_bits")).json();
+}
+
+}  // namespace
+}  // namespace frit
+
+int main() try {
+  const std::string request(std::istreambuf_iterator<char>(std::cin), {});
+  std::puts(to_string(frit::answer(frit::parse_json(request, "the request"))).c_str());
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
