@@ -24,13 +24,14 @@ bool Context::looks_like_one(const Expr& extent) const {
 
 bool Context::require(const Expr& condition, std::string_view message) {
   if (const std::optional<Number> value = condition.constant()) return value->is_true();
-  spend();
+  spend_on_facts();
   return facts.require(condition, std::string(message));
 }
 
 std::optional<bool> Context::outcome(const Expr& condition) {
+  if (const std::optional<Number> value = condition.constant()) return value->is_true();
+  spend_on_facts();
   if (const std::optional<bool> known = facts.known(condition)) return known;
-  spend();
   return facts.require_outcome(
       condition, fmt::format("{} must have the outcome that the program was compiled for", spell(condition)));
 }

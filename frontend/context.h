@@ -53,6 +53,8 @@ class Context {
   std::string show(const Shape& shape) const;
 
  private:
+  // Facts compares a condition with each one before it.
+  void spend_on_facts() { spend(1 + facts.requirements().size()); }
   Number fix(const Expr& expr, std::string_view what);
 
   std::size_t steps_ = 0;

@@ -86,6 +86,9 @@ Value comparison_operator(Context& context, std::string_view symbol, const Value
   const bool is_elementwise =
       (a.is_numeric() && b.is_numeric()) || ((a.is<Tensor>() || b.is<Tensor>()) && !a.is<None>() && !b.is<None>());
   if (symbol[0] == '<' || (symbol.ends_with('=') && is_elementwise)) return map(context, op_of(symbol), {a, b});
+  if (symbol.starts_with("is") && a.is<Scalar>() && b.is<Scalar>() && a.element_type() != b.element_type()) {
+    return Scalar::truth(symbol == "is not");  // 0 is not False
+  }
   const Expr holds = symbol.ends_with("in") ? is_among(context, a, b) : same_value(context, a, b);
   const bool is_negated = symbol == "!=" || symbol == "is not" || symbol == "not in";
   return Scalar::truth(is_negated ? negation(holds) : holds);
