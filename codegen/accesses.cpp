@@ -34,8 +34,6 @@ Fingerprint identity(int parameter, const Expr& offset, std::span<const Expr> te
   return print.add(parameter);
 }
 
-Fingerprint place(const Point& point) { return Point{point.index, point.conditions}.fingerprint(); }
-
 std::string with_test(const std::string& test) { return test.empty() ? "" : ", " + test; }
 
 }  // namespace
@@ -105,7 +103,7 @@ Value Accesses::load(int parameter, std::span<const Point> points) {
   std::vector<const Point*> missing;
   for (const Point& point : points) {
     identities.push_back(identity(parameter, offset_of(buffer, point), point.tests()));
-    footprint.reads[parameter].points.insert(place(point));
+    footprint.reads[parameter].points.insert(point.fingerprint());
     if (!loaded.contains(identities.back())) missing.push_back(&point);
   }
   const std::vector<Piece> pieces = plan_pieces(parameter, missing, true);
@@ -146,7 +144,7 @@ void Accesses::announce(std::span<const Store> stores, std::uint32_t replicas) {
   for (const Store& store : stores) {
     Footprint::Use& use = footprint.writes[store.parameter];
     if (use.points.empty()) use.time = ++clock_;
-    use.points.insert(place(store.point));
+    use.points.insert(store.point.fingerprint());
     use.shared |= replicas != 0 || store.indexed;
   }
 }

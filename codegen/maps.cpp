@@ -68,7 +68,7 @@ std::string spell_map(Op op, DType type, std::span<const std::string> x, bool fa
   const std::string_view sign = infix(op);
   if (sign.empty() || (op == Op::divide && fast && type == f32))
     return fmt::format("{}({})", function(op, type, fast), join(x));
-  if (is_float(type) || op_info(op).gives_bool) return fmt::format("{} {} {}", x[0], sign, x[1]);
+  if (is_float(type) || type == boolean || op_info(op).gives_bool) return fmt::format("{} {} {}", x[0], sign, x[1]);
   return fmt::format("{0}({1}({2}) {3} {1}({4}))", t, wrapping, x[0], sign, x[1]);
 }
 

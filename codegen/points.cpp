@@ -88,7 +88,7 @@ std::vector<Expr> Point::tests(std::uint64_t axes) const {
 }
 
 Fingerprint Point::fingerprint() const {
-  Fingerprint print = slot.fingerprint();
+  Fingerprint print;
   for (const Expr& coordinate : index) print.add(coordinate.fingerprint());
   for (const Condition& condition : conditions) print.add(condition.test.fingerprint());
   return print;

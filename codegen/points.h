@@ -31,7 +31,7 @@ struct Condition {
 struct Point {
   std::vector<Expr> index;
   std::vector<Condition> conditions;
-  Expr slot;  // which of its block's tiles it is in
+  Expr slot;  // which of its block's tiles it is in. Where that matters the index implies it.
 
   // Adds a condition, and returns false if it can never hold.
   bool require(const Expr& test, std::uint64_t axes);

@@ -58,8 +58,6 @@ Puller::Request Puller::request(const Node* node, std::vector<std::optional<Poin
       result.positions.push_back(-1);
       continue;
     }
-    // Tiles that want the same element of a value that belongs to none can share it.
-    if (result.held == nullptr && reader != nullptr && !section_.bound.contains(node)) point->slot = 0;
     const auto [entry, is_new] = seen.emplace(point->fingerprint(), batch->points.size());
     result.positions.push_back(entry->second);
     if (!is_new) continue;
@@ -79,26 +77,31 @@ Value Puller::answer(const Request& request) const {
   return placed;
 }
 
-std::vector<Expr> Puller::apply_indices(Point& point, std::span<const Subscript> subscripts, const Shape& extents,
-                                        const std::function<Element(int)>& index) {
+std::vector<Expr> Puller::apply_indices(Point& point, std::size_t i, std::span<const Subscript> subscripts,
+                                        const Shape& extents, std::span<const Index> indices) {
   std::vector<Expr> tests;
   for (int axis = 0; axis < std::ssize(subscripts); ++axis) {
     if (subscripts[axis].index < 0) continue;
-    const std::string raw = index(subscripts[axis].index).text();
-    const auto [entry, is_new] = index_variables_.try_emplace({raw, extents[axis]});
-    if (is_new) {
-      Indices& indices = context_.indices;
-      const std::string name = context_.writer.fresh("index");
-      context_.writer.line("const {0} {1} = checked_index<{0}>({2}, {3});", indices.type(), name, raw,
-                           indices.spell(extents[axis]));
-      entry->second = {indices.variable(name, {0, INT64_MAX}, kDataTag),
-                       indices.variable(name + " >= 0", {0, 1}, kDataTag)};
-    }
+    const auto& [node, value] = indices[subscripts[axis].index];
+    const auto [entry, is_new] = index_variables_.try_emplace({value[i].text(), extents[axis]});
+    if (is_new) entry->second = define_index(node, value[i], extents[axis]);
     point.index[axis] = entry->second.coordinate;
     point.require(entry->second.in_range, axis_bit(axis));
-    tests.push_back(entry->second.in_range);
+    if (entry->second.in_range != 1) tests.push_back(entry->second.in_range);
   }
   return tests;
+}
+
+Puller::IndexVariable Puller::define_index(const Node* node, const Element& element, const Expr& extent) {
+  Indices& indices = context_.indices;
+  const std::string name = context_.writer.fresh("index");
+  const bool in_range = node->op == Op::top_k && node->operands[0]->shape[node->axes[0]] == extent;
+  const std::string value =
+      in_range ? element.text()
+               : fmt::format("checked_index<{}>({}, {})", indices.type(), element.text(), indices.spell(extent));
+  context_.writer.line("const {} {} = {};", indices.type(), name, value);
+  return {indices.variable(name, {0, INT64_MAX}, kDataTag),
+          in_range ? 1 : indices.variable(name + " >= 0", {0, 1}, kDataTag)};
 }
 
 // Returns false once the frame has asked for all that it needs.
@@ -128,14 +131,13 @@ bool Puller::add_requests(Frame& frame) {
   } else if (is_gather(node) && first) {
     for (const Node* index : std::span(node->operands).subspan(1)) ask_alike(index);
   } else if (node->op == Op::view) {
-    std::vector<Value> indices;
-    for (const Request& index : frame.operands) indices.push_back(answer(index));
+    std::vector<Index> indices(1);  // numbered as operands are
+    for (const Request& index : frame.operands) indices.push_back({index.node, answer(index)});
     frame.operands.clear();
     frame.has_source = true;
     ask(source, [&](std::size_t i) {
       Alternative result{through_subscripts(points[i], node->subscripts)};
-      result.tests =
-          apply_indices(result.point, node->subscripts, source->shape, [&](int k) { return indices[k - 1][i]; });
+      result.tests = apply_indices(result.point, i, node->subscripts, source->shape, indices);
       return result;
     });
   } else if (node->op == Op::reshape) {
@@ -161,7 +163,8 @@ bool Puller::add_requests(Frame& frame) {
 Value Puller::select(const Frame& frame) {
   const Node* node = frame.self.node;
   // A load that is switched off gives the zero that an index out of range should.
-  const bool may_miss = is_gather(node) && (node->operands[0]->op != Op::input || frame.operands[0].held != nullptr);
+  const bool may_miss = is_gather(node) && !frame.operands[0].tests[0].empty() &&
+                        (node->operands[0]->op != Op::input || frame.operands[0].held != nullptr);
   std::vector<std::vector<Choice>> choices(frame.self.batch->points.size());
   for (const Request& operand : frame.operands) {
     const Value value = answer(operand);
@@ -223,15 +226,14 @@ Value Puller::pull(const Node* node, std::vector<Point> points) {
 }
 
 std::vector<Point> Puller::targets(const Write& write, const std::vector<Point>& points) {
-  std::vector<Value> indices;
-  for (const Node* index : write.indices) indices.push_back(pull(index, points));
+  std::vector<Index> indices;
+  for (const Node* index : write.indices) indices.push_back({index, pull(index, points)});
   std::vector<Point> result;
   for (std::size_t i = 0; i < points.size(); ++i) {
     Point& target = result.emplace_back(through_subscripts(points[i], write.subscripts));
     // Unlike a load, a store from a point that does not exist is wrong even where its address is in range.
     for (const Condition& condition : points[i].conditions) target.require(condition.test, axis_bit(63));
-    apply_indices(target, write.subscripts, context_.graph.parameters[write.parameter].shape,
-                  [&](int k) { return indices[k][i]; });
+    apply_indices(target, i, write.subscripts, context_.graph.parameters[write.parameter].shape, indices);
   }
   return result;
 }

@@ -14,7 +14,7 @@ namespace frit {
 class Puller {
  public:
   Puller(KernelContext& context, const Section& section)
-      : accesses(context), context_(context), section_(section), maps_(context, section) {}
+      : accesses(context), context_(context), maps_(context, section) {}
 
   Value pull(const Node* node, std::vector<Point> points);
 
@@ -43,11 +43,16 @@ class Puller {
   Value answer(const Request& request) const;
   Value emit(const Frame& frame);
   Value select(const Frame& frame);
-  std::vector<Expr> apply_indices(Point& point, std::span<const Subscript> subscripts, const Shape& extents,
-                                  const std::function<Element(int)>& index);
+  IndexVariable define_index(const Node* node, const Element& element, const Expr& extent);
+  struct Index {
+    const Node* node;
+    Value value;
+  };
+  // Sets the coordinates that index tensors give to point number `i`, and returns the tests that they are in range.
+  std::vector<Expr> apply_indices(Point& point, std::size_t i, std::span<const Subscript> subscripts,
+                                  const Shape& extents, std::span<const Index> indices);
 
   KernelContext& context_;
-  const Section& section_;
   Maps maps_;
   std::map<const Node*, Held> held_;      // for every user of the node
   std::map<const Node*, Held*> gathers_;  // for these users alone

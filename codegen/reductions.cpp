@@ -99,7 +99,7 @@ std::string Accumulators::combined(std::span<const Element> elements) const {
   const std::size_t half = elements.size() / 2;
   const std::string text =
       spell_combine(reduce_->combine, reduce_->type, combined(elements.first(half)), combined(elements.subspan(half)));
-  return is_float(reduce_->type) && reduce_->combine <= Op::multiply ? "(" + text + ")" : text;
+  return reduce_->combine == Op::maximum || reduce_->combine == Op::minimum ? text : "(" + text + ")";
 }
 
 void Accumulators::add(std::span<const Point> points, const Value& value, int vector, std::uint64_t combined_axes) {

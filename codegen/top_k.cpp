@@ -46,6 +46,7 @@ class TopK {
         axis_(node_->axes[0]),
         k_(node_->shape[axis_].offset()),
         split_(split_layout(section, site)),
+        combined_spreads_(site.layout.size() - split_.kept.size()),
         key_type_(dtype_bits(node_->operands[0]->type) == 64 ? i64 : i32) {}
 
   Held run(std::span<const Point> points, const Value& value) {
@@ -106,20 +107,31 @@ class TopK {
     indices_ = with_indices ? writer_.fresh("places") : "";
     writer_.line("{} {}[] = {{{}}};", c_type(key_type_), keys_, join(keys));
     if (with_indices) writer_.line("i32 {}[] = {{{}}};", indices_, join(indices));
-    sort(size);
+    const auto may_descend = [&](std::size_t a, std::size_t b) {
+      // Padding has the highest index, so it may only come last, where one spread's does.
+      return less(points[a].index[axis_], points[b].index[axis_]) != 1 ||
+             (combined_spreads_ > 1 && !points[a].tests(axis_bit(axis_)).empty());
+    };
+    sort(size, std::adjacent_find(own.begin(), own.end(), may_descend) == own.end());
     return static_cast<int>(std::min<std::int64_t>(size, k_));
   }
 
-  void sort(int size) {
-    constexpr std::size_t kPerLine = 4;
-    const std::vector<std::pair<int, int>> network = sorting_network(size, static_cast<int>(k_));
-    for (std::size_t first = 0; first < network.size(); first += kPerLine) {
-      const auto part = std::span(network).subspan(first, std::min(kPerLine, network.size() - first));
-      writer_.line("{}", join(part, " ", [&](const std::pair<int, int>& pair) {
-                     return indices_.empty()
-                                ? fmt::format("order_keys({}, {}, {});", keys_, pair.first, pair.second)
-                                : fmt::format("order_pairs({}, {}, {}, {});", keys_, indices_, pair.first, pair.second);
-                   }));
+  // With `ascending`, the elements start in the order of their indices.
+  void sort(int size, bool ascending = false) {
+    constexpr std::size_t kPerLine = 3;
+    std::vector<std::pair<int, int>> origins(size);  // the first and last element that each place may hold
+    for (int place = 0; place < size; ++place) origins[place] = {place, place};
+    std::vector<std::string> steps;
+    for (const auto& [a, b] : sorting_network(size, static_cast<int>(k_))) {
+      const bool ascends = ascending && origins[a].second < origins[b].first;
+      origins[a] =
+          origins[b] = {std::min(origins[a].first, origins[b].first), std::max(origins[a].second, origins[b].second)};
+      steps.push_back(indices_.empty()
+                          ? fmt::format("order_keys({}, {}, {});", keys_, a, b)
+                          : fmt::format("order_pairs<{}>({}, {}, {}, {});", ascends, keys_, indices_, a, b));
+    }
+    for (std::size_t first = 0; first < steps.size(); first += kPerLine) {
+      writer_.line("{}", join(std::span(steps).subspan(first, std::min(kPerLine, steps.size() - first)), " "));
     }
   }
 
@@ -173,6 +185,7 @@ class TopK {
   int axis_;
   std::int64_t k_;
   SplitLayout split_;
+  std::size_t combined_spreads_;
   DType key_type_;
   std::string keys_;
   std::string indices_;

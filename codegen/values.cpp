@@ -79,9 +79,12 @@ Value Values::select(std::string_view user_name, DType type, std::span<const std
   for (const std::vector<Choice>& candidates : choices) {
     result.push_back(candidates.size() == 1 ? candidates[0].element : Element{});
     if (candidates.size() == 1) continue;
-    expressions.push_back(join(candidates, " : ", [&](const Choice& choice) {
-      return &choice == &candidates.back() ? choice.element.text() : choice.test + " ? " + choice.element.text();
-    }));
+    // A call, since the compiler may make branches of a chain of conditional expressions.
+    std::string text = candidates.back().element.text();
+    for (auto choice = candidates.rbegin() + 1; choice != candidates.rend(); ++choice) {
+      text = fmt::format("pick({}, {}, {})", choice->test, choice->element.text(), text);
+    }
+    expressions.push_back(std::move(text));
   }
   if (expressions.empty()) return result;
   const Value selected = list(user_name, type, expressions);

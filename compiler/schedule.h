@@ -32,8 +32,7 @@ struct Site {
 struct Section {
   std::vector<Site> sites;  // in the order that they run
   std::vector<const Node*> nodes;
-  std::unordered_set<const Node*> bound;  // as in Tiling
-  std::set<int> overwritten;              // likewise
+  std::set<int> overwritten;  // as in Tiling
   int threads = 0;
   std::uint32_t tile_bits = 0;  // the bits of a thread's number in which threads that exchange values differ
   Expr blocks;

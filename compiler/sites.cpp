@@ -23,7 +23,6 @@ class SectionBuilder {
 
   Scheduled run() {
     section_ = {.nodes = tiling_.nodes,
-                .bound = tiling_.bound,
                 .overwritten = tiling_.overwritten,
                 .threads = blueprint_.threads,
                 .tile_bits = blueprint_.tile_bits,
@@ -184,7 +183,6 @@ class SectionBuilder {
       if (layout &&
           reserve_shared(bytes_to_share(*layout, node->type) * (rules::kTransposeTile + 1) / rules::kTransposeTile)) {
         section_.sites.push_back({Site::Kind::stage, node, *layout});
-        section_.bound.insert(node);
       }
     }
     // A gather from values that an anchor needs anyway takes them from shared memory, and does not load them again.

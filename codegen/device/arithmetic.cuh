@@ -1,5 +1,11 @@
 // Pointwise functions that CUDA lacks, or has with another meaning or at a higher cost.
 
+// @pick
+template <class T>
+INLINE T pick(bool test, T a, T b) {
+  return test ? a : b;
+}
+
 // @maximum
 template <class T>
 INLINE T maximum(T a, T b) {

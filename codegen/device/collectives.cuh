@@ -55,9 +55,19 @@ INLINE void order_keys(Key* keys, int a, int b) {
 }
 
 // @order_pairs
-template <class Key>
+// With kAscends, places[a] is known to be the lower, so a tie never swaps.
+template <bool kAscends, class Key>
 INLINE void order_pairs(Key* keys, i32* places, int a, int b) {
-  const bool swaps = (keys[b] > keys[a]) | ((keys[b] == keys[a]) & (places[b] < places[a]));
+  u32 swaps = keys[b] > keys[a];
+  if constexpr (!kAscends && sizeof(Key) == 4) {
+    // One comparison of 64 bits is two instructions, where C++ would take three.
+    asm("{ .reg .b64 x, y; .reg .pred p; mov.b64 x, {%1, %2}; mov.b64 y, {%3, %4}; setp.gt.s64 p, x, y;"
+        " selp.u32 %0, 1, 0, p; }"
+        : "=r"(swaps)
+        : "r"(places[a]), "r"(keys[b]), "r"(places[b]), "r"(keys[a]));
+  } else if constexpr (!kAscends) {
+    swaps |= (keys[b] == keys[a]) & (places[b] < places[a]);
+  }
   const i32 first = swaps ? places[b] : places[a];
   places[b] = swaps ? places[a] : places[b];
   places[a] = first;
