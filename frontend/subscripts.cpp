@@ -17,13 +17,33 @@ struct Run {
   Expr length;
 };
 
+// Whether a <= b follows from the bounds of quotients, as x // 2 <= x does for a size.
+bool is_always_at_most(const Expr& a, const Expr& b) {
+  constexpr std::int64_t kSmall = 1 << 16;  // so that nothing below wraps
+  const Expr gap = b - a;
+  Expr bound = gap.offset();  // at most scale * gap
+  std::int64_t scale = 1;
+  for (const auto& [weight, atom] : gap.terms()) {
+    const bool is_quotient = atom.fn() == Fn::floor_divide;
+    const Expr dividend = is_quotient ? atom.operands()[0] : atom;
+    const std::int64_t divisor = is_quotient ? atom.operands()[1].as_int().value_or(0) : 1;
+    if (dividend.fn() != Fn::size || divisor < 1 || divisor > kSmall / scale) return false;
+    if (weight < -kSmall || weight > kSmall || gap.offset() < -kSmall || gap.offset() > kSmall) return false;
+    bound = bound * divisor + scale * weight * (weight > 0 ? dividend - (divisor - 1) : dividend);
+    scale *= divisor;
+  }
+  return bound.range().low > -scale;
+}
+
 // These follow the call at hand where there is one, which keeps sizes simple, and otherwise hold for every call.
 Expr at_least(Context& context, const Expr& value, const Expr& low) {
+  if (is_always_at_most(low, value)) return value;
   const std::optional<bool> holds = context.outcome(less_equal(low, value));
   return holds ? (*holds ? value : low) : maximum(value, low);
 }
 
 Expr at_most(Context& context, const Expr& value, const Expr& high) {
+  if (is_always_at_most(value, high)) return value;
   const std::optional<bool> holds = context.outcome(less_equal(value, high));
   return holds ? (*holds ? value : high) : minimum(value, high);
 }
@@ -45,6 +65,11 @@ Run resolve_slice(Context& context, std::span<const Value> slice, const Expr& ex
       slice[2].is<None>() ? 1 : std::clamp(context.constant(slice[2], "a slice's step"), -kLongestStep, kLongestStep);
   if (step == 0) fail("a slice's step cannot be 0");
   if (step == 1 && slice[0].is<None>() && slice[1].is<None>()) return {0, 1, extent};
+  // Such as 1::2 needs no clamp, for its length comes to 0 on an axis that is too short.
+  const auto phase = slice[0].is<Scalar>() ? slice[0].get<Scalar>()->expr.as_int() : std::nullopt;
+  if (phase && *phase > 0 && *phase < step && slice[1].is<None>()) {
+    return {*phase, step, floor_div(extent + (step - 1 - *phase), step)};
+  }
   const Expr lowest = step > 0 ? 0 : -1;
   const Expr highest = extent + lowest;
   const Expr start =

@@ -139,5 +139,22 @@ TEST(Subscripts, SliceAsPythonDoesAtEverySize) {
   }
 }
 
+TEST(Subscripts, NeedNoClampAtFractionsOfASize) {
+  const auto input = [](int size) { return parse_arrays(fmt::format("x=i8[{}]", size)); };
+  const Elaborated program =
+      elaborate_for("n = len(x); x[:n // 2], x[n // 4:n // 2], x[n // 3 * 2:], x[1::2]", input(8), Sizes::unknown);
+  for (const PlanParameter& parameter : program.graph.parameters) {
+    EXPECT_EQ(to_string(parameter.shape[0]).find("imum"), std::string::npos) << to_string(parameter.shape[0]);
+  }
+  const Elaborated clamped = elaborate_for("n = len(x); x[n // 2:n // 3 + 1]", input(8), Sizes::unknown);
+  for (int n = 0; n < 14; ++n) {
+    const std::vector<Array> parts = program.run(input(n));
+    EXPECT_EQ(parts[0].values, walk_slice(0, n / 2, 1, n));
+    EXPECT_EQ(parts[1].values, walk_slice(n / 4, n / 2, 1, n));
+    EXPECT_EQ(parts[2].values, walk_slice(n / 3 * 2, n, 1, n));
+    EXPECT_EQ(clamped.run(input(n))[0].values, walk_slice(n / 2, n / 3 + 1, 1, n));
+  }
+}
+
 }  // namespace
 }  // namespace frit::test
