@@ -9,7 +9,7 @@ namespace {
 Point moved(const Point& point, std::size_t rank, std::span<const std::uint64_t> image) {
   Point result{std::vector<Expr>(rank), {}, point.slot};
   for (const Condition& condition : point.conditions) {
-    std::uint64_t axes = 0;
+    std::uint64_t axes = condition.axes & kNoAxis;
     for (int axis = 0; axis < std::ssize(image); ++axis)
       axes |= (condition.axes & axis_bit(axis)) != 0 ? image[axis] : 0;
     if (axes != 0) result.conditions.push_back({condition.test, axes});
@@ -116,7 +116,7 @@ std::vector<Point> points_of(const Layout& layout, int rank, std::span<const Exp
       registers /= spread.registers;
       const int position = element / vector / registers % spread.registers * spread.vector + element % spread.vector;
       const Contribution& added = contributions[s][position];
-      std::uint64_t axes = spread.parts.empty() ? axis_bit(63) : 0;
+      std::uint64_t axes = spread.parts.empty() ? kNoAxis : 0;
       for (std::size_t part = 0; part < spread.parts.size(); ++part) {
         const Place& place = spread.parts[part].place;
         point.index[place.axis] = point.index[place.axis] + added.coordinates[part] * place.stride;

@@ -42,6 +42,8 @@ struct Point {
 };
 
 inline std::uint64_t axis_bit(int axis) { return std::uint64_t{1} << axis; }
+// In place of an axis, for a condition that no view may drop.
+inline constexpr std::uint64_t kNoAxis = std::uint64_t{1} << 63;
 
 // A thread's points in one trip of a layout, vector by vector. `trips` has each spread's trip number. Points that no
 // thread has are left out, and so are the conditions in `assumed`.

@@ -232,7 +232,7 @@ std::vector<Point> Puller::targets(const Write& write, const std::vector<Point>&
   for (std::size_t i = 0; i < points.size(); ++i) {
     Point& target = result.emplace_back(through_subscripts(points[i], write.subscripts));
     // Unlike a load, a store from a point that does not exist is wrong even where its address is in range.
-    for (const Condition& condition : points[i].conditions) target.require(condition.test, axis_bit(63));
+    for (const Condition& condition : points[i].conditions) target.require(condition.test, kNoAxis);
     apply_indices(target, i, write.subscripts, context_.graph.parameters[write.parameter].shape, indices);
   }
   return result;

@@ -39,7 +39,9 @@ struct KernelLaunch {
   Expr blocks;  // the grid has one dimension; with 0 blocks there is no launch
   int threads = 0;
   std::vector<KernelArgument> arguments;
-  std::string description;  // for `explain`: its schedule, and why it is a kernel of its own
+  std::string description;   // for `explain`: its schedule, and why it is a kernel of its own
+  Expr shared_bytes;         // dynamic shared memory
+  int max_shared_bytes = 0;  // a bound on it, which the driver is told of when the kernel is loaded
 };
 
 // The code for one class of arguments.
