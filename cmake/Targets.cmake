@@ -5,6 +5,8 @@ function(frit_configure target)
   # No contraction: host arithmetic is a reference for exact results.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
                                            $<$<BOOL:${FRIT_WERROR}>:-Werror>)
+  # GCC's guesses at this are often wrong inside the standard library's types.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   set_target_properties(${target} PROPERTIES
     CXX_EXTENSIONS OFF
     CXX_VISIBILITY_PRESET hidden
