@@ -9,3 +9,10 @@ endfunction()
 
 frit_benchmark(plan frit_cli)
 frit_benchmark(passes frit_cli benchmark::benchmark_main)
+
+# It has the real driver's name, so it stays out of lib/. A program that links it finds it already loaded.
+add_library(null_driver SHARED null_driver.cpp)
+frit_configure(null_driver)
+set_target_properties(null_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/null_driver)
+frit_benchmark(launch frit null_driver benchmark::benchmark_main)

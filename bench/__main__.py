@@ -3,12 +3,15 @@
 import argparse
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 from bench import proxies
 from bench.check import check
+from bench.compare import compare
 from bench.driver import Device
-from bench.launches import compile_frit
-from bench.suite import Case, select
+from bench.launches import ask_frit, compile_frit
+from bench.suite import TOKENS, Case, select
+from bench.sweep import sweep
 from bench.table import table
 
 
@@ -18,6 +21,11 @@ def contenders(args: argparse.Namespace) -> list[tuple[str, Case, proxies.Compil
         found.append(("frit", case, compile_frit))
         if args.fast:
             found.append(("frit fast", replace(case, fast=True), compile_frit))
+        if args.triton:
+            from bench import triton_peer
+
+            if triton_peer.recipe(case):
+                found.append(("Triton", case, triton_peer.compile_triton))
     return found
 
 
@@ -35,6 +43,22 @@ def show_listings(args: argparse.Namespace) -> int:
     return 0
 
 
+def show_compile_times(args: argparse.Namespace) -> int:
+    from bench import triton_peer
+
+    rows = []
+    for case in filter(triton_peer.recipe, select(args.cases or ["five"], args.tokens)):
+        ours = ask_frit(case, arch="sm_90", timed_compiles=args.repeats)
+        theirs = triton_peer.compile_milliseconds(case, args.repeats)
+        rows.append([case.name, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.2f}"])
+    print(table(["case", "frit, ms", "Triton, ms", "ratio"], rows))
+    return 0
+
+
+def timed_cases(args: argparse.Namespace, usual_tokens: list[int]) -> list[Case]:
+    return select(args.cases, args.tokens or ([3] if args.device == "sim" else usual_tokens))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     commands = parser.add_subparsers(required=True)
@@ -43,6 +67,10 @@ def main() -> int:
     cases.add_argument("--tokens", type=int, nargs="+", default=[], help="token counts")
     codes = argparse.ArgumentParser(add_help=False)
     codes.add_argument("--fast", action="store_true", help="also with frit's fast option")
+    codes.add_argument("--triton", action="store_true", help="also the Triton kernel")
+    timed = argparse.ArgumentParser(add_help=False)
+    timed.add_argument("--device", default="cuda", help="cuda, cuda:N, or sim for a dry run")
+    timed.add_argument("--seconds", type=float, default=3600, help="cases that do not fit in this time are left out")
 
     command = commands.add_parser("proxies", parents=[cases, codes], help="instructions, bytes and registers")
     command.set_defaults(run=show_proxies)
@@ -51,6 +79,16 @@ def main() -> int:
     command = commands.add_parser("check", help="hold the proxies to their targets and to the baseline")
     command.add_argument("--update", action="store_true", help="record the present figures as the baseline")
     command.set_defaults(run=lambda args: check(args.update))
+    command = commands.add_parser("compile", parents=[cases], help="cold compile times, beside Triton's")
+    command.add_argument("--repeats", type=int, default=7)
+    command.set_defaults(run=show_compile_times)
+    command = commands.add_parser(
+        "compare", parents=[cases, timed], help="GPU times, beside PyTorch, Triton and a copy"
+    )
+    command.add_argument("--out", type=Path, default=Path("comparison"), help="written as OUT.md and OUT.svg")
+    command.set_defaults(run=lambda args: compare(args.device, timed_cases(args, [*TOKENS]), args.seconds, args.out))
+    command = commands.add_parser("sweep", parents=[cases, timed], help="GPU times under neighbouring schedules")
+    command.set_defaults(run=lambda args: sweep(args.device, timed_cases(args, [*TOKENS]), args.seconds))
 
     args = parser.parse_args()
     return int(args.run(args))

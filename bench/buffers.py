@@ -33,7 +33,7 @@ def fill(device: Device, address: int, element_type: str, size: int, width: int)
     device.synchronise()
     filled = len(data)
     while filled < size:
-        device.copy(address + filled, address, min(filled, size - filled), device.stream)
+        device.copy(address + filled, address, min(filled, size - filled))
         filled *= 2
 
 

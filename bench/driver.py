@@ -1,9 +1,7 @@
 """The CUDA Driver API through ctypes, for a GPU or for the simulator."""
 
 import ctypes
-import statistics
-from collections.abc import Callable
-from ctypes import byref, c_float, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
 from bench.launches import Compiled, build_path
 
@@ -59,39 +57,11 @@ class Device:
     def upload(self, address: int, data: bytes) -> None:
         self.call("cuMemcpyHtoD_v2", c_void_p(address), data, c_size_t(len(data)))
 
-    def copy(self, to: int, source: int, size: int, stream: c_void_p) -> None:
-        self.call("cuMemcpyDtoDAsync_v2", c_void_p(to), c_void_p(source), c_size_t(size), stream)
+    def copy(self, to: int, source: int, size: int) -> None:
+        self.call("cuMemcpyDtoDAsync_v2", c_void_p(to), c_void_p(source), c_size_t(size), self.stream)
 
     def synchronise(self) -> None:
         self.call("cuCtxSynchronize")
-
-    def time_graph(self, queue_work: Callable[[c_void_p], None], replays: int) -> float:
-        """The median microseconds of a graph of what `queue_work` puts on a stream."""
-        graph = c_void_p()
-        self.call("cuStreamBeginCapture_v2", self.stream, 1)
-        try:
-            queue_work(self.stream)
-        finally:
-            self.call("cuStreamEndCapture", self.stream, byref(graph))
-        executable = self.create("cuGraphInstantiateWithFlags", graph, c_uint64(0))
-        result = self.time_replays(lambda: self.call("cuGraphLaunch", executable, self.stream), self.stream, replays)
-        self.call("cuGraphExecDestroy", executable)
-        self.call("cuGraphDestroy", graph)
-        return result
-
-    def time_replays(self, replay: Callable[[], None], stream: c_void_p, replays: int) -> float:
-        """The median microseconds between replays that follow one another with no wait. The first is not timed."""
-        events = [self.create("cuEventCreate", 0) for _ in range(replays + 1)]
-        for event in events:
-            replay()
-            self.call("cuEventRecord", event, stream)
-        self.call("cuEventSynchronize", events[-1])
-        times = [c_float() for _ in range(replays)]
-        for time, start, end in zip(times, events, events[1:], strict=False):
-            self.call("cuEventElapsedTime", byref(time), start, end)
-        for event in events:
-            self.call("cuEventDestroy_v2", event)
-        return 1000 * statistics.median(time.value for time in times)
 
     def simulated_traffic(self, address: int) -> int:
         loaded, stored = c_uint64(), c_uint64()
@@ -116,11 +86,11 @@ class Loaded:
             if launch.dynamic_shared_bytes:
                 device.call("cuFuncSetAttribute", function, MAX_DYNAMIC_SHARED_BYTES, launch.dynamic_shared_bytes)
 
-    def launch(self, addresses: list[int], stream: c_void_p) -> None:
+    def launch(self, addresses: list[int]) -> None:
         """The addresses are those of the tensors, then that of the workspace."""
         for function, launch in zip(self.functions, self.launches, strict=True):
             packed = launch.packed(addresses)
             block, size = ctypes.create_string_buffer(packed), c_size_t(len(packed))
             extra = (c_void_p * 5)(1, ctypes.addressof(block), 2, ctypes.addressof(size), 0)
             shape = (launch.blocks, 1, 1, launch.threads, 1, 1, launch.dynamic_shared_bytes)
-            self.device.call("cuLaunchKernel", function, *shape, stream, None, extra)
+            self.device.call("cuLaunchKernel", function, *shape, self.device.stream, None, extra)

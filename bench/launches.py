@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -80,8 +81,9 @@ def ask_frit(case: Case, **request: object) -> Any:
     return json.loads(result.stdout)
 
 
-def compile_frit(case: Case, arch: str = "sm_90", tuning: dict[str, int] | None = None) -> Compiled:
-    plan = ask_frit(case, arch=arch, region_bits=REGION_BITS, **(tuning or {}))
+@cache
+def compile_frit(case: Case, arch: str = "sm_90", *tuning: tuple[str, int]) -> Compiled:
+    plan = ask_frit(case, arch=arch, region_bits=REGION_BITS, **dict(tuning))
     launches = [Launch(**k | {"arguments": [Argument(**each) for each in k["arguments"]]}) for k in plan["kernels"]]
     tensors = {each["name"]: Tensor(each["type"], tuple(each["shape"])) for each in plan["tensors"]}
     cubin = bytes.fromhex(plan["cubin"])

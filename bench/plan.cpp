@@ -95,7 +95,8 @@ class PlacedPlan {
                         {"arguments", arguments},
                         {"registers", used.registers},
                         {"local_bytes", used.local_bytes},
-                        {"shared_bytes", used.shared_bytes}};
+                        {"shared_bytes", used.shared_bytes + integer(kernel.shared_bytes)},
+                        {"dynamic_shared_bytes", integer(kernel.shared_bytes)}};
   }
 
   std::int64_t address_after(std::span<const PlanParameter> earlier) const {

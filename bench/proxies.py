@@ -71,7 +71,7 @@ def simulate(device: Device, case: Case, compiled: Compiled, compiler: Compiler)
     scale = case.tokens / small.tokens
     with buffers(device, small, sample.tensors, sample.workspace_bytes) as addresses:
         device.take_simulated_counters()
-        Loaded(device, sample).launch(addresses, device.stream)
+        Loaded(device, sample).launch(addresses)
         moved = scale * device.simulated_traffic(addresses[-1])
         for address, (name, tensor) in zip(addresses, compiled.tensors.items(), strict=False):
             moved += tensor.bytes if name in case.broadcast else scale * device.simulated_traffic(address)

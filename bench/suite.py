@@ -28,7 +28,7 @@ class Case:
     program: str
     arguments: str  # as for `frit run --in`, with T for the tokens and N for the width
     broadcast: tuple[str, ...] = ()  # the inputs that many threads share, which stay in the cache
-    constants: dict[str, int] = field(default_factory=dict)
+    constants: dict[str, int] = field(default_factory=dict, hash=False)
     tokens: int = TOKENS[-1]
     fast: bool = False
 

@@ -115,6 +115,35 @@ void store(Warp& warp, In in, LaneMask lanes) {
   }
 }
 
+// ldmatrix and stmatrix. Each lane gives the address of one row of eight halves, and holds two halves of each matrix.
+template <bool kLoads>
+void move_matrices(Warp& warp, In in, LaneMask lanes) {
+  require(lanes == kAllLanes, kIllegalInstruction, "divergent warp instruction: a matrix needs the whole warp");
+  Instruction whole_row = in;
+  whole_row.count = 8;
+  const bool transposes = in.mode != 0;
+  std::array<std::array<uint16_t, 8>, kWarpSize> rows{};
+  const auto half = [&](int matrix, int lane, int which) -> uint16_t& {
+    const int row = lane / 4, column = lane % 4 * 2 + which;
+    return transposes ? rows[8 * matrix + column][row] : rows[8 * matrix + row][column];
+  };
+  WarpAccess access(warp, whole_row, kLoads, !kLoads);
+  for (int row = 0; kLoads && row < 8 * in.count; ++row) std::memcpy(&rows[row], access.locate(row), sizeof rows[row]);
+  for (int matrix = 0; matrix < in.count; ++matrix) {
+    for (const int lane : Lanes{lanes}) {
+      if constexpr (kLoads) {
+        warp.write(in.operands[matrix])[lane] = half(matrix, lane, 0) | uint32_t{half(matrix, lane, 1)} << 16;
+      } else {
+        half(matrix, lane, 0) = static_cast<uint16_t>(warp.read(in.operands[matrix])[lane]);
+        half(matrix, lane, 1) = static_cast<uint16_t>(warp.read(in.operands[matrix])[lane] >> 16);
+      }
+    }
+  }
+  for (int row = 0; !kLoads && row < 8 * in.count; ++row) {
+    std::memcpy(access.locate(row, reinterpret_cast<const uint8_t*>(&rows[row])), &rows[row], sizeof rows[row]);
+  }
+}
+
 enum Atomic { kAdd, kMin, kMax, kAnd, kOr, kXor, kIncrement, kDecrement, kExchange, kCompareAndSwap };
 
 uint64_t updated(In in, uint64_t old, uint64_t b, uint64_t c) {
@@ -188,6 +217,24 @@ void decode_load_or_store(Statement& s) {
   in.run = (loads ? kLoads : kStores)[std::countr_zero(static_cast<unsigned>(in.type.bytes()))];
 }
 
+void decode_matrices(Statement& s) {
+  Instruction& in = s.out;
+  const bool loads = s.opcode == "ldmatrix";
+  if (!loads) s.require_capability(90);
+  for (const char* modifier : {".sync", ".aligned", ".m8n8"}) s.take_one({modifier});
+  in.count = 1 << s.take_one({".x1", ".x2", ".x4"});
+  in.mode = s.take(".trans");
+  in.space = s.take_space();
+  in.type = s.take_type();
+  s.check(in.type.bytes() == 2, "does not take this type");
+  if (loads) s.vector(kU32Type, true);
+  s.address();
+  if (!loads) s.vector(kU32Type, false);
+  in.flow = Flow::kWarpSync;
+  in.members = s.constant(kAllLanes);
+  in.run = loads ? move_matrices<true> : move_matrices<false>;
+}
+
 void decode_atomic(Statement& s) {
   Instruction& in = s.out;
   take_access_modifiers(s);
@@ -220,6 +267,8 @@ bool decode_memory(Statement& s) {
   Instruction& in = s.out;
   if (s.opcode == "ld" || s.opcode == "st" || s.opcode == "ldu") {
     decode_load_or_store(s);
+  } else if (s.opcode == "ldmatrix" || s.opcode == "stmatrix") {
+    decode_matrices(s);
   } else if (s.opcode == "atom" || s.opcode == "red") {
     decode_atomic(s);
   } else if (s.opcode == "cvta") {

@@ -236,5 +236,27 @@ TEST_F(SimKernel, CountsBankConflicts) {
   }
 }
 
+TEST(SimMatrices, StoreAndLoadWithATranspose) {
+  const Program program(compile(R"(
+    extern "C" __global__ void k(unsigned* out) {
+      __shared__ alignas(16) unsigned short tile[16][8];
+      const unsigned lane = threadIdx.x, row = __cvta_generic_to_shared(tile[lane % 16]);
+      unsigned a = 2 * lane | (2 * lane + 1) << 16, b = a + 0x400040;
+      asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(row), "r"(a), "r"(b) : "memory");
+      __syncwarp();
+      asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];" : "=r"(a), "=r"(b) : "r"(row));
+      out[lane] = tile[lane / 2][5], out[32 + lane] = a, out[64 + lane] = b;
+    })"));
+  const Buffer<unsigned> out(96);
+  check(program.launch("k", {}, out.address()));
+  const std::vector<unsigned> values = out.read();
+  for (unsigned lane = 0; lane < 32; ++lane) {
+    const unsigned first = 8 * (lane % 4 * 2) + lane / 4;  // each half holds its own position in the tile
+    EXPECT_EQ(values[lane], 8 * (lane / 2) + 5);
+    EXPECT_EQ(values[32 + lane], first | (first + 8) << 16);
+    EXPECT_EQ(values[64 + lane], (first + 64) | (first + 72) << 16);
+  }
+}
+
 }  // namespace
 }  // namespace frit::sim::testing

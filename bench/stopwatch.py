@@ -1,0 +1,72 @@
+"""Times work on a device under graph replay, with nothing of its data in the cache."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from ctypes import byref, c_float, c_uint64, c_void_p
+from typing import TypeVar
+
+from bench.buffers import buffers
+from bench.driver import L2_BYTES, Device
+from bench.launches import Compiled
+from bench.suite import Case, Tensor
+
+T = TypeVar("T")
+GRAPH_BYTES = 1 << 30
+MAX_CALLS = 32
+
+
+class Stopwatch:
+    """A graph holds several calls, each on buffers of its own. Before each replay a large copy empties the L2 cache,
+    which also keeps the GPU busy while the host queues the graph."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.replays = 1 if device.is_simulated else 15
+        self.flush_bytes = 1024 if device.is_simulated else 2 * device.attribute(L2_BYTES)
+        self.flush_area = device.allocate(2 * self.flush_bytes)
+
+    def calls(self, case: Case) -> int:
+        size = sum(tensor.bytes for tensor in case.inputs().values())
+        return 1 if self.device.is_simulated else min(max(GRAPH_BYTES // size, 2), MAX_CALLS)
+
+    def time_replays(self, replay: Callable[[], object]) -> float:
+        """The median microseconds of a replay on the device's stream. The first is a warm-up."""
+        device, times = self.device, []
+        start, end = device.create("cuEventCreate", 0), device.create("cuEventCreate", 0)
+        device.synchronise()
+        for _ in range(self.replays + 1):
+            device.copy(self.flush_area + self.flush_bytes, self.flush_area, self.flush_bytes)
+            device.call("cuEventRecord", start, device.stream)
+            replay()
+            device.call("cuEventRecord", end, device.stream)
+            device.call("cuEventSynchronize", end)
+            milliseconds = c_float()
+            device.call("cuEventElapsedTime", byref(milliseconds), start, end)
+            times.append(1000 * milliseconds.value)
+        for event in (start, end):
+            device.call("cuEventDestroy_v2", event)
+        return statistics.median(times[1:])
+
+    def time_calls(self, call: Callable[[T], object], sets: Sequence[T]) -> float:
+        """Microseconds for one call, which queues its work on the device's stream."""
+        device, graph = self.device, c_void_p()
+        device.call("cuStreamBeginCapture_v2", device.stream, 1)
+        try:
+            for each in sets:
+                call(each)
+        finally:
+            device.call("cuStreamEndCapture", device.stream, byref(graph))
+        executable = device.create("cuGraphInstantiateWithFlags", graph, c_uint64(0))
+        microseconds = self.time_replays(lambda: device.call("cuGraphLaunch", executable, device.stream))
+        device.call("cuGraphExecDestroy", executable)
+        device.call("cuGraphDestroy", graph)
+        return microseconds / len(sets)
+
+    def time_copy(self, case: Case, compiled: Compiled) -> float:
+        """Of a copy that moves as many bytes as the case must, half of them in and half out."""
+        half = Tensor("bool", (compiled.least_bytes // 2,))
+        with ExitStack() as stack:
+            both = {"copied": half, "copy": half}
+            sets = [stack.enter_context(buffers(self.device, case, both, 0)) for _ in range(self.calls(case))]
+            return self.time_calls(lambda addresses: self.device.copy(addresses[1], addresses[0], half.bytes), sets)
