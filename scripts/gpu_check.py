@@ -6,6 +6,7 @@ It runs as gpu-check from the folder that `make dist` makes, needs no network, a
 
 import argparse
 import contextlib
+import importlib.util
 import os
 import shlex
 import shutil
@@ -118,7 +119,22 @@ def library_path() -> str:
     return os.pathsep.join(filter(None, [str(ROOT / "lib"), os.environ.get("LD_LIBRARY_PATH"), *nvrtc]))
 
 
-def check(device: str, seconds: float, pattern: str) -> list[Result]:
+def run_suite(device: str, deadline: float, report: Path) -> list[Result]:
+    """The schedule sweep, then the comparison with PyTorch and Triton. Each leaves out what it has no time for."""
+
+    def run_bench(verb: str, share: float, *options: str) -> Result:
+        seconds = share * (deadline - time.monotonic())
+        cases = [] if device.startswith("cuda") else ["five"]
+        command = [sys.executable, "-m", "bench", verb, *cases, f"--device={device}", f"--seconds={seconds:.0f}"]
+        folders = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        return run(Step(verb, [*command, *options], {"PYTHONPATH": folders, "FRIT_BUILD": str(ROOT)}), deadline)
+
+    if not importlib.util.find_spec("torch"):
+        return [run_bench("sweep", 0.9), Result("compare: needs PyTorch", "skipped")]
+    return [run_bench("sweep", 0.3), run_bench("compare", 0.95, f"--out={report.with_name('comparison')}")]
+
+
+def check(device: str, seconds: float, pattern: str, report: Path) -> list[Result]:
     on_gpu = device.startswith("cuda")
     workers = min(len(os.sched_getaffinity(0)), 8)
     on_device = ["--device", device]
@@ -133,18 +149,19 @@ def check(device: str, seconds: float, pattern: str) -> list[Result]:
 
     # Timing comes first and alone, on tensors far larger than the L2 cache. The simulator has no clock.
     timed = frit_steps("bench", "bench", 16384, on_device) if on_gpu else frit_steps("run", "run", 3, on_device)
-    results += run_all(timed, until(0.3), workers=1)
+    results += run_all(timed, until(0.15), workers=1)
 
     tests = test_steps(device, workers, pattern)
-    results += run_all(tests, until(0.8), workers) if tests else [Result("tests: none in bin/", "FAILED")]
+    results += run_all(tests, until(0.55), workers) if tests else [Result("tests: none in bin/", "FAILED")]
 
     sanitizer = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
-    if not on_gpu or not sanitizer:
-        return [*results, Result(f"compute-sanitizer: {'not found' if on_gpu else 'needs a GPU'}", "skipped")]
-    for tool in ("memcheck", "racecheck", "initcheck", "synccheck"):
-        prefix = (sanitizer, f"--tool={tool}", "--error-exitcode=1")
-        results += run_all(frit_steps(tool, "run", 37, [*on_device, "--json"], prefix), until(1), workers)
-    return results
+    if on_gpu and sanitizer:
+        for tool in ("memcheck", "racecheck", "initcheck", "synccheck"):
+            prefix = (sanitizer, f"--tool={tool}", "--error-exitcode=1")
+            results += run_all(frit_steps(tool, "run", 37, [*on_device, "--json"], prefix), until(0.7), workers)
+    else:
+        results.append(Result(f"compute-sanitizer: {'not found' if on_gpu else 'needs a GPU'}", "skipped"))
+    return results + run_suite(device, until(1), report)
 
 
 def main() -> int:
@@ -160,7 +177,7 @@ def main() -> int:
         title += "\nA rehearsal: nothing in this report ran on a GPU."
     with args.report.open("w") as report, tempfile.TemporaryDirectory() as cache:
         os.environ.update(LD_LIBRARY_PATH=library_path(), FRIT_CACHE_DIR=cache)
-        results = check(args.device, args.seconds, args.filter)
+        results = check(args.device, args.seconds, args.filter, args.report)
         failures = sum(result.status in ("FAILED", "TIMEOUT") for result in results)
         verdict = f"{failures} of {len(results)} steps failed"
         print(title, verdict, "", *(result.line() for result in results), sep="\n", file=report)
