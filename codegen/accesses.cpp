@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "support/text.h"
 
@@ -96,6 +97,39 @@ std::string Accesses::address(int parameter, const Piece& piece) {
   return text;
 }
 
+std::string Accesses::load_line(int parameter, const Piece& piece, const std::string& target) {
+  const DType type = context_.graph.parameters[parameter].type;
+  const std::string test = with_test(context_.indices.spell_all(piece.tests));
+  if (type == e2m1 && piece.points.size() == 1) {
+    const std::string offset = context_.indices.spell(piece.offset);
+    return fmt::format("load_nibble({}, {}, {}{});", target, context_.signature.pointer(parameter), offset, test);
+  }
+  const std::int64_t bytes = byte_count(type, std::ssize(piece.points));
+  const bool aligned = bytes <= context_.memory.buffers[parameter].alignment;
+  const std::string function = aligned ? fmt::format("load{}", bytes) : fmt::format("load_bytes<{}>", bytes);
+  return fmt::format("{}({}, {}{});", function, target, address(parameter, piece), test);
+}
+
+// Each thread has places of its own in the cache, so nothing waits for anything.
+std::optional<std::string> Accesses::load_from_row_cache(const Fingerprint& piece, int words,
+                                                         const std::string& target) {
+  const auto found = cacheable_.find(piece);
+  if (!trip || found == cacheable_.end()) return std::nullopt;
+  Cacheable& earlier = found->second;
+  if (earlier.place.empty()) {
+    const std::int64_t bytes = std::int64_t{4} * words * section_.threads;
+    if (cached_bytes_ + bytes > section_.row_cache_bytes) return std::nullopt;
+    const Expr own = (*trip * section_.threads + thread_digit(section_.threads - 1)) * words;
+    const Indices::Scope current = std::exchange(context_.indices.scope, {});
+    earlier.place = "row_cache + " + context_.indices.spell(section_.row_cache_trips * (cached_bytes_ / 4) + own);
+    context_.indices.scope = current;
+    Writer::add(earlier.mark, fmt::format("keep_words<{}>({}, {});", words, earlier.place, earlier.words));
+    cached_bytes_ += bytes;
+    footprint.row_cache_bytes = section_.row_cache_trips * cached_bytes_;
+  }
+  return fmt::format("fetch_words<{}>({}, {});", words, target, earlier.place);
+}
+
 Value Accesses::load(int parameter, std::span<const Point> points) {
   const PlanParameter& tensor = context_.graph.parameters[parameter];
   const Buffer& buffer = context_.memory.buffers[parameter];
@@ -116,16 +150,11 @@ Value Accesses::load(int parameter, std::span<const Point> points) {
     int word = 0;
     for (const Piece& piece : pieces) {
       const int bytes = static_cast<int>(byte_count(tensor.type, std::ssize(piece.points)));
-      const std::string test = with_test(context_.indices.spell_all(piece.tests));
       const std::string target = word == 0 ? variable->name : fmt::format("{} + {}", variable->name, word);
-      if (tensor.type == e2m1 && piece.points.size() == 1) {
-        lines.push_back(fmt::format("load_nibble({}, {}, {}{});", target, context_.signature.pointer(parameter),
-                                    context_.indices.spell(piece.offset), test));
-      } else {
-        const std::string function =
-            bytes > buffer.alignment ? fmt::format("load_bytes<{}>", bytes) : fmt::format("load{}", bytes);
-        lines.push_back(fmt::format("{}({}, {}{});", function, target, address(parameter, piece), test));
-      }
+      const Fingerprint key = identity(parameter, piece.offset, piece.tests).add(bytes);
+      const std::optional<std::string> cached = load_from_row_cache(key, (bytes + 3) / 4, target);
+      lines.push_back(cached ? *cached : load_line(parameter, piece, target));
+      if (trip && !needs_data) cacheable_.try_emplace(key, Cacheable{context_.writer.mark(), target});
       for (int i = 0; i < std::ssize(piece.points); ++i) {
         loaded[identity(parameter, piece.offset + i, piece.tests)] = {variable,
                                                                       word * 32 / dtype_bits(tensor.type) + i};

@@ -16,6 +16,7 @@ struct Footprint {
   };
   std::map<int, Use> reads;
   std::map<int, Use> writes;
+  Expr row_cache_bytes;
 
   // Whether each thread reads of `read` only what it writes of `written`, before it does.
   bool is_private(int read, int written) const;
@@ -24,7 +25,7 @@ struct Footprint {
 // Loads and stores, in the widest pieces that alignment allows.
 class Accesses {
  public:
-  explicit Accesses(KernelContext& context) : context_(context) {}
+  Accesses(KernelContext& context, const Section& section) : context_(context), section_(section) {}
 
   // A point whose conditions fail gives zero bits.
   Value load(int parameter, std::span<const Point> points);
@@ -41,13 +42,26 @@ class Accesses {
 
   Footprint footprint;
   std::map<Fingerprint, Element> loaded;  // in the current C++ scope
+  std::optional<Expr> trip;               // inside a loop over the row, its counter
 
  private:
   struct Piece;
   std::vector<Piece> plan_pieces(int parameter, std::span<const Point* const> points, bool may_read_more) const;
   std::string address(int parameter, const Piece& piece);
+  std::string load_line(int parameter, const Piece& piece, const std::string& target);
+  std::optional<std::string> load_from_row_cache(const Fingerprint& piece, int words, const std::string& target);
+
+  // A piece that a loop over the row loaded. It is put in the row cache only once a later loop wants it.
+  struct Cacheable {
+    Writer::Mark mark;  // in that loop, after the load
+    std::string words;
+    std::string place;
+  };
 
   KernelContext& context_;
+  const Section& section_;
+  std::map<Fingerprint, Cacheable> cacheable_;
+  std::int64_t cached_bytes_ = 0;  // for each trip
   int clock_ = 0;
 };
 

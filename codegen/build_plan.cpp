@@ -5,6 +5,7 @@
 #include "codegen/device_library.h"
 #include "codegen/section.h"
 #include "compiler/fuse.h"
+#include "compiler/rules.h"
 #include "support/text.h"
 
 namespace frit {
@@ -34,10 +35,12 @@ EmittedKernel emit_kernel(const FusedKernel& kernel, std::string name, KernelCon
     writer.line("const {} block = blockIdx.x{};", indices.type(), first == 0 ? "" : " - " + indices.spell(first));
     const Expr block = section->blocks == 1 ? 0 : indices.variable("block", {0, INT32_MAX}, kPositionTag);
     result.footprints.push_back(emit_section(context, *section, block));
+    result.launch.shared_bytes = maximum(result.launch.shared_bytes, result.footprints.back().row_cache_bytes);
     if (is_last) break;
     writer.line("return;");
     writer.close();
   }
+  if (result.launch.shared_bytes != 0) result.launch.max_shared_bytes = rules::row_cache_limit(context.target);
   result.launch.arguments = context.signature.arguments();
   result.launch.description = join(sections, "; ", [](const Section* section) { return section->description; });
   if (!kernel.reason.empty()) result.launch.description += ". A kernel of its own because " + kernel.reason;

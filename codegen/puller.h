@@ -14,7 +14,7 @@ namespace frit {
 class Puller {
  public:
   Puller(KernelContext& context, const Section& section)
-      : accesses(context), context_(context), maps_(context, section) {}
+      : accesses(context, section), context_(context), maps_(context, section) {}
 
   Value pull(const Node* node, std::vector<Point> points);
 

@@ -12,6 +12,12 @@ std::string spell_combine(Op op, DType type, std::string a, std::string b) {
   return spell_map(op, type, operands, false);
 }
 
+std::string as_tree(std::span<const std::string> terms,
+                    const std::function<std::string(const std::string&, const std::string&)>& combine) {
+  const std::size_t half = terms.size() / 2;
+  return half == 0 ? terms[0] : combine(as_tree(terms.first(half), combine), as_tree(terms.subspan(half), combine));
+}
+
 // The intrinsic that combines a whole warp in one instruction; empty if there is none.
 std::string_view warp_intrinsic(const KernelContext& context, const SplitLayout& split, Op op, DType type) {
   if (context.target.capability < 80 || is_float(type) || dtype_bits(type) > 32) return "";
@@ -94,15 +100,52 @@ std::size_t Accumulators::result_of(const Point& point) const {
          results_.begin();
 }
 
-std::string Accumulators::combined(std::span<const Element> elements) const {
-  if (elements.size() == 1) return elements[0].text();
-  const std::size_t half = elements.size() / 2;
-  const std::string text =
-      spell_combine(reduce_->combine, reduce_->type, combined(elements.first(half)), combined(elements.subspan(half)));
-  return reduce_->combine == Op::maximum || reduce_->combine == Op::minimum ? text : "(" + text + ")";
+bool Accumulators::sums_products() const {
+  return reduce_->combine == Op::add && is_float(reduce_->type) && reduce_->operands[0]->op == Op::multiply;
 }
 
-void Accumulators::add(std::span<const Point> points, const Value& value, int vector, std::uint64_t combined_axes) {
+bool Accumulators::compares_halves() const {
+  const Node* source = reduce_->operands[0];
+  const bool compares = reduce_->combine == Op::maximum || reduce_->combine == Op::minimum;
+  return compares && context_.target.capability >= 80 && source->op == Op::cast && source->type == f32 &&
+         source->rounding == Rounding{} && (source->operands[0]->type == f16 || source->operands[0]->type == bf16);
+}
+
+std::vector<const Node*> Accumulators::sources() const {
+  return sums_products() || compares_halves() ? reduce_->operands[0]->operands : reduce_->operands;
+}
+
+std::string Accumulators::next_total(const std::string& total, std::span<const Value> sources, std::size_t first,
+                                     std::size_t end) const {
+  const Op op = reduce_->combine;
+  if (sums_products()) {
+    std::string text = total;
+    for (std::size_t i = first; i < end; ++i) {
+      const std::string operands[] = {sources[0][i].text(), sources[1][i].text(), text};
+      text = spell_map(Op::fma, reduce_->type, operands, false);
+    }
+    return text;
+  }
+  Value elements(sources[0].begin() + static_cast<int>(first), sources[0].begin() + static_cast<int>(end));
+  const auto combine = [&](const std::string& a, const std::string& b) {
+    const std::string text = spell_combine(op, reduce_->type, a, b);
+    return op == Op::maximum || op == Op::minimum ? text : "(" + text + ")";
+  };
+  if (!compares_halves()) {
+    std::vector<std::string> terms;
+    for (const Element& element : elements) terms.push_back(element.text());
+    return spell_combine(op, reduce_->type, total, as_tree(terms, combine));
+  }
+  if (elements.size() % 2 != 0) elements.push_back(elements.back());
+  const std::string_view type = c_type(elements[0].variable->type);
+  const std::string pair = as_tree(context_.values.words(elements), [&](const std::string& a, const std::string& b) {
+    return fmt::format("{}_{}x2({}, {})", op_info(op).name, type, a, b);
+  });
+  return combine(total, fmt::format("{0}_of_pair<from_{1}>({2})", op_info(op).name, type, pair));
+}
+
+void Accumulators::add(std::span<const Point> points, std::span<const Value> sources, int vector,
+                       std::uint64_t combined_axes) {
   for (std::size_t first = 0, end = 0; first < points.size(); first = end) {
     const std::size_t result = result_of(points[first]);
     const std::vector<Expr> tests = points[first].tests(combined_axes);
@@ -110,8 +153,7 @@ void Accumulators::add(std::span<const Point> points, const Value& value, int ve
       if (result_of(points[end]) != result || points[end].tests(combined_axes) != tests) break;
     }
     const std::string total = variable_->at(std::to_string(result));
-    const std::string next =
-        spell_combine(reduce_->combine, reduce_->type, total, combined(std::span(value).subspan(first, end - first)));
+    const std::string next = next_total(total, sources, first, end);
     const std::string test = context_.indices.spell_all(tests);
     context_.writer.line("{} = {};", total, test.empty() ? next : fmt::format("{} ? {} : {}", test, next, total));
   }

@@ -25,15 +25,20 @@ class Accumulators {
   // Declares one for each result that `points` have.
   Accumulators(KernelContext& context, const Node* reduce, std::span<const Point> points);
 
+  // The nodes whose values add() needs: the operand, or what it is made of where one instruction does more.
+  std::vector<const Node*> sources() const;
   // `vector` elements at a time are combined first, so that masked and unmasked code add in one order.
-  void add(std::span<const Point> points, const Value& value, int vector, std::uint64_t combined_axes);
+  void add(std::span<const Point> points, std::span<const Value> sources, int vector, std::uint64_t combined_axes);
 
   const std::vector<Point>& results() const { return results_; }
   const Variable* variable() const { return variable_; }
 
  private:
   std::size_t result_of(const Point& point) const;
-  std::string combined(std::span<const Element> elements) const;
+  bool sums_products() const;
+  bool compares_halves() const;
+  std::string next_total(const std::string& total, std::span<const Value> sources, std::size_t first,
+                         std::size_t end) const;
 
   KernelContext& context_;
   const Node* reduce_;

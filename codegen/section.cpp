@@ -86,7 +86,11 @@ class SectionEmitter {
           fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", indices.type(), indices.spell(counters[s]), count));
       ++depth;
     }
+    const auto loop = std::find_if(layout.begin(), layout.end(), std::mem_fn(&Spread::is_loop));
+    if (depth == 1 && loop->id >= 0 && section_.row_cache_bytes != 0)
+      puller_.accesses.trip = counters[loop - layout.begin()];
     puller_.in_scope(body);
+    puller_.accesses.trip.reset();
     while (depth-- > 0) writer_.close();
   }
 
@@ -96,7 +100,11 @@ class SectionEmitter {
     int vector = 1;
     for (const Spread& spread : site.layout) vector *= spread.vector;
     Accumulators totals(context_, site.node, own);
-    in_loops(site.layout, [&] { totals.add(own, puller_.pull(site.domain(), own), vector, split.combined_axes); });
+    in_loops(site.layout, [&] {
+      std::vector<Value> sources;
+      for (const Node* source : totals.sources()) sources.push_back(puller_.pull(source, own));
+      totals.add(own, sources, vector, split.combined_axes);
+    });
     const std::size_t count = totals.results().size();
     combine_threads(context_, section_, split, site.node->combine, site.node->type, totals.variable()->name, count);
     Held held(context_, section_, site.node, split.kept);

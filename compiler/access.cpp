@@ -82,10 +82,11 @@ int preferred_vector(const Tiling& tiling) {
   return std::max(1, kVectorBytes * 8 / (bits == 0 ? 16 : std::max(bits, 8)) / step);
 }
 
-std::int64_t streamed_bytes(const Tiling& tiling) {
+std::int64_t streamed_bytes(const Tiling& tiling, int vector) {
   std::int64_t bytes = 0;
   for (const Node* node : tiling.nodes) {
-    if (node->op == Op::input && is_streamed(node, tiling)) bytes += byte_count(node->type);
+    if (node->op == Op::input && is_streamed(node, tiling))
+      bytes += std::max<std::int64_t>(4, byte_count(node->type, vector));
   }
   return bytes;
 }

@@ -10,8 +10,8 @@ namespace frit {
 // The elements in 16 bytes of the widest tensor that is streamed, as against broadcast.
 int preferred_vector(const Tiling& tiling);
 
-// The bytes loaded from streamed tensors for one element of the main domain.
-std::int64_t streamed_bytes(const Tiling& tiling);
+// The bytes of registers that a vector of each streamed input takes.
+std::int64_t streamed_bytes(const Tiling& tiling, int vector);
 
 // The factor of the main domain along which its largest input is dense; else the last one.
 const Factor* densest_factor(const Tiling& tiling);

@@ -236,9 +236,14 @@ class Fuser {
         if (!wider.sections.empty()) group.sections = std::move(wider.sections);
       }
       shared_bytes += group.sections[0].shared_bytes;
-      if (group.sections[0].threads != threads || shared_bytes > rules::kSharedBytes) {
+      const auto caches = [](const Section& section) { return section.row_cache_bytes != 0; };
+      const bool has_cache =
+          caches(group.sections[0]) ||
+          (same_level && std::any_of(kernels.back().sections.begin(), kernels.back().sections.end(), caches));
+      if (group.sections[0].threads != threads ||
+          shared_bytes > (has_cache ? rules::kSharedBesideRowCache : rules::kSharedBytes)) {
         kernels.push_back({.reason = kernels.empty() ? ""
-                                     : same_level    ? "it needs blocks of another size"
+                                     : same_level    ? "its blocks need other numbers of threads, or more shared memory"
                                                      : why_later(group, reasons)});
         shared_bytes = group.sections[0].shared_bytes;
       }

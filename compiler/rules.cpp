@@ -24,7 +24,10 @@ int threads_per_row(std::int64_t capacity, int vector, bool selects) {
   const int length = static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(capacity)));
   // A whole warp can find a maximum in one instruction, and sorting costs more than linear in what a thread holds.
   if (selects && length >= 64) return std::clamp(length / 16, 32, kMaxRowThreads);
-  const int threads = length <= 256 ? std::max(8, length / 8) : std::max(32, length / 32);
+  // 7168 elements are 7 vectors for each of 128 threads, and 3.5 for each of 256.
+  const bool fills_half =
+      length >= 4096 && capacity % (length / 32 * vector) != 0 && capacity % (length / 64 * vector) == 0;
+  const int threads = fills_half ? length / 64 : length <= 256 ? std::max(8, length / 8) : std::max(32, length / 32);
   return std::clamp(length / vector, 1, threads);
 }
 

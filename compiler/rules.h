@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "compiler/target.h"
 #include "ir/facts.h"
 
 // The numbers behind a schedule, apart from its mechanism. Any values here give right results; these are for speed.
@@ -11,6 +12,10 @@ inline constexpr int kBlockThreads = 128;
 inline constexpr int kMaxRowThreads = 512;
 inline constexpr int kMaxRowInRegisters = 16384;
 inline constexpr int kSharedBytes = 40 * 1024;  // of the 48 KiB that every chip gives without being asked
+
+// A row cache may take all of a block's shared memory but this.
+inline constexpr int kSharedBesideRowCache = 3 * 1024;
+inline int row_cache_limit(const Target& target) { return target.shared_bytes - kSharedBesideRowCache; }
 
 // A reduction along a slow axis: 8 lanes read a line of 128 bytes, and the rest of the block shares out the rows.
 inline constexpr int kColumnThreads = 256;
@@ -33,6 +38,8 @@ inline constexpr int kLongRowUsedAgain = 1 << 18;
 inline constexpr int kLongColumn = 1024;
 inline constexpr int kRowChunk = 8192;
 inline constexpr int kColumnChunk = 256;
+
+inline constexpr int kLengthsWithOwnLayout[] = {5120, 7168};
 
 // Whether rows of this length get code of their own, with no bounds checks.
 bool is_common_length(std::int64_t length);

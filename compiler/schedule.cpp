@@ -99,7 +99,7 @@ class Scheduler {
     SharedSpread tail = all;
     all.spread.vector = vector;
     all.spread.registers =
-        tuned(&Tuning::vectors_per_thread, rules::vectors_per_thread(streamed_bytes(tiling_) * vector));
+        tuned(&Tuning::vectors_per_thread, rules::vectors_per_thread(streamed_bytes(tiling_, vector)));
     tail.spread.begin = all.spread.end = vector * floor_div(all.spread.end, vector);
     Scheduled result = build({{all}, threads, 0, fmt::format("pointwise, vectors of {}", vector)});
     if (tail.spread.begin != tail.spread.end && !result.sections.empty()) {
@@ -153,6 +153,10 @@ class Scheduler {
     if (!length.as_int() && !facts_.has_leading_size(length)) {
       const std::optional<Number> example = facts_.example(length);
       if (example && rules::is_common_length(example->integer)) facts_.specialise(length);
+      // These have a layout of their own, so an unknown length must get it too, or sums would differ in order.
+      for (int own : rules::kLengthsWithOwnLayout) {
+        if (!example && context_.memory.has_vectors() && facts_.choose(equal(length, own))) break;
+      }
     }
     if (is_stale()) return {};
     const bool dense_inside = !inner_.empty() && inner_.back() == densest_factor(tiling_);
@@ -182,9 +186,32 @@ class Scheduler {
         block_threads(std::max<int>(static_cast<int>(bits) + 1, tuned(&Tuning::block_threads, rules::kBlockThreads)));
     SharedSpread tiles = spread_over(outer_, true);
     tiles.spread.thread_bits = (block - 1) & ~bits;
-    const std::string_view kept = has_loop(inner) ? "streamed" : "in registers";
-    return build({with_inner(tiles, inner), block, bits,
-                  fmt::format("rows {}, {} threads a row, vectors of {}", kept, bits + 1, vector)});
+    Scheduled result = build({with_inner(tiles, inner), block, bits});
+    for (Section& section : result.sections) {
+      const std::string_view kept = !has_loop(inner)            ? "in registers"
+                                    : cache_row(section, inner) ? "in shared memory"
+                                                                : "streamed";
+      section.description = fmt::format("rows {}, {} threads a row, vectors of {}", kept, bits + 1, vector);
+    }
+    return result;
+  }
+
+  bool cache_row(Section& section, const Layout& inner) {
+    const auto loops = [](const Site& site) { return has_loop(site.layout); };
+    const auto is_loop = std::mem_fn(&Spread::is_loop);
+    if (std::count_if(section.sites.begin(), section.sites.end(), loops) < 2 ||
+        std::count_if(inner.begin(), inner.end(), is_loop) > 1)
+      return false;
+    const int vector = inner.back().vector;
+    const std::int64_t per_trip =
+        std::int64_t{section.threads} * elements_per_thread(inner) / vector * streamed_bytes(tiling_, vector);
+    const Expr trips = std::find_if(inner.begin(), inner.end(), is_loop)->trips();
+    if (per_trip == 0 || facts_.has_leading_size(trips) || section.shared_bytes > rules::kSharedBesideRowCache)
+      return false;
+    if (!facts_.choose(less_equal(trips, rules::row_cache_limit(context_.target) / per_trip))) return false;
+    section.row_cache_bytes = per_trip;
+    section.row_cache_trips = trips;
+    return true;
   }
 
   Scheduled columns() {

@@ -38,6 +38,9 @@ struct Section {
   Expr blocks;
   std::int64_t shared_bytes = 0;  // at most
   std::string description;
+  // What a loop over the row loads may wait in dynamic shared memory for the next loop.
+  std::int64_t row_cache_bytes = 0;  // for each trip
+  Expr row_cache_trips;
 };
 
 struct ScheduleContext {

@@ -22,6 +22,11 @@ int multiprocessors(int capability) {
   }
 }
 
+// Code for sm_80 also runs on sm_86, which has less than an A100.
+int shared_kibibytes(int capability) {
+  return capability < 80 ? 64 : capability == 90 || capability / 10 == 10 ? 227 : 99;
+}
+
 }  // namespace
 
 Target parse_target(std::string_view name) {
@@ -35,7 +40,7 @@ Target parse_target(std::string_view name) {
     fail("'{}' is not a GPU architecture; write one such as sm_80, sm_90 or sm_100a", name);
   }
   if (capability < 75) fail("{} is too old: frit supports sm_75 and later", name);
-  return {std::string(name), capability, multiprocessors(capability)};
+  return {std::string(name), capability, multiprocessors(capability), shared_kibibytes(capability) * 1024};
 }
 
 }  // namespace frit

@@ -11,6 +11,7 @@ struct Target {
   std::string name;     // "sm_90", "sm_100a"
   int capability;       // 90
   int multiprocessors;  // of a typical chip
+  int shared_bytes;     // that a block may have on every chip that runs its machine code
 };
 
 // An input error for a name that is not an architecture from sm_75 on.

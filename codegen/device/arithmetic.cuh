@@ -140,9 +140,16 @@ INLINE void divide_all(f32* x, f32 d) {
   EACH(kCount) {
     q[i] = x[i] * r;
     q[i] = fmaf(-fmaf(d, q[i], -x[i]), r, q[i]);
-    safe &= q[i] == q[i];
     // Doubling drops the sign, and the decrement takes zero to the top.
     if (kKeepsTiny) safe &= __float_as_uint(x[i]) * 2 - 1 >= __float_as_uint(0x1p-60f) * 2;
+  }
+  // Overflow, an infinity and a NaN all end as NaN, and one instruction tests two values for that.
+  EACH((kCount + 1) / 2) {
+    u32 ordered;
+    asm("{ .reg .pred p; setp.num.f32 p, %1, %2; selp.u32 %0, 1, 0, p; }"
+        : "=r"(ordered)
+        : "f"(q[i]), "f"(q[kCount - 1 - i]));
+    safe &= ordered != 0;
   }
   if (__builtin_expect(!safe, 0)) {
     EACH(kCount) q[i] = divide_slowly(x[i], d);

@@ -20,6 +20,42 @@ INLINE T fold(const T* values, Combine combine) {
   }
 }
 
+// @maximum_f16x2
+INLINE u32 maximum_f16x2(u32 a, u32 b) {
+  asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+// @maximum_bf16x2
+INLINE u32 maximum_bf16x2(u32 a, u32 b) {
+  asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+// @maximum_of_pair
+template <f32 (*kWiden)(u16)>
+INLINE f32 maximum_of_pair(u32 pair) {
+  return maximum(kWiden(u16(pair)), kWiden(u16(pair >> 16)));
+}
+
+// @minimum_f16x2
+INLINE u32 minimum_f16x2(u32 a, u32 b) {
+  asm("min.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+// @minimum_bf16x2
+INLINE u32 minimum_bf16x2(u32 a, u32 b) {
+  asm("min.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+// @minimum_of_pair
+template <f32 (*kWiden)(u16)>
+INLINE f32 minimum_of_pair(u32 pair) {
+  return minimum(kWiden(u16(pair)), kWiden(u16(pair >> 16)));
+}
+
 // @kNoIndex
 constexpr i32 kNoIndex = 0x7fffffff;
 

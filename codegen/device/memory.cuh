@@ -143,6 +143,24 @@ INLINE void store_nibble(u8* base, i64 offset, u32 value, bool active = true) {
   atomicOr(whole, (value & 15) << shift);
 }
 
+// @row_cache Words keep_words fetch_words
+extern __shared__ __align__(16) u32 row_cache[];
+template <int kWords>
+struct alignas(4 * kWords) Words {
+  u32 all[kWords];
+};
+template <int kWords>
+INLINE void keep_words(u32* place, const u32* from) {
+  Words<kWords> words;
+  EACH(kWords) words.all[i] = from[i];
+  *reinterpret_cast<Words<kWords>*>(place) = words;
+}
+template <int kWords>
+INLINE void fetch_words(u32* to, const u32* place) {
+  const Words<kWords> words = *reinterpret_cast<const Words<kWords>*>(place);
+  EACH(kWords) to[i] = words.all[i];
+}
+
 // @quotient
 // Of a value that is not negative.
 template <class T>
