@@ -32,7 +32,7 @@ class Explanation {
       text += fmt::format("\n{}\n  {}\n  {} blocks of {} threads\n", kernel.name, kernel.description,
                           spell(kernel.blocks), kernel.threads);
       text += fmt::format("  {} registers, {} bytes of shared memory, {} bytes of local memory\n", used.registers,
-                          used.shared_bytes, used.local_bytes);
+                          spell(kernel.shared_bytes + used.shared_bytes), used.local_bytes);
     }
     return text;
   }
@@ -46,7 +46,7 @@ class Explanation {
                                         {"grid", number_or_formula(kernel.blocks)},
                                         {"block", kernel.threads},
                                         {"registers", used.registers},
-                                        {"shared_bytes", used.shared_bytes},
+                                        {"shared_bytes", number_or_formula(kernel.shared_bytes + used.shared_bytes)},
                                         {"local_bytes", used.local_bytes}});
     }
     return Json::Object{

@@ -6,10 +6,15 @@
 #include "codegen/section.h"
 #include "compiler/fuse.h"
 #include "compiler/rules.h"
+#include "support/error.h"
 #include "support/text.h"
 
 namespace frit {
 namespace {
+
+// Several unknown row lengths multiply the variants. Past this many, one schedule serves all lengths.
+constexpr std::size_t kMaxTunedVariants = 200;
+constexpr std::size_t kMaxVariants = 600;
 
 struct EmittedKernel {
   KernelLaunch launch;
@@ -120,13 +125,23 @@ Variant build_variant(const Graph& graph, Facts& facts, const Target& target, co
 Plan build_plan(const Graph& graph, const Facts& facts, const Target& target, const CompilerOptions& options,
                 Variants variants) {
   Plan plan{target.name, graph.parameters, facts.requirements()};
-  for (std::optional<std::vector<bool>> path{std::in_place}; path;) {
-    Facts decided = facts;
-    decided.set_path(*path);
-    plan.variants.push_back(build_variant(graph, decided, target, options, variants != Variants::all));
-    path = variants == Variants::first ? std::nullopt : decided.next_path();
-  }
-  return plan;
+  const auto list_variants = [&](const Facts& start, std::size_t limit) {
+    plan.variants.clear();
+    std::optional<std::vector<bool>> path{std::in_place};
+    while (path && plan.variants.size() < limit) {
+      Facts decided = start;
+      decided.set_path(*path);
+      plan.variants.push_back(build_variant(graph, decided, target, options, variants != Variants::all));
+      path = decided.next_path();
+    }
+    return !path;
+  };
+  if (list_variants(facts, variants == Variants::first ? 1 : kMaxTunedVariants) || variants == Variants::first)
+    return plan;
+  Facts untuned = facts;
+  untuned.stop_preferring();
+  if (list_variants(untuned, kMaxVariants)) return plan;
+  fail("this signature needs over {} variants; give the length of each axis that a top-k runs along", kMaxVariants);
 }
 
 }  // namespace frit

@@ -23,7 +23,7 @@ std::vector<int> count_bits(std::span<const Spread> spreads, int available) {
     for (int i = static_cast<int>(spreads.size()) - 1; i >= 0; --i) {
       const double kept = static_cast<double>(registers_needed(spreads[i], counts[i] + 1)) /
                           static_cast<double>(registers_needed(spreads[i], counts[i]));
-      if (kept < least_kept) std::tie(best, least_kept) = std::pair(i, kept);
+      if (kept < least_kept && spreads[i].takes_threads) std::tie(best, least_kept) = std::pair(i, kept);
     }
     if (best < 0) break;
     ++counts[best];

@@ -29,6 +29,7 @@ struct Spread {
   int vector = 1;
   std::uint32_t thread_bits = 0;
   int registers = 1;
+  bool takes_threads = true;
 
   // The coordinates in one trip.
   std::int64_t span() const { return (std::int64_t{vector} * registers) << std::popcount(thread_bits); }

@@ -6,7 +6,8 @@
 namespace frit::rules {
 
 // With the capacities below, this keeps the variants for all row lengths under 40.
-bool is_common_length(std::int64_t length) {
+bool is_common_length(std::int64_t length, bool selects) {
+  if (selects && (length == 160 || length == 384)) return true;  // numbers of experts
   const bool power_of_two = std::has_single_bit(static_cast<std::uint64_t>(length));
   return (power_of_two && length >= 8 && length <= 8192) || length == 768 || length == 3072 || length == 5120 ||
          length == 7168;
@@ -14,7 +15,7 @@ bool is_common_length(std::int64_t length) {
 
 std::int64_t choose_capacity(const Expr& length, bool vectors, Facts& facts) {
   for (std::int64_t capacity = 64; capacity <= (vectors ? kMaxRowInRegisters : kMaxRowInRegisters / 2); capacity *= 2) {
-    if ((vectors || capacity != 128) && facts.choose(less_equal(length, capacity))) return capacity;
+    if ((vectors || capacity != 128) && facts.prefer(less_equal(length, capacity))) return capacity;
   }
   return 0;
 }

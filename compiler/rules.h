@@ -28,6 +28,8 @@ inline constexpr int kMinTransposeExtent = 16;
 
 // A factor this small stays in one thread's registers: shuffles would cost more than they save.
 inline constexpr int kTinyFactor = 4;
+// Equal parts of a concatenation go to one thread if their length is a multiple of this.
+inline constexpr int kMinConcatenatedPart = 8;
 // The most elements of a tile that a gather may find in shared memory.
 inline constexpr int kMaxStagedElements = 4096;
 
@@ -42,7 +44,7 @@ inline constexpr int kColumnChunk = 256;
 inline constexpr int kLengthsWithOwnLayout[] = {5120, 7168};
 
 // Whether rows of this length get code of their own, with no bounds checks.
-bool is_common_length(std::int64_t length);
+bool is_common_length(std::int64_t length, bool selects);
 
 // The least power of two that holds a row of unknown length; 0 if registers cannot.
 std::int64_t choose_capacity(const Expr& length, bool vectors, Facts& facts);

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "compiler/access.h"
 #include "compiler/rules.h"
@@ -34,7 +35,11 @@ void make_fastest(Factors& factors, const Factor* factor) {
 
 SharedSpread spread_over(const Factors& factors, bool outer) {
   const Expr end = count(factors);
-  return {{.outer = outer, .end = end, .capacity = outer ? 0 : end.as_int().value_or(0)}, factors};
+  return {{.outer = outer,
+           .end = end,
+           .capacity = outer ? 0 : end.as_int().value_or(0),
+           .takes_threads = outer || !factors[0]->in_registers},
+          factors};
 }
 
 class Scheduler {
@@ -84,7 +89,7 @@ class Scheduler {
   Scheduled pointwise() {
     if (const Transposed found = find_transposed(tiling_); found.dense != nullptr && context_.memory.has_vectors()) {
       const Expr shorter = minimum(found.dense->extent, outer_.back()->extent);
-      if (min_threads_ <= rules::kTransposeThreads && facts_.choose(less_equal(rules::kMinTransposeExtent, shorter))) {
+      if (min_threads_ <= rules::kTransposeThreads && facts_.prefer(less_equal(rules::kMinTransposeExtent, shorter))) {
         return transposed(found);
       }
     }
@@ -152,10 +157,10 @@ class Scheduler {
     const Expr length = count(inner_);
     if (!length.as_int() && !facts_.has_leading_size(length)) {
       const std::optional<Number> example = facts_.example(length);
-      if (example && rules::is_common_length(example->integer)) facts_.specialise(length);
+      if (example && rules::is_common_length(example->integer, selects_)) facts_.specialise(length);
       // These have a layout of their own, so an unknown length must get it too, or sums would differ in order.
       for (int own : rules::kLengthsWithOwnLayout) {
-        if (!example && context_.memory.has_vectors() && facts_.choose(equal(length, own))) break;
+        if (!example && context_.memory.has_vectors() && facts_.prefer(equal(length, own))) break;
       }
     }
     if (is_stale()) return {};
@@ -171,6 +176,9 @@ class Scheduler {
     if (capacity > 0) {
       const auto padded = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(capacity)));
       vector = static_cast<int>(std::clamp<std::int64_t>(padded / threads, 1, vector));
+      // Padding costs a sort more than a narrower load does. A sum must keep the order that an unknown length gives it.
+      const bool fills = selects_ && !sums_row() && inner_.size() == 1 && capacity % threads == 0;
+      if (fills) vector = static_cast<int>(std::gcd<std::int64_t>(vector, capacity / threads));
       const int most = static_cast<int>(std::min<std::int64_t>(padded / vector, rules::kMaxRowThreads));
       if (most > threads && vector > 1 && !selects_ && !context_.options.batch_invariant && has_few_tiles(1))
         threads = most;
@@ -208,7 +216,7 @@ class Scheduler {
     const Expr trips = std::find_if(inner.begin(), inner.end(), is_loop)->trips();
     if (per_trip == 0 || facts_.has_leading_size(trips) || section.shared_bytes > rules::kSharedBesideRowCache)
       return false;
-    if (!facts_.choose(less_equal(trips, rules::row_cache_limit(context_.target) / per_trip))) return false;
+    if (!facts_.prefer(less_equal(trips, rules::row_cache_limit(context_.target) / per_trip))) return false;
     section.row_cache_bytes = per_trip;
     section.row_cache_trips = trips;
     return true;
@@ -218,7 +226,7 @@ class Scheduler {
     SharedSpread tiles = spread_over(outer_, true);
     tiles.spread.vector = choose_vector(outer_.back());
     if (is_stale()) return {};
-    const bool is_long = facts_.choose(less(rules::kShortColumn, count(inner_)));
+    const bool is_long = !facts_.prefer(less_equal(count(inner_), rules::kShortColumn));
     const int block = block_threads(is_long ? rules::kColumnThreads : rules::kBlockThreads);
     std::vector<Spread> inner;
     for (const Factor* factor : inner_) inner.push_back(spread_over({factor}, false).spread);
@@ -249,8 +257,14 @@ class Scheduler {
     return spreads;
   }
 
+  bool sums_row() const {
+    return std::any_of(tiling_.anchors.begin(), tiling_.anchors.end(), [&](const Node* anchor) {
+      return anchor->op == Op::reduce && anchor->operands[0]->shape == tiling_.main_domain()->shape;
+    });
+  }
+
   bool has_few_tiles(std::int64_t tiles_per_block) {
-    return !facts_.choose(less_equal(context_.target.multiprocessors * tiles_per_block, count(outer_)));
+    return !facts_.prefer(less_equal(context_.target.multiprocessors * tiles_per_block, count(outer_)));
   }
 
   // Whether a value as large as the main domain depends on an anchor.
@@ -269,12 +283,12 @@ class Scheduler {
   Scheduled share_if_starved(std::int64_t tiles_per_block, int limit, int chunk) {
     const Expr length = count(inner_);
     if (context_.options.batch_invariant && !facts_.has_leading_size(length)) return {};
-    if (facts_.choose(less_equal(length, limit)) || !has_few_tiles(tiles_per_block)) return {};
+    if (!facts_.prefer(less(limit, length)) || !has_few_tiles(tiles_per_block)) return {};
     for (const Node* anchor : tiling_.anchors) {
       const Node* source = anchor->operands[0];
       const bool is_second_step = source->op == Op::input && context_.is_temporary(source->parameter);
       if (anchor->op != Op::reduce || is_second_step) continue;
-      if (facts_.choose(less(chunk, product(extents_on(source->shape, anchor->axes))))) {
+      if (facts_.prefer(less(chunk, product(extents_on(source->shape, anchor->axes))))) {
         return {.edits = {.splits = {{anchor->id, chunk}}}};
       }
     }

@@ -219,9 +219,17 @@ Scheduled build_section(const Tiling& tiling, const Blueprint& blueprint, const 
 }
 
 Scheduled spill_smallest(const Tiling& tiling, const ScheduleContext& context, const std::string& reason) {
+  std::unordered_map<const Node*, int> uses;
+  for (const Node* node : tiling.nodes) {
+    for (const Node* operand : node->operands) ++uses[operand];
+  }
+  for (const Write& write : tiling.writes) {
+    for (const Node* source : write.sources()) ++uses[source];
+  }
+  // An anchor that is only written to the workspace is spilled already.
   std::vector<const Node*> candidates = tiling.anchors;
   for (const Write& write : tiling.writes) {
-    if (context.is_temporary(write.parameter)) std::erase(candidates, write.value);
+    if (context.is_temporary(write.parameter) && uses[write.value] == 1) std::erase(candidates, write.value);
   }
   double smallest = HUGE_VAL;
   for (const Node* anchor : candidates) smallest = std::min(smallest, nominal_count(anchor->shape));

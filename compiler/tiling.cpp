@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "compiler/rules.h"
 #include "compiler/shapes.h"
 
 namespace frit {
@@ -12,6 +13,7 @@ namespace {
 struct Step {
   std::optional<Place> place;
   std::optional<Expr> split;  // it straddles two axes there, and the faster part has this extent
+  bool picks_part = false;    // of a concatenation; with `split`, the slower part does
 };
 
 Step across_reshape(const Shape& from, const Shape& to, const Place& place, const Expr& extent) {
@@ -31,15 +33,36 @@ Step across_reshape(const Shape& from, const Shape& to, const Place& place, cons
 }
 
 // From the shape that subscripts walk to the one that they index, or back.
-Step across_subscripts(const Node* node, const Shape& walked, const Place& place, bool to_indexed) {
+Step across_subscripts(const Node* node, const Shape& walked, const Place& place, const Expr& extent, bool to_indexed) {
   const Shape& indexed = node->operands[0]->shape;
   for (int axis = 0; axis < std::ssize(indexed); ++axis) {
     const Subscript& subscript = node->subscripts[axis];
-    if ((to_indexed ? subscript.axis : axis) == place.axis && follows_whole(subscript, indexed[axis], walked)) {
+    if ((to_indexed ? subscript.axis : axis) != place.axis || subscript.axis < 0) continue;
+    // A slice that starts and ends on whole periods of the factor leaves it alone.
+    const auto is_whole = [&](const Expr& length) { return exact_div(length, place.stride * extent).has_value(); };
+    if (follows_whole(subscript, indexed[axis], walked) ||
+        (subscript.step == 1 && is_whole(subscript.start) && is_whole(walked[subscript.axis]) &&
+         is_whole(indexed[axis]))) {
       return {Place{to_indexed ? axis : subscript.axis, place.stride}};
     }
   }
   return {};
+}
+
+// A few equal parts, such as the halves of a rotary embedding, divide an axis as a reshape does.
+Step across_concatenation(const Node* node, const Place& place, const Expr& extent) {
+  if (place.axis != node->axes[0]) return {place};
+  const Expr& length = node->operands[0]->shape[place.axis];
+  const auto is_alike = [&](const Node* part) { return part->shape[place.axis] == length; };
+  if (std::ssize(node->operands) > rules::kTinyFactor || !exact_div(length, rules::kMinConcatenatedPart) ||
+      !std::all_of(node->operands.begin(), node->operands.end(), is_alike)) {
+    return {};
+  }
+  const std::optional<Expr> room = exact_div(length, place.stride);
+  if (!room) return {};
+  if (exact_div(*room, extent)) return {place};
+  if (*room == 1) return {.picks_part = true};
+  return exact_div(extent, *room) ? Step{.split = room, .picks_part = true} : Step{};
 }
 
 Step across_reduce(const Node* node, Place place, bool down) {
@@ -57,11 +80,11 @@ Step across_reduce(const Node* node, Place place, bool down) {
 Step across(const Node* node, int operand, bool down, const Place& place, const Expr& extent) {
   const Shape& source = node->operands[operand]->shape;
   switch (node->op) {
-    case Op::view: return operand > 0 ? Step{place} : across_subscripts(node, node->shape, place, down);
-    case Op::store: return operand == 0 ? Step{place} : across_subscripts(node, source, place, !down);
+    case Op::view: return operand > 0 ? Step{place} : across_subscripts(node, node->shape, place, extent, down);
+    case Op::store: return operand == 0 ? Step{place} : across_subscripts(node, source, place, extent, !down);
     case Op::reshape: return across_reshape(down ? node->shape : source, down ? source : node->shape, place, extent);
     case Op::reduce: return across_reduce(node, place, down);
-    case Op::concatenate:
+    case Op::concatenate: return across_concatenation(node, place, extent);
     case Op::top_k:
     case Op::top_values: return place.axis == node->axes[0] ? Step{} : Step{place};
     default: return {place};
@@ -110,11 +133,12 @@ class Tracer {
       for (const Edge& edge : edges_[node]) {
         const bool down = edge.user == node;
         const Step step = edge.operand < 0 ? Step{here} : across(edge.user, edge.operand, down, here, extent);
-        if (edge.binding && step.split) {
+        if (step.split && (edge.binding || step.picks_part)) {
           trace({place.axis, place.stride * *step.split}, *exact_div(extent, *step.split));
           return trace(place, *step.split);
         }
-        if (edge.binding && !step.place) factor.outer = false;
+        factor.in_registers |= step.picks_part;
+        if ((edge.binding && !step.place) || step.picks_part) factor.outer = false;
         if (!step.place) continue;
         const Node* next = down ? edge.other : edge.user;
         if (edge.binding) demands.emplace_back(next, *step.place);

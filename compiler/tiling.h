@@ -30,7 +30,8 @@ struct Place {
 // A part of an axis, followed through the graph.
 struct Factor {
   Expr extent;
-  bool outer = false;  // tiles divide it: it is in every value that threads share, and nothing mixes along it
+  bool outer = false;         // tiles divide it: it is in every value that threads share, and nothing mixes along it
+  bool in_registers = false;  // it picks a part of a concatenation, which costs nothing if one thread does them all
   std::unordered_map<const Node*, Place> places;
 
   // Its place in `node`; for an anchor with `in_domain`, in the anchor's operand.

@@ -106,7 +106,9 @@ bool Facts::choose(const Expr& condition) {
   return decide(condition, path_[forks_++]);
 }
 
-bool Facts::prefer(const Expr& condition) { return (known(condition) || example(condition)) && choose(condition); }
+bool Facts::prefer(const Expr& condition) {
+  return (prefers_ || known(condition) || example(condition)) && choose(condition);
+}
 
 bool Facts::expect(const Expr& condition) {
   return known(condition) || example(condition) ? choose(condition) : decide(condition, true);
@@ -129,7 +131,7 @@ bool Facts::choose_multiple(const Expr& extent, std::int64_t n) {
       condition = both(condition, equal(mod(size, divisor), 0));
     }
     if (!exact_div(trial.simplify(extent), n)) continue;
-    if (!choose(condition)) return false;
+    if (!prefer(condition)) return false;
     for (const Expr& size : sizes) learn_multiple(size, divisor);
     return true;
   }

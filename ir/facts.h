@@ -41,11 +41,13 @@ class Facts {
   // The rest is for the compiler, whose decisions select a variant. Each follows the example where there is one and
   // adds a guard. With no example, choose() is a fork: compiling again with each next_path() lists every variant.
   bool choose(const Expr& condition);
-  // With no example this gives false and no guard: the code for false must be right either way.
+  // For a decision that only affects speed: the code for false must be right either way. After stop_preferring(), it
+  // gives false and no guard in place of a fork.
   bool prefer(const Expr& condition);
+  void stop_preferring() { prefers_ = false; }
   // With no example this gives true and a guard, and no variant is made for the other case.
   bool expect(const Expr& condition);
-  // Whether `extent` is a multiple of n, decided by choose() on the row lengths in it.
+  // Whether `extent` is a multiple of n, decided by prefer() on the row lengths in it.
   bool choose_multiple(const Expr& extent, std::int64_t n);
   // Fixes the sizes in `extent` at their examples. False, with no guard, if one has none.
   bool specialise(const Expr& extent);
@@ -81,6 +83,7 @@ class Facts {
   std::vector<bool> path_;
   std::size_t forks_ = 0;
   int revision_ = 0;
+  bool prefers_ = true;
 };
 
 }  // namespace frit

@@ -38,6 +38,8 @@ void write_body(ByteWriter& out, const Plan& plan, Tape& tape) {
       out.text(kernel.name);
       expr(kernel.blocks);
       out.integer(kernel.threads);
+      expr(kernel.shared_bytes);
+      out.integer(kernel.max_shared_bytes);
       out.list(kernel.arguments, [&](const KernelArgument& argument) {
         out.text(dtype_name(argument.type));
         expr(argument.value);
@@ -153,6 +155,8 @@ class PlanReader {
       kernel.name = in_.text();
       kernel.blocks = read_integer_expr();
       kernel.threads = in_.index(kMaxThreads + 1, "block size");
+      kernel.shared_bytes = read_integer_expr();
+      kernel.max_shared_bytes = in_.index(INT32_MAX, "shared memory size");
       kernel.arguments = in_.list([&] { return KernelArgument{read_type(), read_expr()}; });
       kernel.description = in_.text();
       return kernel;

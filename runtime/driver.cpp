@@ -59,6 +59,7 @@ void find_functions(void* library, Driver& driver) {
   need("cuLibraryUnload", driver.library_unload);
   need("cuLibraryGetKernel", driver.library_get_kernel);
   need("cuKernelGetFunction", driver.kernel_get_function);
+  need("cuKernelSetAttribute", driver.kernel_set_attribute);
   need("cuLaunchKernel", driver.launch_kernel);
   need("cuMemAlloc_v2", driver.allocate);
   need("cuMemFree_v2", driver.free);

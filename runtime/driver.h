@@ -50,6 +50,7 @@ struct Driver {
   int (*library_unload)(void*);
   int (*library_get_kernel)(void**, void*, const char*);
   int (*kernel_get_function)(void**, void*);
+  int (*kernel_set_attribute)(int, int, void*, int);
   int (*launch_kernel)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**,
                        void**);
   int (*allocate)(void**, std::size_t);

@@ -60,8 +60,9 @@ int Executable::queue(Call& call, void* stream, const void* workspace) const {
       values[i] = !number.is_real && is_integer(type) ? number.integer : to_bits(number, type);
       pointers[i] = &values[i];
     }
-    const int result = driver.launch_kernel(kernels_of(call.variant())[kernel], call.blocks(kernel), 1, 1,
-                                            launch.threads, 1, 1, 0, stream, pointers.data(), nullptr);
+    const int result =
+        driver.launch_kernel(kernels_of(call.variant())[kernel], call.blocks(kernel), 1, 1, launch.threads, 1, 1,
+                             call.shared_bytes(kernel), stream, pointers.data(), nullptr);
     if (result != 0) driver.fail(result, fmt::format("launching {} on {}", launch.name, gpu_.name()));
     ++made;
   }

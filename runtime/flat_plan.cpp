@@ -69,7 +69,9 @@ FlatPlan::FlatPlan(Plan plan) : plan_(std::move(plan)) {
     flat.guards = add_all(flat.tape, variant.guards);
     flat.guards_end = flat.tape.size();
     flat.workspace_bytes = flat.tape.add(variant.workspace_bytes);
-    for (const KernelLaunch& kernel : variant.kernels) flat.kernels.push_back({flat.tape.add(kernel.blocks)});
+    for (const KernelLaunch& kernel : variant.kernels) {
+      flat.kernels.push_back({flat.tape.add(kernel.blocks), flat.tape.add(kernel.shared_bytes)});
+    }
     flat.sizes_end = flat.tape.size();
     for (const Tape::Step& step : flat.tape.steps()) {
       if (step.fn == Fn::workspace) fail("a plan's guards or sizes depend on the workspace's address");

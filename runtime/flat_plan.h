@@ -25,6 +25,7 @@ class FlatPlan {
 
   struct Kernel {
     int blocks;
+    int shared_bytes;
     std::vector<int> arguments;
   };
   // Its tape carries on from the plan's own, in three stages: guards, sizes, kernel arguments.
@@ -69,6 +70,7 @@ class Call {
   int variant() const { return variant_; }
   std::int64_t workspace_bytes() const { return slots_[chosen().workspace_bytes]; }
   std::int64_t blocks(int kernel) const { return slots_[chosen().kernels[kernel].blocks]; }
+  std::int64_t shared_bytes(int kernel) const { return slots_[chosen().kernels[kernel].shared_bytes]; }
 
   void compute_arguments(const void* workspace);
   Number argument(int kernel, int index) const {

@@ -19,6 +19,7 @@ class Gpu {
 
   const Driver& driver() const { return driver_; }
   int ordinal() const { return ordinal_; }
+  int handle() const { return handle_; }          // a CUdevice
   int capability() const { return capability_; }  // 90
   std::string arch() const;                       // "sm_90"
   std::string name() const;                       // "cuda:0", "sim:sm_90"

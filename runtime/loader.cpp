@@ -18,6 +18,7 @@ enum Result {
   kInvalidSource = 300,
 };
 constexpr int kRelaxedCapture = 2;
+constexpr int kMaxDynamicSharedBytes = 8;
 
 bool is_refusal(int result) {
   return result == kInvalidImage || result == kNoBinaryForGpu || result == kInvalidPtx || result == kInvalidSource ||
@@ -88,6 +89,13 @@ std::vector<void*> load_kernels(Gpu& gpu, const Code& code, std::span<const Kern
   void* library = libraries->get({&gpu, code.key}, [&] { return load_library(gpu, code, launches); });
   std::vector<void*> kernels;
   driver.check(find_kernels(driver, library, launches, kernels), "loading a kernel");
+  for (std::size_t i = 0; i < launches.size(); ++i) {
+    const int bytes = launches[i].max_shared_bytes;
+    if (bytes != 0 && driver.kernel_set_attribute(kMaxDynamicSharedBytes, bytes, kernels[i], gpu.handle()) != 0) {
+      fail_system("code made for {} needs {} bytes of shared memory a block, which {} ({}) lacks; compile it for {}",
+                  code.arch, bytes, gpu.name(), gpu.model(), gpu.arch());
+    }
+  }
   return kernels;
 }
 

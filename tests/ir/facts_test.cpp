@@ -86,6 +86,7 @@ TEST(Facts, AnExampleIsUsedOnlyInReturnForACondition) {
   facts.set_example(size(0), Number::of_integer(6));
   EXPECT_EQ(facts.known(less(size(0), 8)), std::nullopt);
   EXPECT_FALSE(facts.require(less(size(0), 3), ""));
+  facts.stop_preferring();
   EXPECT_FALSE(facts.prefer(less(size(1), 3)));
   EXPECT_FALSE(facts.require_constant(size(1), ""));
   EXPECT_TRUE(facts.guards().empty() && facts.requirements().empty());
