@@ -16,6 +16,9 @@ endfunction()
 frit_example(blend blend.cpp)
 frit_example_test(blend)
 
+frit_example(fused_add_topk_div fused_add_topk_div.cpp)
+frit_example_test(fused_add_topk_div)
+
 frit_example(bundled bundled.cpp)
 frit_add_bundle(example_kernels MANIFEST kernels.toml)
 frit_example_test(bundled ${example_kernels_BUNDLE})

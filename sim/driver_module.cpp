@@ -24,6 +24,7 @@ struct Function : Object {
   Handle context = 0;
   int max_dynamic_shared_bytes = 0;
   std::map<Handle, Handle> by_context;
+  std::map<int, int> dynamic_shared_bytes_by_device;  // of a CUkernel
 };
 
 struct LaunchAttribute {
@@ -114,6 +115,8 @@ Handle function_in(Driver& driver, Handle handle, Handle context) {
   if (known == 0) {
     auto created = std::make_shared<Function>(function);
     created->context = context;
+    const auto limit = function.dynamic_shared_bytes_by_device.find(driver.context(context).device);
+    if (limit != function.dynamic_shared_bytes_by_device.end()) created->max_dynamic_shared_bytes = limit->second;
     known = driver.add(created, handle);
   }
   return known;
@@ -225,6 +228,12 @@ enum FunctionAttribute {
   kSharedCarveout,
 };
 
+void check_setting(const Function& function, int attribute, int value, int device) {
+  require(attribute == kMaxDynamicSharedBytes, kInvalidValue, "the function attribute cannot be set");
+  require(value >= 0 && value <= device_at(device).max_shared_bytes() - static_cast<int>(function.kernel->shared_bytes),
+          kInvalidValue, "launch limit: the device has less shared memory than that");
+}
+
 }  // namespace
 
 FRIT_SIM_EXPORT int cuModuleLoadData(Handle* module, const void* image) { return load(module, image, true); }
@@ -276,11 +285,22 @@ FRIT_SIM_EXPORT int cuFuncSetAttribute(Handle handle, int attribute, int value) 
   return with_driver([&](Driver& driver) {
     Function& function = bound_function(driver, handle);
     if (attribute == kSharedCarveout) return;  // a hint
-    require(attribute == kMaxDynamicSharedBytes, kInvalidValue, "the function attribute cannot be set");
-    const int available = device_at(driver.context(function.context).device).max_shared_bytes();
-    require(value >= 0 && value <= available - static_cast<int>(function.kernel->shared_bytes), kInvalidValue,
-            "launch limit: the device has less shared memory than that");
+    check_setting(function, attribute, value, driver.context(function.context).device);
     function.max_dynamic_shared_bytes = value;
+  });
+}
+
+FRIT_SIM_EXPORT int cuKernelSetAttribute(int attribute, int value, Handle handle, int device) {
+  return with_driver([&](Driver& driver) {
+    auto& kernel = driver.get<Function>(handle);
+    require(kernel.context == 0, kInvalidHandle, "the handle is of a function, not a kernel");
+    if (attribute == kSharedCarveout) return;
+    check_setting(kernel, attribute, value, device);
+    kernel.dynamic_shared_bytes_by_device[device] = value;
+    for (const auto& [context, function] : kernel.by_context) {
+      const Context* live = driver.find<Context>(context);
+      if (live != nullptr && live->device == device) driver.get<Function>(function).max_dynamic_shared_bytes = value;
+    }
   });
 }
 

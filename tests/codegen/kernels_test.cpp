@@ -1,0 +1,162 @@
+// The schedules and splits that random programs are too small to reach, and the promises made of their results.
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "tests/codegen/trial.h"
+
+namespace frit::testing {
+namespace {
+
+struct Case {
+  std::string text;
+  std::string signature;
+  int kernels;
+};
+
+TEST(Kernels, EachScheduleAndSplitIsRight) {
+  const Case cases[] = {
+      {"softmax(x)", "x=bf16[2,40000]", 1},
+      {"softmax(x)", "x=f32[1,70001]", 1},
+      {"x[...] = x / sum(abs(x), -1, keepdims=True)", "x=f32[2,20000]", 1},
+      {"sum(abs(x))", "x=f32[300,1000]", 2},
+      {"x / max(abs(x))", "x=f16[300,1024]", 3},
+      {"sum(abs(x), 0)", "x=f32[3000,40]", 2},
+      {"sum(abs(x), (0, 2))", "x=f32[20,3,50]", 1},
+      {"softmax(x, 0)", "x=f32[100,24]", 1},
+      {"return sum(abs(x), 0), sum(abs(x), 1)", "x=f32[40,48]", 1},
+      {"x.T + y", "x=f32[70,130] y=f32[130,70]", 1},
+      {"x[...] = x + x.T", "x=f32[200,200]", 2},
+      {"x[1:] = x[:-1]", "x=f32[50000]", 2},
+      {"x[1:] *= 2", "x=f32[50000]", 1},
+      {"y = x[::-1] * 2; x[...] = 0; return y", "x=f32[50000]", 2},
+      {"a = x[:, 0::2]; x[:, 0::2] = x[:, 1::2]; x[:, 1::2] = a", "x=f16[9,96]", 1},
+      {"v, i = topk(x, 64)", "x=bf16[2,30000]", 2},
+      {"v, i = topk(x, 300)", "x=e4m3[2,300]", 1},
+      {"v, i = topk(x, 3, 0)", "x=f64[50,7]", 1},
+      {"v, i = topk(x, 1); y = v; y[i[:, 0] % 2] = 7; return y, v[i[:, 0]]", "x=i32[2,3]", 2},
+      {"v, i = topk(x, 2)", "x=f32[8]", 1},
+      {"x[i] += 1", "x=f32[9,16] i=i32[4]", 2},
+  };
+  for (const Case& c : cases) EXPECT_EQ(expect_as_reference(c.text, c.signature).kernels, c.kernels) << c.text;
+}
+
+TEST(Kernels, ARowThatFitsOnTheChipIsLoadedOnce) {
+  for (int length : {4096, 7168, 32000, 98304}) {
+    Trial trial("softmax(x)", fmt::format("x=bf16[2,{}]", length), {.device = "sim"});
+    EXPECT_EQ(trial.run().traffic.at(0).loaded, 2 * 2 * length);
+  }
+}
+
+TEST(Kernels, AnOutputMayBeAnInput) {
+  for (const char* text :
+       {"y = x * 2", "y = x - max(x, -1, keepdims=True)", "y = x[:, ::-1]", "y = x[::-1]", "y = x.T"}) {
+    Trial in_place(text, "x=f32[160,160]");
+    Trial apart(text, "x=f32[160,160]", {.device = "ref"});
+    in_place.alias("y", "x");
+    in_place.run();
+    apart.run();
+    EXPECT_EQ(in_place.values("x"), apart.values("y")) << text;
+  }
+}
+
+TEST(Kernels, ANanRowLeavesTheOthersAlone) {
+  const char* const texts[] = {"y = softmax(x)", "y = e4m3(x / max(abs(x), -1, keepdims=True))",
+                               "y = x * rsqrt(mean(x * x, -1, keepdims=True))"};
+  for (const char* text : texts) {
+    for (int length : {24, 4096}) {
+      Trial trial(text, fmt::format("x=bf16[5,{}]", length));
+      trial.run();
+      const std::vector<Bits> clean = trial.tensor("y").read();
+      std::vector<Bits> x = trial.tensor("x").read();
+      x[2 * length + 3] = encode_float(bf16, NAN);
+      trial.tensor("x").write(x);
+      trial.run();
+      std::vector<Bits> spoilt = trial.tensor("y").read();
+      EXPECT_TRUE(std::isnan(trial.values("y")[2 * length])) << text;
+      std::copy_n(clean.begin() + 2 * length, length, spoilt.begin() + 2 * length);
+      EXPECT_EQ(spoilt, clean) << text;
+    }
+  }
+}
+
+TEST(Kernels, BatchInvariantRowsKeepTheirBits) {
+  for (int length : {2048, 40000}) {
+    const auto first_rows = [&](int rows) {
+      Trial trial("y = sum(x, -1)", fmt::format("x=f32[{},{}]", rows, length),
+                  {.device = test_device("sm_75"), .batch_invariant = true});
+      trial.run();
+      const std::vector<Bits> all = trial.tensor("y").read();
+      return std::vector(all.begin(), all.begin() + 8);
+    };
+    EXPECT_EQ(first_rows(8), first_rows(41));  // the target has 40 multiprocessors
+  }
+}
+
+TEST(Kernels, OffsetsPass31Bits) {
+  constexpr std::int64_t kStride = (std::int64_t{1} << 31) + 16;
+  constexpr std::size_t kBytes = 2 * kStride + 16;
+  // Only the pages that are touched take memory.
+  void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(memory, MAP_FAILED);
+  auto* bytes = static_cast<std::uint8_t*>(memory);
+  for (int row = 0; row < 3; ++row) std::iota(bytes + row * kStride, bytes + row * kStride + 16, 20 * row);
+  const Program program("x += 1", {.device = "sim"});
+  program({{"x", TensorView(bytes, u8, {3, 16}, {kStride, 1})}});
+  program({{"x", TensorView(bytes + 2 * kStride + 15, u8, {3, 16}, {-kStride, -1})}});
+  for (int i = 0; i < 48; ++i) EXPECT_EQ(bytes[i / 16 * kStride + i % 16], i / 16 * 20 + i % 16 + 2);
+  munmap(memory, kBytes);
+}
+
+// The best k positions, ties to the lower, and how far the last is ahead of the next or of any neighbour.
+std::pair<std::vector<int>, double> best_of(std::span<const double> scores, int k) {
+  std::vector<int> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return scores[a] > scores[b]; });
+  double margin = HUGE_VAL;
+  for (int i = 0; i < k; ++i) margin = std::min(margin, scores[order[i]] - scores[order[i + 1]]);
+  order.resize(k);
+  return {order, margin};
+}
+
+TEST(Kernels, TheRouterEqualsPlainLoopsAt16384Tokens) {
+  constexpr int kTokens = 16384;
+  Trial trial("y, indices = fused_add_topk_div(x, bias, 8, 4, 2, 8, scale=2.5)", "x=bf16[16384,256] bias=f32[256]");
+  EXPECT_EQ(trial.run().kernels, 1);
+  const std::vector<double> x = trial.values("x");
+  const std::vector<double> bias = trial.values("bias");
+  const std::vector<double> y = trial.values("y");
+  const std::vector<double> indices = trial.values("indices");
+  int checked = 0;
+  for (int token = 0; token < kTokens; ++token) {
+    const auto score = [&](int expert) { return 1 / (1 + std::exp(-x[token * 256 + expert])); };
+    std::vector<double> biased(256);
+    std::vector<double> group_scores(8);
+    for (int expert = 0; expert < 256; ++expert) biased[expert] = score(expert) + bias[expert];
+    for (int group = 0; group < 8; ++group) {
+      for (int member : best_of(std::span(biased).subspan(32 * group, 32), 2).first)
+        group_scores[group] += biased[32 * group + member];
+    }
+    const auto [groups, group_margin] = best_of(group_scores, 4);
+    for (int expert = 0; expert < 256; ++expert)
+      biased[expert] *= static_cast<double>(std::count(groups.begin(), groups.end(), expert / 32));
+    const auto [experts, margin] = best_of(biased, 8);
+    if (std::min(group_margin, margin) < 1e-5) continue;  // within the error that sigmoid is allowed
+    ++checked;
+    const double total =
+        std::accumulate(experts.begin(), experts.end(), 0.0, [&](double sum, int e) { return sum + score(e); });
+    for (int i = 0; i < 8; ++i) {
+      ASSERT_EQ(indices[token * 8 + i], experts[i]) << "token " << token;
+      ASSERT_NEAR(y[token * 8 + i], score(experts[i]) / total * 2.5, 1e-5) << "token " << token;
+    }
+  }
+  EXPECT_GT(checked, kTokens * 0.99);
+}
+
+}  // namespace
+}  // namespace frit::testing

@@ -1,0 +1,80 @@
+// How many kernels a stream of calls needs, and how large they are.
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "tests/codegen/trial.h"
+#include "tests/harness/random.h"
+
+namespace frit::testing {
+namespace {
+
+// Kernels that this process had to get, whether NVRTC or an earlier run's cache gave them.
+std::uint64_t kernels_obtained() { return counters().compiles + counters().disk_hits; }
+
+// Calls the program with x and y of each shape, and returns the kernels that it took.
+std::uint64_t kernels_for(const std::string& text, const std::vector<std::vector<std::int64_t>>& shapes) {
+  constexpr std::int64_t kMostElements = 1 << 18;
+  const Program program(text, {.device = test_device()});
+  Tensor x(test_device(), bf16, {kMostElements});
+  Tensor y(test_device(), bf16, {kMostElements});
+  const std::uint64_t before = kernels_obtained();
+  for (const std::vector<std::int64_t>& shape : shapes) {
+    program({{"x", TensorView(x.view().data(), bf16, shape)},
+             {"y", TensorView(const_cast<void*>(y.view().data()), bf16, shape)}});
+  }
+  return kernels_obtained() - before;
+}
+
+TEST(Variants, LengthsOfAPointwiseProgram) {
+  std::vector<std::vector<std::int64_t>> shapes;
+  for (std::int64_t length = 0; length < 2000; ++length) shapes.push_back({length});
+  const std::uint64_t kernels = kernels_for("y = x*3 + 17", shapes);
+  EXPECT_GE(kernels, 1);
+  EXPECT_LE(kernels, 3);
+}
+
+TEST(Variants, TokenCounts) {
+  std::vector<std::vector<std::int64_t>> shapes;
+  for (std::int64_t tokens = 0; tokens < 2000; ++tokens) shapes.push_back({tokens, 8});
+  const std::uint64_t kernels = kernels_for("y = x - 19 * max(x, -1, keepdims=True)", shapes);
+  EXPECT_GE(kernels, 1);
+  EXPECT_LE(kernels, 3);
+}
+
+TEST(Variants, RowLengths) {
+  std::set<std::int64_t> lengths;
+  for (std::int64_t length = 1; length <= 1200; ++length) lengths.insert(length);
+  for (std::int64_t length = 1024; length <= 16384; length += 1024) lengths.insert({length, length + 1});
+  lengths.insert({32000, 50257, 131072, 151936, 200001});
+  for (Random random(7); lengths.size() < 2000;) lengths.insert(random.between(1200, 5000));
+  std::vector<std::vector<std::int64_t>> shapes;
+  for (std::int64_t length : lengths) shapes.push_back({1, length});
+  const std::uint64_t kernels = kernels_for("y = x - 23 * max(x, -1, keepdims=True)", shapes);
+  EXPECT_GE(kernels, 10);
+  EXPECT_LE(kernels, 40);
+  RecordProperty("kernels", static_cast<int>(kernels));
+}
+
+TEST(Variants, SourceStopsGrowingWithTheRow) {
+  const auto source_size = [](int length) {
+    return Trial("softmax(x)", fmt::format("x=bf16[1,{}]", length), {.device = "ref"})
+        .plan("sm_90")
+        .variants.at(0)
+        .source.size();
+  };
+  EXPECT_EQ(source_size(20000), source_size(100000));
+  EXPECT_EQ(source_size(120000), source_size(260000));
+  EXPECT_LT(source_size(260000), 2 * source_size(4096));
+}
+
+TEST(Variants, SeveralUnknownRowLengthsStayFew) {
+  const std::vector<ArgumentSpec> signature = {{"a", true, bf16, {{}, {}}}, {"b", true, bf16, {{}, {}}}};
+  const Elaboration program = elaborate(*parse_program("return softmax(a), sum(b, -1)"), signature);
+  EXPECT_LE(build_plan(program.graph, program.facts, parse_target("sm_90"), {}, Variants::all).variants.size(), 20);
+}
+
+}  // namespace
+}  // namespace frit::testing
