@@ -170,7 +170,7 @@ class Scheduler {
     const std::int64_t capacity = choose_row_capacity(vector);
     if (capacity == 0 || capacity > rules::kMaxRowInRegisters) {
       const int limit = uses_result_on_tile() ? rules::kLongRowUsedAgain : rules::kLongRow;
-      if (Scheduled shared = share_if_starved(1, limit, rules::kRowChunk); !shared.edits.empty()) return shared;
+      if (const auto shared = share_if_starved(1, limit, rules::kRowChunk)) return *shared;
     }
     int threads = rules::threads_per_row(capacity, vector, selects_);
     if (capacity > 0) {
@@ -234,9 +234,9 @@ class Scheduler {
         deal(inner, is_long ? bit_range(rules::kColumnLaneBits, log2(rules::kColumnThreads)) : 0, tiles.spread.vector);
     tiles.spread.thread_bits = (block - 1) & ~bits;
     if (is_long) {
-      Scheduled shared =
+      const auto shared =
           share_if_starved(tiles.spread.vector << rules::kColumnLaneBits, rules::kLongColumn, rules::kColumnChunk);
-      if (!shared.edits.empty()) return shared;
+      if (shared) return *shared;
     }
     return build(
         {with_inner(tiles, inner), block, bits,
@@ -280,7 +280,7 @@ class Scheduler {
   }
 
   // Edits that give the GPU more blocks, where a few long tiles would leave most of it idle.
-  Scheduled share_if_starved(std::int64_t tiles_per_block, int limit, int chunk) {
+  std::optional<Scheduled> share_if_starved(std::int64_t tiles_per_block, int limit, int chunk) {
     const Expr length = count(inner_);
     if (context_.options.batch_invariant && !facts_.has_leading_size(length)) return {};
     if (!facts_.prefer(less(limit, length)) || !has_few_tiles(tiles_per_block)) return {};
@@ -289,11 +289,13 @@ class Scheduler {
       const bool is_second_step = source->op == Op::input && context_.is_temporary(source->parameter);
       if (anchor->op != Op::reduce || is_second_step) continue;
       if (facts_.prefer(less(chunk, product(extents_on(source->shape, anchor->axes))))) {
-        return {.edits = {.splits = {{anchor->id, chunk}}}};
+        return Scheduled{.edits = {.splits = {{anchor->id, chunk}}}};
       }
     }
+    if (tiling_.anchors.empty() && !tiling_.overwriting.empty()) return Scheduled{};
     if (!uses_result_on_tile()) return {};
-    return spill_smallest(tiling_, context_, "it is needed by more elements than one block should take");
+    Scheduled spilled = spill_smallest(tiling_, context_, "it is needed by more elements than one block should take");
+    return spilled.edits.empty() ? std::nullopt : std::optional(std::move(spilled));
   }
 
   Scheduled build(const Blueprint& blueprint) const {

@@ -39,7 +39,7 @@ TEST(Kernels, EachScheduleAndSplitIsRight) {
       {"v, i = topk(x, 64)", "x=bf16[2,30000]", 2},
       {"v, i = topk(x, 300)", "x=e4m3[2,300]", 1},
       {"v, i = topk(x, 3, 0)", "x=f64[50,7]", 1},
-      {"v, i = topk(x, 1); y = v; y[i[:, 0] % 2] = 7; return y, v[i[:, 0]]", "x=i32[2,3]", 2},
+      {"v, i = topk(x, 1); y = v; y[i[:, 0] % 2] = 7; return y, v[i[:, 0]]", "x=i32[2,3]", 3},
       {"v, i = topk(x, 2)", "x=f32[8]", 1},
       {"x[i] += 1", "x=f32[9,16] i=i32[4]", 2},
   };
