@@ -7,6 +7,9 @@
 namespace frit {
 namespace {
 
+// From here on it is cheaper for each lane to read one warp's result than for all to read all.
+constexpr int kPartialsWorthShuffling = 16;
+
 std::string spell_combine(Op op, DType type, std::string a, std::string b) {
   const std::string operands[] = {std::move(a), std::move(b)};
   return spell_map(op, type, operands, false);
@@ -78,6 +81,12 @@ void combine_threads(KernelContext& context, const Section& section, const Split
   writer.line("EACH({}) {}{}[i][{}] = {}[i];", count, test, shared, context.indices.spell(first + thread_digit(warps)),
               name);
   writer.line("__syncthreads();");
+  if (partials >= kPartialsWorthShuffling && std::popcount(lanes) >= std::popcount(warps)) {
+    const std::uint32_t readers = lowest_bits(lanes, std::popcount(warps));
+    const std::string own = context.indices.spell(first + thread_digit(readers));
+    return writer.line("EACH({}) {}[i] = across_lanes<{:#x}>({}[i][{}], {});", count, name, readers, shared, own,
+                       combine);
+  }
   writer.line("EACH({}) {}[i] = fold<{}>(&{}[i][{}], {});", count, name, partials, shared, context.indices.spell(first),
               combine);
 }

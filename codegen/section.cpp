@@ -70,7 +70,7 @@ class SectionEmitter {
       const bool common = std::all_of(all.begin(), all.end(), [&](const Point& point) { return point.has(test); });
       if (common && (test.tags() & together) == 0) assumed_.push_back(test);
     }
-    if (!assumed_.empty()) writer_.line("if (!({})) return;", context_.indices.spell_all(assumed_));
+    for (const Expr& test : assumed_) writer_.line("if (!{}) return;", context_.indices.spell_all({&test, 1}));
   }
 
   void in_loops(const Layout& layout, const std::function<void()>& body) {
@@ -153,11 +153,18 @@ class SectionEmitter {
       return;
     }
     if (site.overwrites) wait_for_tile();
-    in_loops(site.layout, [&] {
+    const auto body = [&] {
       const std::vector<Accesses::Store> stores = prepare_stores(site);
       puller_.accesses.announce(stores, replicas(site));
       puller_.accesses.store(stores, replicas(site));
-    });
+    };
+    // Warps that would store nothing need not work it out.
+    const std::uint32_t idle_warps = replicas(site) & ~kLaneBits;
+    if (idle_warps == 0 || has_loop(site.layout)) return in_loops(site.layout, body);
+    const Expr works = is_first_thread(idle_warps);
+    writer_.open(fmt::format("if ({})", context_.indices.spell_all({&works, 1})));
+    puller_.in_scope(body);
+    writer_.close();
   }
 
   // Stores to memory that the tile reads come after all its loads, in every thread.
