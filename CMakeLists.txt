@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.22)
 project(frit VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FRIT_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(FRIT_BUILD_PYTHON "Build the Python package" OFF)
+option(FRIT_INSTALL "Let cmake --install copy frit" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_WERROR "Treat compiler warnings as errors" OFF)
 
 # Programs find the build's libraries by a relative path, so `make dist` can copy them.
@@ -22,6 +24,14 @@ foreach(folder support plan io ir frontend compiler codegen runtime sim api cli)
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+if(FRIT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+
+if(FRIT_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 
 if(FRIT_BUILD_TESTS)
   add_subdirectory(tests)

@@ -188,6 +188,8 @@ Program::Program(std::string_view text, Options options) : impl_(std::make_share
   impl_->source = {std::string(text), parse_program(text), std::move(options)};
 }
 
+const Options& Program::options() const noexcept { return impl_->source.options; }
+
 void Program::operator()(List<NamedArgument> arguments, const LaunchOptions& options) const {
   call_program(*this, arguments, options, nullptr);
 }

@@ -29,6 +29,8 @@ class FRIT_API Program {
  public:
   explicit Program(std::string_view text, Options options = {});
 
+  const Options& options() const noexcept;
+
   // Queues the program on a stream. The first call with a new class of arguments compiles the code for that class. A
   // workspace that is needed and not given comes from the stream's memory pool.
   void operator()(List<NamedArgument> arguments, const LaunchOptions& options = {}) const;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frit/dtype.h"
+#include "frit/element.h"
 #include "frit/list.h"
 
 namespace frit {
@@ -23,6 +24,16 @@ class FRIT_API TensorView {
   // A tensor with no memory yet, for asking about sizes.
   TensorView(std::nullptr_t, DType type, List<std::int64_t> shape, List<std::int64_t> strides = {})
       : TensorView(nullptr, true, type, shape, strides) {}
+  // From a float*, a __half*, a __nv_fp8_e4m3* and so on. Sizes and strides count single elements even where the
+  // pointer is to a packed type such as __half2.
+  template <class T, DType kType = ElementOf<std::remove_const_t<T>>::value>
+  TensorView(T* data, List<std::int64_t> shape, List<std::int64_t> strides = {})
+      : TensorView(data, !std::is_const_v<T>, kType, shape, strides) {}
+  // From a DLTensor, whose device is not looked at. Its lanes lengthen the last axis.
+  template <class DLTensor, class = decltype(DLTensor::byte_offset)>
+  explicit TensorView(const DLTensor& tensor)
+      : TensorView(from_dlpack(tensor.data, tensor.byte_offset, tensor.dtype.code, tensor.dtype.bits,
+                               tensor.dtype.lanes, tensor.ndim, tensor.shape, tensor.strides)) {}
 
   const void* data() const noexcept { return data_; }
   bool is_writable() const noexcept { return is_writable_; }
@@ -34,6 +45,8 @@ class FRIT_API TensorView {
   static constexpr std::size_t kInlineRank = 6;
 
   TensorView(const void* data, bool is_writable, DType type, List<std::int64_t> shape, List<std::int64_t> strides);
+  static TensorView from_dlpack(void* data, std::uint64_t byte_offset, int code, int bits, int lanes, int rank,
+                                const std::int64_t* shape, const std::int64_t* strides);
   const std::int64_t* axes() const noexcept { return rank_ <= kInlineRank ? few_axes_ : many_axes_.data(); }
 
   const void* data_;
