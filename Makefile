@@ -3,7 +3,7 @@
 JOBS ?= $(shell nproc)
 BUILD = cmake --build --parallel $(JOBS) --preset
 
-.PHONY: all demo test sanitize lint format dist clean configure
+.PHONY: all demo test test-integration sanitize lint format dist clean configure
 .NOTPARALLEL:
 
 all: configure
@@ -15,6 +15,9 @@ demo: configure
 
 test: all
 	ctest --parallel $(JOBS) --preset default
+
+test-integration: all
+	scripts/test-integration
 
 sanitize:
 	@scripts/install-deps
@@ -31,6 +34,7 @@ format:
 	scripts/lint format
 
 dist: all
+	@scripts/install-deps dist
 	scripts/make-dist build dist
 
 clean:

@@ -32,7 +32,7 @@ class Elaboration {
     for (const ArgumentSpec& argument : arguments) unused_.emplace(argument.name, &argument);
   }
 
-  Graph run() {
+  Graph run(std::vector<int>* returned) {
     for (const std::string& name : program_.free_names) {
       if (const ArgumentSpec* argument = take_argument(name)) add_input(name, *argument);
     }
@@ -42,7 +42,10 @@ class Elaboration {
         graph_.parameters[parameter].role = Role::updated;
         graph_.results.push_back({parameter, contents});
       }
-      for (const Output& output : outputs_of(ending)) add_output(output);
+      for (const Output& output : outputs_of(ending)) {
+        const int parameter = add_output(output);
+        if (returned) returned->push_back(parameter);
+      }
       if (graph_.results.empty())
         fail("the program has no output; end it with an expression, an assignment or 'return'");
     } catch (const Error& error) {
@@ -141,7 +144,7 @@ class Elaboration {
         {std::string(target.text), interpreter_.globals().variables.at(target.text).value, target.position});
   }
 
-  void add_output(const Output& output) {
+  int add_output(const Output& output) {
     graph_.position = output.position;
     if (!output.value.is_numeric()) {
       fail("the output {} must be a tensor or a number, not {}", quoted(output.name), output.value.describe());
@@ -150,7 +153,7 @@ class Elaboration {
       const PlanParameter& earlier = graph_.parameters[result.parameter];
       if (earlier.name != output.name) continue;
       const auto* tensor = output.value.get<Tensor>();
-      if (earlier.role == Role::updated && tensor && tensor->node == result.value) return;
+      if (earlier.role == Role::updated && tensor && tensor->node == result.value) return result.parameter;
       fail("there are two outputs named {}{}", quoted(output.name),
            earlier.role == Role::updated ? ": an input that is updated in place is an output too" : "");
     }
@@ -161,6 +164,7 @@ class Elaboration {
     graph_.results.push_back({static_cast<int>(graph_.parameters.size()), value.node});
     graph_.parameters.push_back({output.name, Role::output, value.type, value.shape()});
     for (Expr& extent : graph_.parameters.back().shape) extent = context_.facts.simplify(extent);
+    return graph_.results.back().parameter;
   }
 
   const ParsedProgram& program_;
@@ -192,8 +196,9 @@ std::span<const std::string> free_names(const ParsedProgram& program) { return p
 
 std::string normalised_text(const ParsedProgram& program) { return program.normalised_text; }
 
-Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts) {
-  return frontend::Elaboration(program, arguments, facts).run();
+Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts,
+                std::vector<int>* returned) {
+  return frontend::Elaboration(program, arguments, facts).run(returned);
 }
 
 }  // namespace frit

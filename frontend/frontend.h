@@ -44,6 +44,9 @@ std::string normalised_text(const ParsedProgram& program);
 //
 // The first argument with a free name is that input. Any other argument must name an output, and sets its type; its
 // shape is not looked at. An output with no argument has its natural type.
-Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts);
+//
+// `returned` gets the parameters that the program's ending names, in its order, with any updated inputs among them.
+Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts,
+                std::vector<int>* returned = nullptr);
 
 }  // namespace frit

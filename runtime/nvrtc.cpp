@@ -72,6 +72,10 @@ void add_matches(std::vector<std::string>& folders, std::string_view prefix, std
 // In order of preference. An empty one stands for the loader's own search.
 std::vector<std::string> search_folders(const Environment& environment) {
   std::vector<std::string> folders = own_library_folders();
+  // In frit's own wheel, NVIDIA's is next door.
+  for (const char* pattern : {"../nvidia/cu13/lib", "../nvidia/cuda_nvrtc/lib"}) {
+    if (!folders.empty()) add_matches(folders, std::string(folders.front()), pattern);
+  }
   for (const std::string& prefix : environment.cuda_prefixes) {
     for (const char* pattern : {"lib64", "lib", "targets/*/lib", "lib/python3*/site-packages/nvidia/cu13/lib",
                                 "lib/python3*/site-packages/nvidia/cuda_nvrtc/lib"}) {

@@ -111,6 +111,25 @@ def test_steps(device: str, shards: int, pattern: str) -> list[Step]:
     ]
 
 
+def check_python(device: str, deadline: float, workers: int) -> list[Result]:
+    """Tests the Python package with each framework that this Python has."""
+    environment = {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT / "python"), os.environ.get("PYTHONPATH")])),
+        "FRIT_TEST_DEVICE": device,
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    }
+    parse = "import frit, sys; frit.compile('x + 1'); print(sys.version)"
+    steps = [Step("python: import", [sys.executable, "-c", parse], environment)]
+    skipped = []
+    unittest = [sys.executable, "-m", "unittest", "discover", "-v", "-s", str(ROOT / "python" / "tests"), "-p"]
+    for module, tests in {"torch": "torch", "cupy": "cupy", "jax": "jax", "numpy": "jit"}.items():
+        if importlib.util.find_spec(module):
+            steps.append(Step(f"python: {module}", [*unittest, f"test_{tests}.py"], environment))
+        else:
+            skipped.append(Result(f"python: {module} is not installed", "skipped"))
+    return run_all(steps, deadline, workers) + skipped
+
+
 def library_path() -> str:
     """This folder's libraries, then the caller's, then NVRTC from a toolkit or from NVIDIA's wheels."""
     toolkits = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "lib64"]
@@ -150,6 +169,8 @@ def check(device: str, seconds: float, pattern: str, report: Path) -> list[Resul
     # Timing comes first and alone, on tensors far larger than the L2 cache. The simulator has no clock.
     timed = frit_steps("bench", "bench", 16384, on_device) if on_gpu else frit_steps("run", "run", 3, on_device)
     results += run_all(timed, until(0.15), workers=1)
+
+    results += check_python(device, until(0.3), workers)
 
     tests = test_steps(device, workers, pattern)
     results += run_all(tests, until(0.55), workers) if tests else [Result("tests: none in bin/", "FAILED")]

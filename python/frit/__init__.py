@@ -1,0 +1,11 @@
+"""Compiles tensor expressions to fused CUDA kernels.
+
+>>> blend = frit.compile("A*m + B*(1-m)")
+>>> c = blend(A=a, B=b, m=m)
+"""
+
+from frit._native import version as __version__
+from frit._program import Program, compile, jit
+from frit._results import Counters, Error, counters
+
+__all__ = ["Counters", "Error", "Program", "__version__", "compile", "counters", "jit"]

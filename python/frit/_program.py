@@ -1,0 +1,111 @@
+"""Programs, from text or from a Python function."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, overload
+
+from frit import _native
+from frit._source import Source
+
+Paths = Iterable[str | os.PathLike[str]]
+
+
+class Program(_native.Callable):
+    """What `compile` and `jit` give. Any thread may call it.
+
+    A call takes arrays and numbers by name, and returns what the program returns: an array of the caller's kind, or
+    a named tuple of them. An array passed under an output's name is written, and the other outputs are allocated.
+    """
+
+    def _by_name(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        return keywords
+
+
+class _Function(Program):
+    """A program that also takes arguments by position, and has defaults."""
+
+    def __init__(self, function: Callable[..., Any], *options: Any) -> None:
+        self._source = Source(function)
+        super().__init__(self._source.as_program(), *options)
+        functools.update_wrapper(self, function)
+        parameters = inspect.signature(function).parameters.values()
+        self._name = function.__name__
+        self._positional = [p.name for p in parameters if p.kind != p.KEYWORD_ONLY]
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._required = {p.name for p in parameters if p.default is p.empty}
+        self._unread = [p.name for p in parameters if p.name not in self._source.names_read]
+
+    def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
+        return super().__call__(**self._by_name(positional, keywords))
+
+    def _by_name(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        if len(positional) > len(self._positional):
+            raise TypeError(f"{self._name}() takes {len(self._positional)} positional arguments, not {len(positional)}")
+        given = dict(zip(self._positional, positional, strict=False))
+        if twice := given.keys() & keywords.keys():
+            raise TypeError(f"{self._name}() got two values for {', '.join(sorted(twice))}")
+        arguments = self._defaults | given | keywords
+        if missing := self._required - arguments.keys():
+            raise TypeError(f"{self._name}() needs a value for {', '.join(sorted(missing))}")
+        for name in self._unread:
+            del arguments[name]
+        return arguments
+
+
+def _encode(bundles: Paths) -> list[bytes]:
+    if isinstance(bundles, str | os.PathLike):
+        raise TypeError("bundles is a list of paths, not one path")
+    return [os.fsencode(path) for path in bundles]
+
+
+def compile(
+    text: str, *, device: str = "cuda", fast: bool = False, batch_invariant: bool = False, bundles: Paths = ()
+) -> Program:
+    """Parses a program. The first call with each new class of arguments compiles its kernels.
+
+    device: "cuda" is the GPU that the arrays are on. "sim" (the simulator) and "ref" (the reference evaluator) take
+        arrays in host memory.
+    fast: allows contraction, reciprocals and approximate functions.
+    batch_invariant: a row's bits do not depend on how many rows there are.
+    bundles: files made by `frit aot`, searched before anything is compiled.
+    """
+    if not isinstance(text, str):
+        raise TypeError(f"a program is a str, not {type(text).__name__}; for a function, use frit.jit")
+    return Program(text, str(device), fast, batch_invariant, _encode(bundles))
+
+
+@overload
+def jit(
+    function: Callable[..., Any],
+    /,
+    *,
+    device: str = ...,
+    fast: bool = ...,
+    batch_invariant: bool = ...,
+    bundles: Paths = ...,
+) -> Callable[..., Any]: ...
+@overload
+def jit(
+    *, device: str = ..., fast: bool = ..., batch_invariant: bool = ..., bundles: Paths = ...
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    device: str = "cuda",
+    fast: bool = False,
+    batch_invariant: bool = False,
+    bundles: Paths = (),
+) -> Callable[..., Any]:
+    """Makes a Program of a function written in frit's language. The options are those of `compile`.
+
+    Python never runs the body. It may use numbers, and call other such functions, that are defined before it.
+    """
+    options = (str(device), fast, batch_invariant, _encode(bundles))
+
+    def decorate(function: Callable[..., Any]) -> Program:
+        return _Function(function, *options)
+
+    return decorate if function is None else decorate(function)

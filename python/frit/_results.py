@@ -1,0 +1,57 @@
+"""What comes back from the native module."""
+
+import collections
+import dataclasses
+import functools
+from typing import Any, Literal
+
+from frit import _native
+
+
+class Error(Exception):
+    """A fault in a program or its arguments ("input"), in the machine ("system") or in frit ("internal").
+
+    `line` and `column` are its place in the program's text, counted from 1, or 0 where it has none.
+    """
+
+    __module__ = "frit"
+
+    def __init__(
+        self, message: str, kind: Literal["input", "system", "internal"] = "input", line: int = 0, column: int = 0
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.line = line
+        self.column = column
+
+
+@dataclasses.dataclass(frozen=True)
+class Counters:
+    """Where this process's kernels came from. Launching a kernel that is already loaded counts as nothing."""
+
+    compiles: int
+    memory_hits: int
+    disk_hits: int
+    bundle_hits: int
+    disk_faults: int
+
+
+def counters() -> Counters:
+    """The counts so far."""
+    return Counters(*_native.counters())
+
+
+@functools.cache
+def result_type(names: tuple[str, ...]) -> Any:
+    def reduce(result: Any) -> Any:
+        # Pickle could not find the class by its name.
+        return _rebuild_result, (names, tuple(result))
+
+    make_type: Any = collections.namedtuple
+    outputs = make_type("Outputs", names, rename=True)
+    outputs.__reduce__ = reduce
+    return outputs
+
+
+def _rebuild_result(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    return result_type(names)(*values)

@@ -1,0 +1,84 @@
+"""frit programs as PyTorch operators."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from frit import _native
+from frit._frameworks import framework_of
+from frit._program import Program
+from frit._results import Error
+
+__all__ = ["custom_op"]
+
+
+def custom_op(name: str, program: Callable[..., Any], schema: str) -> Any:
+    """Registers a program as the operator `name` ("library::op"), which torch.compile and torch.export trace through.
+
+    `schema` is in PyTorch's notation, with the program's names: "(Tensor x, Tensor(a!) total, float eps) -> Tensor".
+    It marks the tensors that are written, and returns the outputs that are not arguments. The result is that of
+    torch.library.custom_op.
+    """
+    if not isinstance(program, Program):
+        raise TypeError(f"custom_op takes what frit.compile or frit.jit gives, not {type(program).__name__}")
+    parsed = torch._C.parse_schema(name + schema)
+    names = [argument.name for argument in parsed.arguments]
+    defaults = {argument.name: argument.default_value for argument in parsed.arguments if argument.has_default_value()}
+    written = {argument.name for argument in parsed.arguments if argument.alias_info and argument.alias_info.is_write}
+    framework = framework_of(torch.Tensor)
+    assert framework is not None
+    is_checked = False
+
+    def by_name(positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        return program._by_name((), defaults | dict(zip(names, positional, strict=False)) | keywords)
+
+    def new_outputs(arguments: dict[str, Any]) -> list[tuple[list[Any], str]]:
+        """The shape and type of each tensor to return. A schema that misleads PyTorch is refused."""
+        outputs = _native.trace(program, {key: _traced(value) for key, value in arguments.items()})
+        updated = {output for output, _, _, is_updated in outputs if is_updated}
+        new = [(shape, type) for output, type, shape, _ in outputs if output not in updated and output not in written]
+        if unmarked := updated - written:
+            raise Error(f"{name} writes to {', '.join(sorted(unmarked))}; mark that in its schema, as Tensor(a!)")
+        if len(new) != len(parsed.returns):
+            raise Error(f"the schema of {name} returns {len(parsed.returns)} tensors, and its program {len(new)}")
+        return new
+
+    def pack(results: list[Any]) -> Any:
+        return tuple(results) if len(results) > 1 else results[0] if results else None
+
+    def run(*positional: Any, **keywords: Any) -> Any:
+        nonlocal is_checked
+        arguments = by_name(positional, keywords)
+        if not is_checked:
+            new_outputs(arguments)
+            is_checked = True
+        with torch.no_grad():
+            result = _native.Callable.__call__(program, **arguments)
+        results = result if isinstance(result, tuple) else () if result is None else (result,)
+        return pack([tensor for tensor in results if all(tensor is not given for given in arguments.values())])
+
+    def describe(*positional: Any, **keywords: Any) -> Any:
+        arguments = by_name(positional, keywords)
+        like = next(value for value in arguments.values() if isinstance(value, torch.Tensor))
+        return pack([framework.empty(shape, type, like) for shape, type in new_outputs(arguments)])
+
+    operator = torch.library.custom_op(name, run, mutates_args=written, schema=schema)
+    operator.register_fake(describe)
+    return operator
+
+
+def _example(value: Any) -> Any:
+    """A symbol's value in the call being traced, read with no guard; None if it depends on data."""
+    return value.node.hint if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool) else value
+
+
+def _traced(value: Any) -> tuple[Any, ...]:
+    if not isinstance(value, torch.Tensor):
+        if not isinstance(_example(value), bool | int | float):
+            raise Error(f"an operator's arguments are tensors, and numbers that do not depend on data, not {value!r}")
+        return value, _example(value)
+    sizes, type = list(value.shape), str(value.dtype).removeprefix("torch.")
+    if type == "float4_e2m1fn_x2":
+        sizes, type = [*sizes[:-1], 2 * sizes[-1]] if sizes else [2], "e2m1"
+    return sizes, [_example(size) for size in sizes], type

@@ -1,0 +1,58 @@
+#include <nanobind/nanobind.h>
+
+#include <exception>
+
+#include "frit/counters.h"
+#include "python/native/program.h"
+
+namespace frit::python {
+namespace {
+
+const char* kind_name(Error::Kind kind) {
+  if (kind == Error::Kind::input) return "input";
+  return kind == Error::Kind::system ? "system" : "internal";
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const std::string_view what = error.what();
+    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(what.data(), std::ssize(what), "backslashreplace"));
+    const nb::object type = nb::module_::import_("frit._results").attr("Error");
+    PyErr_SetObject(type.ptr(), type(message, kind_name(error.kind()), error.line(), error.column()).ptr());
+  }
+}
+
+void construct(Callable* self, const nb::str& text, const nb::str& device, bool fast, bool batch_invariant,
+               const nb::list& bundle_paths) {
+  Options options{.device = text_of(device), .fast = fast, .batch_invariant = batch_invariant};
+  for (const nb::handle path : bundle_paths) options.bundles.push_back(Bundle::from_file(nb::bytes(path).c_str()));
+  new (self) Callable(std::string(text_of(text)), std::move(options));
+}
+
+nb::object call(Callable& self, const nb::args& positional, const nb::kwargs& keywords) {
+  if (!positional.empty()) throw nb::type_error("a program takes its arguments by name, as in f(x=x)");
+  return self.call(keywords);
+}
+
+nb::tuple read_counters() {
+  const Counters now = counters();
+  return nb::make_tuple(now.compiles, now.memory_hits, now.disk_hits, now.bundle_hits, now.disk_faults);
+}
+
+void define(nb::module_& module) {
+  // A registered PyTorch op holds its program until the process ends.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  module.attr("version") = FRIT_VERSION;
+  module.def("counters", read_counters);
+  module.def("trace",
+             [](const Callable& program, const nb::dict& arguments) { return trace(program.parsed(), arguments); });
+  nb::class_<Callable>(module, "Callable").def("__init__", construct).def("__call__", call);
+}
+
+}  // namespace
+}  // namespace frit::python
+
+NB_MODULE(_native, module) { frit::python::define(module); }  // NOLINT

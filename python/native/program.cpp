@@ -1,0 +1,109 @@
+#include "python/native/program.h"
+
+#include "api/inspect.h"
+#include "api/signature.h"
+#include "support/error.h"
+
+namespace frit::python {
+namespace {
+
+// Adds the outputs that the caller left off, if the interface is the one for these arguments.
+bool try_interface(const Interface& interface, Arguments& arguments) {
+  if (!interface.has_names_of(arguments.named())) return false;
+  const std::span<const PlanParameter> parameters = interface.flat.plan().parameters;
+  const int given = static_cast<int>(arguments.named().size());
+  llvm::SmallVector<Binding, 12> bindings;
+  for (const int place : interface.places) {
+    if (place >= given) break;
+    bindings.push_back(binding_of(arguments.named()[place].value));
+  }
+  Call call(interface.flat, bindings);
+  if (!call.inputs_fit()) return false;
+  // The shapes come first, for adding an argument may move those that the bindings point into.
+  llvm::SmallVector<std::pair<const PlanParameter*, std::vector<std::int64_t>>, 4> wanted;
+  for (int parameter = 0; parameter < std::ssize(parameters); ++parameter) {
+    if (interface.places[parameter] >= given) wanted.emplace_back(&parameters[parameter], call.shape_of(parameter));
+  }
+  for (const auto& [output, shape] : wanted) arguments.add_output(output->name, output->type, shape);
+  return true;
+}
+
+// A first call compiles, and the simulator runs for long, so other threads carry on meanwhile.
+void launch(const Program& program, Arguments& arguments) {
+  LaunchOptions options{.stream = arguments.stream()};
+  // Such a framework cannot be told that its new arrays are still being written.
+  const bool must_wait = arguments.gpu() != kHost && arguments.array_type().is_immutable;
+  const nb::gil_scoped_release release;
+  options.workspace_bytes = program.workspace_bytes(arguments.named());
+  if (options.workspace_bytes != 0) {
+    const nb::gil_scoped_acquire acquire;
+    options.workspace = arguments.allocate_workspace(options.workspace_bytes);
+  }
+  program(arguments.named(), options);
+  if (must_wait) resolve(program.options().device)->synchronise(options.stream);
+}
+
+void report_writes(const Interface& interface, Arguments& arguments) {
+  const nb::object& wrote = arguments.array_type().wrote;
+  if (wrote.is_none()) return;
+  const std::span<const PlanParameter> parameters = interface.flat.plan().parameters;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const int place = interface.places[i];
+    if (parameters[i].is_written() && place < std::ssize(interface.names)) wrote(arguments.object(place));
+  }
+}
+
+nb::object results_of(const Interface& interface, const Arguments& arguments) {
+  if (interface.returned.empty()) return nb::none();
+  if (interface.returned.size() == 1) return arguments.object(interface.places[interface.returned[0]]);
+  nb::list results;
+  for (const int parameter : interface.returned) results.append(arguments.object(interface.places[parameter]));
+  return interface.result_type(*results);
+}
+
+}  // namespace
+
+Callable::Callable(std::string text, Options options)
+    : text_(std::move(text)), options_(std::move(options)), parsed_(parse_program(text_)) {}
+
+nb::object Callable::call(const nb::kwargs& keywords) {
+  Arguments arguments(types_);
+  for (const auto [name, value] : keywords) arguments.add(text_of(name), value);
+  const Program& program = program_for(arguments);
+  const Interface& interface = add_outputs(arguments);
+  launch(program, arguments);
+  report_writes(interface, arguments);
+  return results_of(interface, arguments);
+}
+
+const Program& Callable::program_for(const Arguments& arguments) {
+  const int gpu = arguments.gpu();
+  if (const auto found = programs_.find(gpu); found != programs_.end()) return found->second;
+  Options options = options_;
+  const bool wants_gpu = options.device.kind() == Device::Kind::cuda;
+  if (gpu != kHost) {
+    const Device place(fmt::format("cuda:{}", gpu));
+    if (options.device != Device() && options.device != place) {
+      fail("the arrays are on {}, but the program is for {}", place.name(), options.device.name());
+    }
+    options.device = place;
+  } else if (wants_gpu && !arguments.has_arrays()) {
+    fail("no argument is an array, so there is no GPU or framework to use; pass an array for an output");
+  } else if (wants_gpu) {
+    fail("the arrays are on the CPU; move them to the GPU, or use the simulator with device=\"sim\"");
+  }
+  return programs_.try_emplace(gpu, text_, std::move(options)).first->second;
+}
+
+const Interface& Callable::add_outputs(Arguments& arguments) {
+  for (const Interface& interface : interfaces_) {
+    if (try_interface(interface, arguments)) return interface;
+  }
+  // Made first, since making it runs Python code, and so other threads.
+  Interface made(*parsed_, arguments.named());
+  const Interface& interface = interfaces_.emplace_back(std::move(made));
+  if (!try_interface(interface, arguments)) fail_internal("an interface does not fit the call that it was made for");
+  return interface;
+}
+
+}  // namespace frit::python
