@@ -183,10 +183,12 @@ class Scheduler {
       if (most > threads && vector > 1 && !selects_ && !context_.options.batch_invariant && has_few_tiles(1))
         threads = most;
     }
+    std::int64_t fixed = 1;
+    for (const Factor* factor : inner_) fixed *= factor->extent.as_int().value_or(1);
     std::vector<Spread> inner;
     for (const Factor* factor : inner_) {
       inner.push_back(spread_over({factor}, false).spread);
-      if (is_unknown(factor)) inner.back().capacity = capacity / exact_div(length, factor->extent)->offset();
+      if (is_unknown(factor)) inner.back().capacity = capacity / fixed;
     }
     if (!inner.empty()) inner.back().vector = vector;
     const std::uint32_t bits = deal(inner, tuned(&Tuning::threads_per_row, threads) - 1, 1);

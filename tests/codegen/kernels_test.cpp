@@ -41,6 +41,8 @@ TEST(Kernels, EachScheduleAndSplitIsRight) {
       {"v, i = topk(x, 3, 0)", "x=f64[50,7]", 1},
       {"v, i = topk(x, 1); y = v; y[i[:, 0] % 2] = 7; return y, v[i[:, 0]]", "x=i32[2,3]", 3},
       {"v, i = topk(x, 2)", "x=f32[8]", 1},
+      {"concatenate([x, y], 1) - max(x, -1, keepdims=True)", "x=f32[3,17] y=f32[3,30]", 1},
+      {"softmax(x[:, 3:])", "x=f32[3,50]", 1},
       {"x[i] += 1", "x=f32[9,16] i=i32[4]", 2},
   };
   for (const Case& c : cases) EXPECT_EQ(expect_as_reference(c.text, c.signature).kernels, c.kernels) << c.text;
