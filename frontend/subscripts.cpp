@@ -149,6 +149,7 @@ void place_indices(Context& context, std::span<const Value> items, Selection& se
     if (subscript.axis >= place) subscript.axis += static_cast<int>(common.size());
   }
   std::vector<Subscript> spread;
+  spread.reserve(common.size());
   for (int axis = 0; axis < std::ssize(common); ++axis) spread.push_back(Subscript::along(place + axis));
   if (selection.shape.size() == common.size()) return;
   for (const Node*& index : selection.indices) index = context.graph.view(index, selection.shape, spread);
