@@ -55,6 +55,12 @@ def show_compile_times(args: argparse.Namespace) -> int:
     return 0
 
 
+def show_launch_times(args: argparse.Namespace) -> int:
+    from bench import python_launch
+
+    return python_launch.show_launch_times()
+
+
 def timed_cases(args: argparse.Namespace, usual_tokens: list[int]) -> list[Case]:
     return select(args.cases, args.tokens or ([3] if args.device == "sim" else usual_tokens))
 
@@ -82,6 +88,8 @@ def main() -> int:
     command = commands.add_parser("compile", parents=[cases], help="cold compile times, beside Triton's")
     command.add_argument("--repeats", type=int, default=7)
     command.set_defaults(run=show_compile_times)
+    command = commands.add_parser("launch", help="the host's time for a launch from Python")
+    command.set_defaults(run=show_launch_times)
     command = commands.add_parser(
         "compare", parents=[cases, timed], help="GPU times, beside PyTorch, Triton and a copy"
     )

@@ -1,4 +1,6 @@
 // A libcuda.so.1 whose calls do nothing, so that a launch's time is the caller's alone. It claims one sm_90 GPU.
+#include "python/native/dlpack.h"
+
 // NOLINTBEGIN(readability-identifier-naming)
 #define DRIVER_FUNCTION extern "C" __attribute__((visibility("default"))) int
 
@@ -15,6 +17,20 @@ int give(T* result, Value value) {
 }
 
 }  // namespace
+
+// For python_launch.py: a DLPack table that lends the same arrays as `table`, and says that they are on the GPU.
+extern "C" __attribute__((visibility("default"))) const void* relabel_as_gpu(const void* table) {
+  namespace dlpack = frit::python::dlpack;
+  static const dlpack::Exchange original = *static_cast<const dlpack::Exchange*>(table);
+  static dlpack::Exchange relabelled = original;
+  relabelled.borrow = [](void* array, dlpack::Tensor* tensor) {
+    const int result = original.borrow(array, tensor);
+    tensor->device_type = dlpack::kCuda;
+    return result;
+  };
+  relabelled.current_stream = [](std::int32_t, std::int32_t, void** stream) { return give(stream, nullptr); };
+  return &relabelled;
+}
 
 DRIVER_FUNCTION cuDriverGetVersion(int* version) { return give(version, 13000); }
 DRIVER_FUNCTION cuDeviceGetCount(int* count) { return give(count, 1); }
