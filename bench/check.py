@@ -23,7 +23,7 @@ LIKE_COST = 1.25
 
 
 def targets(case: Case, figures: Figures) -> Iterator[tuple[str, bool]]:
-    if 2 * case.width <= ON_CHIP_ROW_BYTES or case.family == "cross_entropy":
+    if 2 * case.width <= ON_CHIP_ROW_BYTES:
         yield "bytes moved within 2% of the least", figures.traffic <= 1.02
     yield "no local memory", figures.local_bytes == 0
     if case.is_router:

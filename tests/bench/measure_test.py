@@ -1,0 +1,36 @@
+"""The counter against the simulator, and the verdicts of the check."""
+
+import unittest
+from dataclasses import replace
+
+from bench import check
+from bench.buffers import buffers
+from bench.driver import Device, Loaded
+from bench.launches import compile_frit
+from bench.proxies import main_paths, measure
+from bench.suite import select
+
+
+class MeasureTest(unittest.TestCase):
+    def test_loops_in_machine_code_move_the_bytes_that_the_simulator_sees(self):
+        device = Device("sim")
+        for case in select(["softmax/131072", "rms_norm/131072"], [2]):
+            compiled = compile_frit(case)
+            counted = sum(
+                issues * instruction.access_bytes * launch.threads * launch.blocks
+                for launch, code, path in main_paths(case, compiled)
+                for instruction, issues in zip(code, path.issues, strict=True)
+                if instruction.opcode == "STG" and instruction.access_bytes == 16
+            )
+            with buffers(device, case, compiled.tensors, compiled.workspace_bytes) as addresses:
+                Loaded(device, compiled).launch(addresses)
+                simulated = device.simulated_traffic(addresses[list(compiled.tensors).index("y")])
+            self.assertAlmostEqual(counted / simulated, 1, msg=case.label)
+
+    def test_worse_figures_are_caught(self):
+        (case,) = select(["blend"], [64])
+        figures = measure(Device("sim"), case, compile_frit)
+        worse = replace(figures, per_byte=5.1, traffic=1.03, load_widths=[16, 8], kib_in_flight=0)
+        self.assertEqual(sum(not met for _, met in check.targets(case, worse)), 3)
+        self.assertEqual(len(check.regressions(check.tracked(worse), check.tracked(figures))), 3)
+        self.assertEqual(check.regressions(check.tracked(figures), check.tracked(worse)), [])
