@@ -5,6 +5,7 @@ Whatever comes from memory, from another thread or from an instruction that is n
 
 import operator
 import re
+import struct
 from collections.abc import Callable, Sequence
 
 from bench.sass import PREDICATE, Instruction, following
@@ -96,6 +97,15 @@ def move(thread: Thread, modifiers: list[str], sources: list[str]) -> Sequence[i
     return divmod(thread.pair(sources[0]), WORD)[::-1] if modifiers == ["64"] else ()
 
 
+def packed_constant(thread: Thread, modifiers: list[str], sources: list[str]) -> Sequence[int]:
+    """ptxas spreads moves over the pipelines by writing some as -0 * 0 + two halves."""
+    if modifiers not in ([], ["MMA"]) or sources[:2] != ["-RZ", "RZ"] or len(sources) != 4:
+        return ()
+    if not all(each.lstrip("-")[0].isdigit() for each in sources[2:]):
+        return ()
+    return (int.from_bytes(struct.pack(">ee", *map(float, sources[2:])), "big"),)
+
+
 def add(thread: Thread, modifiers: list[str], sources: list[str]) -> Sequence[int]:
     return divmod(sum(map(thread.word, sources)), WORD)[::-1] if modifiers in ([], ["X"]) else ()
 
@@ -166,6 +176,7 @@ OPERATIONS: dict[str, Callable[[Thread, list[str], list[str]], Sequence[int]]] =
     **dict.fromkeys(("IADD3", "VIADD"), add),
     **dict.fromkeys(("IMNMX", "VIMNMX", "VIADDMNMX"), extreme),
     "CS2R": lambda thread, modifiers, sources: (0, 0) if sources == ["SRZ"] else (),
+    "HFMA2": packed_constant,
     "IMAD": multiply_add,
     "LEA": shift_add,
     "SHF": funnel_shift,

@@ -66,7 +66,7 @@ QUANTISE = "scale = maximum(f32(max(abs(h), -1, keepdims=True)), 1e-10) / 448\nq
 ROPE = """
 a, b = x[..., :64], x[..., 64:]
 c, s = cosines[:, None, :], sines[:, None, :]
-y = concatenate([a*c - b*s, b*c + a*s], -1)
+y = bf16(concatenate([a*c - b*s, b*c + a*s], -1))
 """
 CROSS_ENTROPY = "loss = logsumexp(f32(x), -1) - take_along_axis(x, target[:, None], -1)[:, 0]"
 ROUTER = "y, indices = fused_add_topk_div(x, bias, groups, kept, 2, k, True, 2.5)"

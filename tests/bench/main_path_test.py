@@ -71,6 +71,7 @@ class MainPathTest(unittest.TestCase):
             "LOP3.LUT P0, R2, R0, 0x6, RZ, 0xc0, !PT": {"R2": 2, "P0": 1},
             "ISETP.LT.AND P0, PT, R0, R1, PT | ISETP.LT.U32.AND P1, PT, R0, R1, PT": {"P0": 1, "P1": 0},
             "VIMNMX R2, R0, R1, PT | VIMNMX.U32 R3, R0, R1, PT": {"R2": 2**32 - 5, "R3": 3},
+            "HFMA2.MMA R2, -RZ, RZ, 1, 1.78813934326171875e-07": {"R2": 0x3C000003},
             "SHFL.BFLY PT, R1, R0, 0x1, 0x1f": {"R0": 2**32 - 5, "R1": None},
             "@P3 MOV R1, RZ | @!PT MOV R0, RZ": {"R0": 2**32 - 5, "R1": None},
         }.items():
