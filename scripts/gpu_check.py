@@ -63,7 +63,7 @@ def run(step: Step, deadline: float) -> Result:
     if len(output) > 2 * MAX_OUTPUT:
         output = f"{output[:MAX_OUTPUT]}\n[...]\n{output[-MAX_OUTPUT:]}"
     result = Result(step.name, status, time.monotonic() - start, f"$ {shlex.join(step.command)}\n{output}")
-    print(result.line(), flush=True)
+    print(f"{result.line()}\n", end="", flush=True)  # one write, since threads share stdout
     return result
 
 
