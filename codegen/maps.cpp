@@ -30,7 +30,7 @@ std::string_view infix(Op op) {
 
 // The function that does the op: CUDA's own where that is exact or within the bounds, else one in codegen/device/.
 std::string function(Op op, DType type, bool fast) {
-  const std::string name(op_info(op).name);
+  std::string name(op_info(op).name);
   if (fast && type == f32 &&
       (op == Op::sqrt || op == Op::tanh || op == Op::divide || op == Op::log || op == Op::log2)) {
     return "fast_" + name;

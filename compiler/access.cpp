@@ -77,7 +77,8 @@ int preferred_vector(const Tiling& tiling) {
   }
   int step = 1;
   for (const Node* node : tiling.nodes) {
-    if (node->op == Op::view) step = std::max(step, small_step(node->subscripts));
+    const bool fills_tile = nominal_count(node->shape) >= nominal_count(tiling.main_domain()->shape);
+    if (node->op == Op::view && fills_tile) step = std::max(step, small_step(node->subscripts));
   }
   return std::max(1, kVectorBytes * 8 / (bits == 0 ? 16 : std::max(bits, 8)) / step);
 }

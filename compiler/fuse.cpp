@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/rules.h"
+#include "compiler/shapes.h"
 #include "compiler/simplify.h"
 #include "ir/verify.h"
 #include "support/error.h"
@@ -56,6 +57,19 @@ bool share_anchor(const Group& a, const Group& b) { return intersect(a.anchors, 
 
 bool conflict(const Group& a, const Group& b) {
   return intersect(a.overwrites, b.reads) || intersect(b.overwrites, a.reads);
+}
+
+// The halves of a head are x[..., :64] and x[..., 64:], and only the head's size shows that they are equal.
+void fix_short_concatenations(const Graph& graph, Facts& facts) {
+  for (const Node* node : graph.live_nodes()) {
+    if (node->op != Op::concatenate || node->axes[0] + 1 != node->rank() || node->operands.size() != 2) continue;
+    const Expr& length = node->shape.back();
+    const std::optional<Number> example = facts.example(length);
+    if (example && example->integer <= rules::kMaxHeadSize &&
+        example->integer % (2 * rules::kMinConcatenatedPart) == 0 && !facts.has_leading_size(length)) {
+      facts.specialise(length);
+    }
+  }
 }
 
 // One attempt to divide a graph. It ends with kernels, or with what must change before the next attempt.
@@ -162,12 +176,28 @@ class Fuser {
     }
   }
 
+  // A reshape that regroups an anchor's result, such as channels into groups, can be followed only if the sizes
+  // between the first and the last are known.
+  void fix_regrouped_sizes(const Tiling& tiling) {
+    for (const Node* node : tiling.nodes) {
+      if (node->op != Op::reshape || tiling.anchors.empty() || !tiling.bound.contains(node)) continue;
+      for (const AxisGroup& group : reshape_groups(node->shape, node->operands[0]->shape)) {
+        if (group.first.size() < 2 || group.second.size() < 2) continue;
+        for (const Expr& size : leaves(product(extents_on(node->shape, group.first)))) {
+          if (context_.facts.has_leading_size(size) && !context_.facts.has_token_count(size))
+            context_.facts.specialise(size);
+        }
+      }
+    }
+  }
+
   bool schedule_all() {
     bool done = true;
     for (Group& group : groups_) {
       if (!group.sections.empty()) continue;
       const Tiling tiling = find_tiling(graph_, group.writes, overwrites_);
-      Scheduled result = schedule(tiling, context_);
+      fix_regrouped_sizes(tiling);
+      Scheduled result = is_stale() ? Scheduled{} : schedule(tiling, context_);
       if (is_stale()) {
         edits = {};
         return false;
@@ -276,6 +306,7 @@ FusedProgram fuse(const Graph& source, const Overwrites& aliases, const Target& 
   for (int p = 0; p < std::ssize(source.parameters); ++p) {
     if (source.parameters[p].role == PlanParameter::Role::updated) overwrites[p].insert(p);
   }
+  fix_short_concatenations(source, facts);
   SpillReasons reasons;
   std::set<int> postponed;
   for (Graph graph = simplify(source, facts, options);; graph = simplify(graph, facts, options)) {

@@ -30,6 +30,7 @@ inline constexpr int kMinTransposeExtent = 16;
 inline constexpr int kTinyFactor = 4;
 // Equal parts of a concatenation go to one thread if their length is a multiple of this.
 inline constexpr int kMinConcatenatedPart = 8;
+inline constexpr int kMaxHeadSize = 256;
 // The most elements of a tile that a gather may find in shared memory.
 inline constexpr int kMaxStagedElements = 4096;
 

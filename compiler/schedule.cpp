@@ -67,9 +67,23 @@ class Scheduler {
     const Factor* densest = densest_factor(tiling_);
     make_fastest(outer_, densest);
     make_fastest(inner_, densest);
+    set_serial_aside(densest);
     if (!settle_inner_extents())
       return spill_smallest(tiling_, context_, "it is needed along two axes of unknown size");
     return !inner_.empty() && densest->outer && !selects_ ? columns() : rows();
+  }
+
+  // In a sum of a few rows that is then normalised, a thread adds up its own part of each row, in a loop.
+  void set_serial_aside(const Factor* densest) {
+    const auto is_kept = [&](const Factor* factor) { return factor->place(tiling_.main).has_value(); };
+    if (outer_.empty() || inner_.empty() || tiling_.main->op != Op::reduce || !tiling_.main_is_anchor ||
+        densest->outer || !is_kept(densest))
+      return;
+    const auto first = std::stable_partition(inner_.begin(), inner_.end(), [&](const Factor* factor) {
+      return is_kept(factor) || facts_.has_token_count(factor->extent);
+    });
+    serial_.assign(first, inner_.end());
+    inner_.erase(first, inner_.end());
   }
 
   // The widest vector that the factor's extent is a multiple of.
@@ -140,7 +154,7 @@ class Scheduler {
   // since index arithmetic with them would be division.
   bool settle_inner_extents() {
     for (std::size_t i = 1; i < inner_.size() && !outer_.empty(); ++i) {
-      if (is_unknown(inner_[i]) && !facts_.has_leading_size(inner_[i]->extent)) facts_.specialise(inner_[i]->extent);
+      if (is_unknown(inner_[i]) && !facts_.has_token_count(inner_[i]->extent)) facts_.specialise(inner_[i]->extent);
     }
     return is_stale() || std::count_if(inner_.begin(), inner_.end(), is_unknown) <= 1;
   }
@@ -149,13 +163,13 @@ class Scheduler {
   std::int64_t choose_row_capacity(int vector) {
     const Expr length = count(inner_);
     if (length.as_int()) return *length.as_int();
-    if (facts_.has_leading_size(length) && !selects_) return 0;
+    if (facts_.has_token_count(length) && !selects_) return 0;
     return rules::choose_capacity(length, vector > 1, facts_);
   }
 
   Scheduled rows() {
     const Expr length = count(inner_);
-    if (!length.as_int() && !facts_.has_leading_size(length)) {
+    if (!length.as_int() && !facts_.has_token_count(length)) {
       const std::optional<Number> example = facts_.example(length);
       if (example && rules::is_common_length(example->integer, selects_)) facts_.specialise(length);
       // These have a layout of their own, so an unknown length must get it too, or sums would differ in order.
@@ -216,7 +230,8 @@ class Scheduler {
     const std::int64_t per_trip =
         std::int64_t{section.threads} * elements_per_thread(inner) / vector * streamed_bytes(tiling_, vector);
     const Expr trips = std::find_if(inner.begin(), inner.end(), is_loop)->trips();
-    if (per_trip == 0 || facts_.has_leading_size(trips) || section.shared_bytes > rules::kSharedBesideRowCache)
+    if (per_trip == 0 || !serial_.empty() || facts_.has_token_count(trips) ||
+        section.shared_bytes > rules::kSharedBesideRowCache)
       return false;
     if (!facts_.prefer(less_equal(trips, rules::row_cache_limit(context_.target) / per_trip))) return false;
     section.row_cache_bytes = per_trip;
@@ -255,6 +270,7 @@ class Scheduler {
 
   std::vector<SharedSpread> with_inner(const SharedSpread& tiles, const std::vector<Spread>& inner) const {
     std::vector<SharedSpread> spreads = {tiles};
+    for (const Factor* factor : serial_) spreads.push_back(spread_over({factor}, false));
     for (std::size_t i = 0; i < inner.size(); ++i) spreads.push_back({inner[i], {inner_[i]}});
     return spreads;
   }
@@ -284,7 +300,7 @@ class Scheduler {
   // Edits that give the GPU more blocks, where a few long tiles would leave most of it idle.
   std::optional<Scheduled> share_if_starved(std::int64_t tiles_per_block, int limit, int chunk) {
     const Expr length = count(inner_);
-    if (context_.options.batch_invariant && !facts_.has_leading_size(length)) return {};
+    if (context_.options.batch_invariant && !facts_.has_token_count(length)) return {};
     if (!facts_.prefer(less(limit, length)) || !has_few_tiles(tiles_per_block)) return {};
     for (const Node* anchor : tiling_.anchors) {
       const Node* source = anchor->operands[0];
@@ -311,6 +327,7 @@ class Scheduler {
   int min_threads_;
   Factors outer_;
   Factors inner_;
+  Factors serial_;
   bool selects_;
 };
 

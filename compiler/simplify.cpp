@@ -1,10 +1,43 @@
 #include "compiler/simplify.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "compiler/simplify_parts.h"
 
 namespace frit {
+namespace {
+
+// The axis along which an index tensor counts 0, 1, 2...; -1 if it does anything else.
+int counted_axis(const Node* index) {
+  if (index->op == Op::iota) return 0;
+  if (index->op != Op::view || index->operands[0]->op != Op::iota) return -1;
+  const Subscript& subscript = index->subscripts[0];
+  return subscript.start == 0 && subscript.step == 1 ? subscript.axis : -1;
+}
+
+// In x[arange(len(x)), t] the first index is only the row's own number, so the work stays within the row.
+void drop_counting_indices(Node& node, std::size_t first_index) {
+  const Shape& walked = node.op == Op::view ? node.shape : node.operands[1]->shape;
+  std::vector<const Node*> operands(node.operands.begin(), node.operands.begin() + static_cast<int>(first_index));
+  for (std::size_t axis = 0; axis < node.subscripts.size(); ++axis) {
+    Subscript& subscript = node.subscripts[axis];
+    if (subscript.index < 0) continue;
+    const Node* index = node.operands[subscript.index];
+    const int counted = counted_axis(index);
+    const auto follows = [&](const Subscript& other) { return other.axis == counted; };
+    if (counted >= 0 && walked[counted] == node.operands[0]->shape[axis] &&
+        std::none_of(node.subscripts.begin(), node.subscripts.end(), follows)) {
+      subscript = Subscript::along(counted);
+    } else {
+      subscript.index = static_cast<int>(operands.size());
+      operands.push_back(index);
+    }
+  }
+  node.operands = std::move(operands);
+}
+
+}  // namespace
 
 Graph simplify(const Graph& graph, const Facts& facts, const CompilerOptions& options) {
   std::unordered_map<Fingerprint, Expr, Fingerprint::Hash> simplified;
@@ -18,6 +51,7 @@ Graph simplify(const Graph& graph, const Facts& facts, const CompilerOptions& op
     for (Expr& extent : node.shape) put_in_facts(extent);
     for (Subscript& subscript : node.subscripts) put_in_facts(subscript.start);
     put_in_facts(node.value);
+    if (!node.subscripts.empty()) drop_counting_indices(node, node.op == Op::view ? 1 : 2);
     if (is_map(node.op)) return simplifier::add_map(into, std::move(node), options.fast);
     switch (node.op) {
       case Op::scalar: return simplifier::add_scalar(into, std::move(node));

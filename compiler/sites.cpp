@@ -125,10 +125,10 @@ class SectionBuilder {
     const bool selects = anchor->op != Op::reduce;
     if (has_loop(kept) || (selects && (has_loop(combined) || elements_per_thread(*layout) > kMaxSorted))) return false;
     std::int64_t bytes = bytes_to_share(kept, anchor->type) * (selects ? anchor->shape[anchor->axes[0]].offset() : 1);
-    if (blueprint_.tile_bits > kLaneBits) {
-      std::uint32_t lanes = 0;
-      for (const Spread& spread : combined) lanes |= spread.thread_bits & kLaneBits;
-      const int partials = elements_per_thread(kept) * (blueprint_.threads >> std::popcount(lanes));
+    std::uint32_t bits = 0;
+    for (const Spread& spread : combined) bits |= spread.thread_bits;
+    if (bits > kLaneBits) {
+      const int partials = elements_per_thread(kept) * (blueprint_.threads >> std::popcount(bits & kLaneBits));
       bytes += partials * (selects ? 12 : std::max<std::int64_t>(4, byte_count(anchor->type)));
     }
     section_.sites.push_back({Site::Kind::anchor, anchor, *layout});
@@ -231,6 +231,14 @@ Scheduled spill_smallest(const Tiling& tiling, const ScheduleContext& context, c
   for (const Write& write : tiling.writes) {
     if (context.is_temporary(write.parameter) && uses[write.value] == 1) std::erase(candidates, write.value);
   }
+  // Spilling an anchor that only leads to results of its own size would gain nothing.
+  std::unordered_map<const Node*, double> largest_use;
+  for (auto node = tiling.nodes.rbegin(); node != tiling.nodes.rend(); ++node) {
+    const double size = is_anchor(*node) ? HUGE_VAL : std::max(largest_use[*node], nominal_count((*node)->shape));
+    for (const Node* operand : (*node)->operands) largest_use[operand] = std::max(largest_use[operand], size);
+  }
+  const auto is_final = [&](const Node* anchor) { return largest_use[anchor] <= nominal_count(anchor->shape); };
+  if (!std::all_of(candidates.begin(), candidates.end(), is_final)) std::erase_if(candidates, is_final);
   double smallest = HUGE_VAL;
   for (const Node* anchor : candidates) smallest = std::min(smallest, nominal_count(anchor->shape));
   Scheduled result;

@@ -10,9 +10,10 @@
 namespace frit {
 namespace {
 
-constexpr int kTopKChunk = kMaxTopKLength / 2;
-// Up to this k, a pass over chunks keeps at most a quarter of the candidates.
-constexpr int kMaxChunkedK = kTopKChunk / 4;
+// A pass over chunks must drop at least half of the candidates.
+constexpr int kMaxChunkedK = kMaxTopKLength / 2;
+// Up to here one block finds a row's greatest element sooner than two kernels do.
+constexpr int kMaxSearchedRow = 65536;
 
 Expr lowest(DType type) { return is_float(type) ? Expr::real(-HUGE_VAL) : Expr(integer_min(type)); }
 
@@ -74,16 +75,32 @@ class Splitter {
 
   // Candidates stay in the order of their indices among equals, and padding comes last, so ties come out right.
   const Node* top_k_by_chunks(const Node* source, int axis, std::int64_t k) {
-    const Node* chunks = in_chunks(source, axis, kTopKChunk, lowest(source->type));
+    const int length = k <= kMaxTopKLength / 8 ? kMaxTopKLength / 2 : kMaxTopKLength;
+    const Node* chunks = in_chunks(source, axis, length, lowest(source->type));
     const Node* local = graph_->top_k(chunks, axis + 1, k);
     const Node* first = graph_->map(
-        Op::multiply, {graph_->coordinate(local->shape, axis, i32), graph_->full(local->shape, kTopKChunk, i32)});
+        Op::multiply, {graph_->coordinate(local->shape, axis, i32), graph_->full(local->shape, length, i32)});
     Shape flat = source->shape;
     flat[axis] = local->shape[axis] * k;
     const std::string reason = "a row is too long for one block, so each chunk first gives its own top k";
     const Node* values = graph_->reshape(spill(graph_->take_along(chunks, local, axis + 1), reason), flat);
     const Node* indices = graph_->reshape(spill(graph_->map(Op::add, {first, local}), reason), flat);
     return graph_->take_along(indices, graph_->top_k(values, axis, k), axis);
+  }
+
+  // The lowest index at which the maximum is, as two reductions, which take a row of any length.
+  const Node* top_one_by_search(const Node* source, int axis, const Shape& result) {
+    Graph& g = *graph_;
+    std::vector<Subscript> kept;
+    for (int i = 0; i < source->rank(); ++i) {
+      if (i != axis) kept.push_back(Subscript::along(i));
+    }
+    const Node* greatest = g.view(g.reduce(Op::maximum, source, {axis}), source->shape, kept);
+    const Node* is_best =
+        g.map(Op::bit_or, {g.map(Op::equal, {source, greatest}), g.map(Op::not_equal, {source, source})});
+    const Node* places =
+        g.map(Op::where, {is_best, g.coordinate(source->shape, axis, i32), g.full(source->shape, INT32_MAX, i32)});
+    return g.reshape(g.reduce(Op::minimum, places, {axis}), result);
   }
 
   // Counts the elements that come before each one, and stores its index there. Quadratic, but it has no size limit.
@@ -155,10 +172,23 @@ bool is_legal(const Node& node, Facts& facts) {
 
 Graph apply_edits(const Graph& graph, const Edits& edits, SpillReasons& reasons) {
   Splitter splitter(reasons);
+  std::vector<const Node*> original(graph.size());
+  for (const Node* node : graph.live_nodes()) original[node->id] = node;
+  // A row's sum takes the row's maximum from registers, though both are spilled: they stay in one kernel. So each node
+  // also has a form in which no anchor of a row is spilled.
+  std::vector<const Node*> fused(graph.size());
   return splitter.run(graph, [&](const Node& node) {
-    if (edits.splits.contains(node.id)) return splitter.reduce_in_two_steps(node, edits.splits.at(node.id));
-    const Node* kept = splitter.graph().add(node);
-    return edits.spills.contains(node.id) ? splitter.spill(kept, edits.spills.at(node.id)) : kept;
+    Node local = node;
+    for (std::size_t i = 0; i < local.operands.size(); ++i)
+      local.operands[i] = fused[original[node.id]->operands[i]->id];
+    const bool is_spilled = edits.spills.contains(node.id);
+    if (edits.splits.contains(node.id))
+      return fused[node.id] = splitter.reduce_in_two_steps(node, edits.splits.at(node.id));
+    if (is_spilled && (node.op < Op::reduce || nominal_count(node.shape) == 1)) {
+      return fused[node.id] = splitter.spill(splitter.graph().add(node), edits.spills.at(node.id));
+    }
+    fused[node.id] = splitter.graph().add(local);
+    return is_spilled ? splitter.spill(fused[node.id], edits.spills.at(node.id)) : splitter.graph().add(node);
   });
 }
 
@@ -177,8 +207,10 @@ std::optional<Graph> legalise(const Graph& graph, Facts& facts, SpillReasons& re
     }
     const int axis = node.axes[0];
     const std::int64_t k = node.shape[axis].offset();
-    const Node* indices = k <= kMaxChunkedK ? splitter.top_k_by_chunks(source, axis, k)
-                                            : splitter.top_k_by_rank(source, axis, node.shape);
+    const bool searches = k == 1 && facts.prefer(less_equal(source->shape[axis], kMaxSearchedRow));
+    const Node* indices = searches            ? splitter.top_one_by_search(source, axis, node.shape)
+                          : k <= kMaxChunkedK ? splitter.top_k_by_chunks(source, axis, k)
+                                              : splitter.top_k_by_rank(source, axis, node.shape);
     return node.op == Op::top_k ? indices : g.take_along(source, indices, axis);
   });
 }

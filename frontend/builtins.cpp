@@ -98,6 +98,7 @@ Value method(std::string_view name) {
   if (name == "split") {
     fail("x.split takes a size in PyTorch and a count in NumPy; use split(x, count, axis) or x.chunk(count, dim)");
   }
+  if (name == "where") fail("in PyTorch, x.where takes the condition second; use where(condition, x, other)");
   if (const std::optional<DType> type = torch_type(name)) return *type;
   if (const std::optional<Value> own = find_builtin(fmt::format("_method_{}", name), true)) {
     return Function{.name = name, .library = own->get<Function>()->library};

@@ -158,6 +158,12 @@ bool Facts::has_leading_size(const Expr& extent) const {
   return std::any_of(sizes.begin(), sizes.end(), [&](const Expr& leaf) { return is_leading(leaf); });
 }
 
+bool Facts::has_token_count(const Expr& extent) const {
+  const std::vector<Expr> sizes = leaves(simplify(extent));
+  return std::any_of(sizes.begin(), sizes.end(),
+                     [&](const Expr& leaf) { return is_leading(leaf) && leaf.axis() == 0; });
+}
+
 std::optional<std::vector<bool>> Facts::next_path() const {
   std::vector<bool> path(path_.begin(), path_.begin() + static_cast<std::ptrdiff_t>(forks_));
   while (!path.empty() && !path.back()) path.pop_back();

@@ -55,6 +55,8 @@ class Facts {
   void learn_multiple(const Expr& leaf, std::int64_t n);
 
   bool has_leading_size(const Expr& extent) const;
+  // Whether it involves the first size of a tensor with several axes, which changes from call to call.
+  bool has_token_count(const Expr& extent) const;
   const std::vector<Expr>& guards() const { return guards_; }
   // Changes whenever simplify() may give something new.
   int revision() const { return revision_; }

@@ -43,6 +43,18 @@ TEST(Kernels, EachScheduleAndSplitIsRight) {
       {"v, i = topk(x, 2)", "x=f32[8]", 1},
       {"concatenate([x, y], 1) - max(x, -1, keepdims=True)", "x=f32[3,17] y=f32[3,30]", 1},
       {"softmax(x[:, 3:])", "x=f32[3,50]", 1},
+      {"rms_norm(sum(x * w[..., None], 1), g, 1e-6)", "x=bf16[2,8,7168] w=f32[2,8] g=bf16[7168]", 1},
+      {"g = x.reshape(len(x), 8, -1); (g - mean(g, -1, keepdims=True)).reshape(x.shape) * w[:, None, None]",
+       "x=f16[2,32,16,16] w=f16[32]", 1},
+      {"g = x.reshape(len(x), -1, 8, x.shape[-1] // 8); (g - mean(g, (1, 3), keepdims=True)).reshape(x.shape)",
+       "x=f16[2,16,16,80]", 1},
+      {"y = softmax(x).reshape(len(x), -1); y / max(y, -1, keepdims=True)", "x=bf16[3,32,128]", 1},
+      {"concatenate([softmax(q), softmax(k)], 1)", "q=bf16[3,32,128] k=bf16[3,8,128]", 1},
+      {"-log_softmax(x)[arange(len(x)), t]", "x=f32[9,1024] t=i64[9]", 1},
+      {"sum(logsumexp(x, -1)) / sum(t > 0)", "x=f32[33,1000] t=i64[33]", 2},
+      {"argmax(x, -1)", "x=bf16[2,32000]", 1},
+      {"argmax(x, -1)", "x=bf16[2,100000]", 2},
+      {"v, i = topk(x, 1100)", "x=f16[1,8200]", 2},
       {"x[i] += 1", "x=f32[9,16] i=i32[4]", 2},
   };
   for (const Case& c : cases) EXPECT_EQ(expect_as_reference(c.text, c.signature).kernels, c.kernels) << c.text;

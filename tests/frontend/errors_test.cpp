@@ -154,6 +154,7 @@ TEST(Errors, NameTheSpellingToUse) {
       {"torch.var(x)", kX, "ddof=1"},
       {"x.std(dim=0)", kX, "ddof=1"},
       {"x.split(1)", kX, "chunk"},
+      {"x.where(x > 0, 0)", kX, "condition second"},
       {"torch.split(x, 1)", kX, "chunk"},
       {"F.layer_norm(x, (3,))", kX, "layer_norm(x, weight, bias, eps)"},
       {"torch.nn.functional.rms_norm(x, (3,))", kX, "rms_norm(x, weight, eps)"},
