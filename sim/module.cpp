@@ -11,7 +11,8 @@
 namespace frit::sim {
 namespace {
 
-constexpr double kNewestPtxVersion = 9.0;
+// Users have whichever NVRTC 13 pip gave them. An instruction that a later minor version adds is refused by name.
+constexpr double kFirstUnknownPtxVersion = 10.0;
 
 class ModuleParser {
  public:
@@ -29,8 +30,8 @@ class ModuleParser {
  private:
   void parse_header() {
     require(lexer_.accept(".version"), kInvalidImage, "the image is not PTX");
-    require(std::bit_cast<double>(lexer_.literal().bits) <= kNewestPtxVersion, kUnsupportedPtxVersion,
-            "the PTX version is newer than 9.0");
+    require(std::bit_cast<double>(lexer_.literal().bits) < kFirstUnknownPtxVersion, kUnsupportedPtxVersion,
+            "the PTX version is newer than 9.x");
     lexer_.expect(".target");
     const std::string_view name = lexer_.next();
     if (!name.starts_with("sm_")) lexer_.refuse(fmt::format("unknown target '{}'", name));

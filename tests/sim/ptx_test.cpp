@@ -137,7 +137,8 @@ TEST(SimPtx, ImagesMustSuitTheDevice) {
   use_device(103);
   EXPECT_EQ(load("\177ELF\2\1\1"), CUDA_ERROR_NO_BINARY_FOR_GPU);
   EXPECT_EQ(load("not code"), CUDA_ERROR_INVALID_IMAGE);
-  EXPECT_EQ(load(".version 9.9\n.target sm_75\n"), CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+  EXPECT_EQ(load(".version 9.5\n.target sm_75\n.address_size 64\n"), CUDA_SUCCESS);
+  EXPECT_EQ(load(".version 10.0\n.target sm_75\n"), CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
   for (const char* target : {"sm_75", "sm_100", "sm_100f", "sm_103a"})
     EXPECT_EQ(load(module_with("", target)), CUDA_SUCCESS) << target;
   for (const char* target : {"sm_120", "sm_100a", "sm_90a"})
