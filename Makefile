@@ -3,7 +3,7 @@
 JOBS ?= $(shell nproc)
 BUILD = cmake --build --parallel $(JOBS) --preset
 
-.PHONY: all demo test test-integration sanitize lint format dist clean configure
+.PHONY: all demo test test-integration sanitize race-check lint format dist clean configure
 .NOTPARALLEL:
 
 all: configure
@@ -25,6 +25,12 @@ sanitize:
 	$(BUILD) sanitize
 	ctest --parallel $(JOBS) --preset sanitize
 
+race-check:
+	@scripts/install-deps
+	cmake --preset threads --log-level=WARNING
+	$(BUILD) threads
+	build-threads/bin/test_threads
+
 lint: configure
 	@scripts/install-deps lint
 	JOBS=$(JOBS) scripts/lint
@@ -38,7 +44,7 @@ dist: all
 	scripts/make-dist build dist
 
 clean:
-	rm -rf build build-sanitize dist
+	rm -rf build build-sanitize build-threads build-fuzz dist
 
 configure:
 	@scripts/install-deps

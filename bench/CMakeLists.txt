@@ -16,3 +16,4 @@ frit_configure(null_driver)
 set_target_properties(null_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/null_driver)
 frit_benchmark(launch frit null_driver benchmark::benchmark_main)
+frit_benchmark(disk_hit frit_api)

@@ -16,12 +16,13 @@ class Tape {
   // Step i leaves its value, an i64 or the bits of an f64, in slot i.
   struct Step {
     Fn fn;
+    Fn shortcut;  // the case of run() that gives the same value; Fn::variable for none
     bool is_real;
     int parameter;  // of a leaf
     int axis;
     std::uint32_t first_operand;
     std::uint32_t operand_count;
-    std::int64_t immediate;  // a constant's bits; an integer sum's offset
+    std::int64_t immediate;  // a constant's bits; an integer sum's offset; the shortcut's shift
   };
   struct Operand {
     int slot;
@@ -46,7 +47,7 @@ class Tape {
   }
 
  private:
-  std::int64_t compute(const Step& step, const std::int64_t* slots) const;
+  std::int64_t apply_step(const Step& step, const std::int64_t* slots) const;
 
   std::vector<Step> steps_;
   std::vector<Operand> operands_;

@@ -18,7 +18,8 @@ enum Result {
   kInvalidSource = 300,
 };
 constexpr int kRelaxedCapture = 2;
-constexpr int kMaxDynamicSharedBytes = 8;
+constexpr int kSharedBytesOnRequest = 97;  // of a device
+constexpr int kMaxDynamicSharedBytes = 8;  // of a kernel
 
 bool is_refusal(int result) {
   return result == kInvalidImage || result == kNoBinaryForGpu || result == kInvalidPtx || result == kInvalidSource ||
@@ -75,6 +76,19 @@ void* load_library(const Gpu& gpu, const Code& code, std::span<const KernelLaunc
   fail_mismatch(gpu, code, result);
 }
 
+// The limit is raised as far as it goes, since plans with different bounds may share the code.
+void allow_shared_memory(const Gpu& gpu, const Code& code, const KernelLaunch& launch, void* kernel) {
+  int available = gpu.attribute(kSharedBytesOnRequest);
+  for (const KernelResources& used : code.kernels) available -= used.name == launch.name ? used.shared_bytes : 0;
+  if (launch.max_shared_bytes > available) {
+    fail_system(
+        "{} was made for {} and needs up to {} bytes of dynamic shared memory, but {} ({}) has {}; compile it for {}",
+        launch.name, code.arch, launch.max_shared_bytes, gpu.name(), gpu.model(), available, gpu.arch());
+  }
+  gpu.driver().check(gpu.driver().kernel_set_attribute(kMaxDynamicSharedBytes, available, kernel, gpu.handle()),
+                     "raising a kernel's limit on shared memory");
+}
+
 }  // namespace
 
 std::vector<void*> load_kernels(Gpu& gpu, const Code& code, std::span<const KernelLaunch> launches) {
@@ -90,11 +104,7 @@ std::vector<void*> load_kernels(Gpu& gpu, const Code& code, std::span<const Kern
   std::vector<void*> kernels;
   driver.check(find_kernels(driver, library, launches, kernels), "loading a kernel");
   for (std::size_t i = 0; i < launches.size(); ++i) {
-    const int bytes = launches[i].max_shared_bytes;
-    if (bytes != 0 && driver.kernel_set_attribute(kMaxDynamicSharedBytes, bytes, kernels[i], gpu.handle()) != 0) {
-      fail_system("code made for {} needs {} bytes of shared memory a block, which {} ({}) lacks; compile it for {}",
-                  code.arch, bytes, gpu.name(), gpu.model(), gpu.arch());
-    }
+    if (launches[i].max_shared_bytes != 0) allow_shared_memory(gpu, code, launches[i], kernels[i]);
   }
   return kernels;
 }

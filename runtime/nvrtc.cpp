@@ -7,7 +7,9 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
+#include <cstdlib>
 #include <optional>
 
 #include "plan/bytes.h"
@@ -56,6 +58,9 @@ namespace {
 
 constexpr int kOldestMajor = 12;
 enum Result { kInvalidOption = 5, kCompilation = 6, kBuiltinsMissing = 7 };
+
+// NVRTC's static objects are made when it is opened, so they are destroyed before those that its user made earlier.
+std::atomic<bool> is_exiting = false;
 
 // The folders under `prefix` that match a pattern, the last in order of name (the latest version) first.
 void add_matches(std::vector<std::string>& folders, std::string_view prefix, std::string_view pattern) {
@@ -147,6 +152,7 @@ Nvrtc::Nvrtc(void* library) {
   need("nvrtcGetPTX", functions.ptx.get);
   need("nvrtcGetCUBINSize", functions.cubin.size);
   need("nvrtcGetCUBIN", functions.cubin.get);
+  std::atexit([] { is_exiting = true; });
   functions_ = std::make_shared<const Functions>(functions);
 
   int major = 0;
@@ -223,6 +229,7 @@ std::string Nvrtc::key(const std::string& source, std::span<const std::string> o
 }
 
 Code Nvrtc::compile(const std::string& source, std::span<const std::string> options, const std::string& arch) const {
+  if (is_exiting) fail_system("the process is exiting, and NVRTC can no longer compile");
   const Functions& nvrtc = *functions_;
   const std::vector<std::string> words = all_options(version_, options, arch);
   std::vector<const char*> pointers(words.size());

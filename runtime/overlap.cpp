@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "support/error.h"
 
@@ -94,6 +95,16 @@ class SumSearch {
 
 bool intersect(const ByteSpan& a, const ByteSpan& b) { return std::max(a.begin, b.begin) < std::min(a.end, b.end); }
 
+// The span of a row-major tensor, which most are. It spares a launch the general case.
+std::optional<ByteSpan> contiguous_span(const Binding& tensor) {
+  std::int64_t count = 1;
+  for (std::size_t axis = tensor.shape.size(); axis-- > 0; count *= tensor.shape[axis]) {
+    if (tensor.strides[axis] != count) return std::nullopt;
+  }
+  const auto base = reinterpret_cast<std::uintptr_t>(tensor.data);
+  return ByteSpan{base, base + byte_count(tensor.type, count)};
+}
+
 bool is_same_view(const Binding& a, const Binding& b) {
   if (a.data != b.data || width_of(a) != width_of(b) || a.shape.size() != b.shape.size()) return false;
   for (int axis = 0; axis < std::ssize(a.shape); ++axis) {
@@ -151,11 +162,13 @@ void check_memory(std::span<const PlanParameter> parameters, std::span<const Bin
   for (std::size_t i = 0; i < bindings.size(); ++i) {
     const Binding& tensor = bindings[i];
     const PlanParameter& own = parameters[i];
-    spans.push_back(tensor.is_tensor ? byte_span(tensor) : ByteSpan{});
+    const std::optional<ByteSpan> contiguous = tensor.is_tensor ? contiguous_span(tensor) : ByteSpan{};
+    spans.push_back(contiguous ? *contiguous : byte_span(tensor));
     if (own.is_written() && !tensor.is_writable) fail("'{}' is written, but was given as a pointer to const", own.name);
     if (spans[i].begin == spans[i].end) continue;
     if (tensor.data == nullptr) fail("'{}' is a null pointer, and is not empty", own.name);
-    if (const Overlap found = own.is_written() ? self_overlap(tensor) : Overlap::no; found != Overlap::no) {
+    if (const Overlap found = own.is_written() && !contiguous ? self_overlap(tensor) : Overlap::no;
+        found != Overlap::no) {
       fail("'{}' is written, but {} itself; each element needs memory of its own", own.name, verb(found));
     }
     if (workspace != nullptr && overlap(tensor, scratch) != Overlap::no) fail("'{}' overlaps the workspace", own.name);

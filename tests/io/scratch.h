@@ -49,15 +49,15 @@ class Scratch {
 
 // Whether `action` throws an input Error whose message holds every one of `parts`.
 template <class Action>
-testing::AssertionResult refuses(Action action, std::initializer_list<std::string> parts) {
+::testing::AssertionResult refuses(Action action, std::initializer_list<std::string> parts) {
   try {
     action();
   } catch (const Error& error) {
     bool matches = error.kind() == Error::Kind::input;
     for (const std::string& part : parts) matches &= std::string(error.what()).find(part) != std::string::npos;
-    return testing::AssertionResult(matches) << "the error is: " << error.what();
+    return ::testing::AssertionResult(matches) << "the error is: " << error.what();
   }
-  return testing::AssertionFailure() << "there is no error";
+  return ::testing::AssertionFailure() << "there is no error";
 }
 
 // Files put together from the formats' specifications, without io/.

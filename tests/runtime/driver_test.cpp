@@ -199,6 +199,31 @@ TEST_F(DriverTest, ACallersWorkspaceIsCheckedAndNothingIsAllocated) {
   EXPECT_EQ(reverser.read(), (Floats{6, 4, 2}));
 }
 
+TEST_F(DriverTest, DynamicSharedMemoryPastTheDefaultLimitIsAskedFor) {
+  const Expr n = Expr::size(0, 0);
+  const Variant variant{
+      .source = R"(extern "C" __global__ void far(float* x, int last) {
+        extern __shared__ float row[];
+        row[last - threadIdx.x] = x[threadIdx.x];
+        __syncthreads();
+        x[threadIdx.x] = row[last - 2 + threadIdx.x];
+      })",
+      .kernels = {{"far", 1, 3, {{u64, Expr::address(0)}, {i32, n * 10000 - 1}}, "", n * 40000, 160000}}};
+  const FlatPlan flat({"sm_80", {{"x", PlanParameter::Role::updated, f32, {n}}}, {}, {variant}});
+  const auto compile = [&](const Plan&, int) {
+    return std::make_shared<Code>(Nvrtc::get().compile(variant.source, {}, "sm_80"));
+  };
+  Floats x = {1, 2, 3};
+  const std::int64_t sizes[] = {3, 1};
+  const Binding bindings[] = {{f32, true, true, {}, x.data(), {sizes, 1}, {sizes + 1, 1}}};
+  Call call(flat, bindings);
+  ASSERT_TRUE(call.inputs_fit() && call.select());
+  Executable(flat.plan(), Gpu::simulated(80), compile).launch(call, {}, refuse, nullptr);
+  EXPECT_EQ(x, (Floats{3, 2, 1}));
+  EXPECT_TRUE(breaks_down([&] { Executable(flat.plan(), Gpu::simulated(120), compile).load_all(); },
+                          {"160000 bytes", "101376", "compile it for sm_120"}));
+}
+
 TEST_F(DriverTest, TheCubinIsOfferedFirstAndOnce) {
   static std::string offered;
   offered.clear();

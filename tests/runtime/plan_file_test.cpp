@@ -16,7 +16,7 @@ using Role = PlanParameter::Role;
 // Each new expression is built from earlier ones, so many parts are shared.
 std::vector<Expr> random_exprs(::frit::testing::Random& random) {
   std::vector<Expr> integers = {
-      Expr::size(0, 0), Expr::size(0, 1), Expr::stride(0, 0), Expr::address(0), Expr::scalar(1, false), 3, -8};
+      Expr::size(0, 0), Expr::size(0, 1), Expr::stride(0, 0), Expr::address(0), Expr::scalar(1, false), 3, -8, 16};
   std::vector<Expr> reals = {Expr::scalar(2, true), Expr::real(-0.0), Expr::real(1.5)};
   for (int i = 0; i < 20; ++i) {
     const Expr a = random.among(integers);
@@ -24,7 +24,8 @@ std::vector<Expr> random_exprs(::frit::testing::Random& random) {
     const Expr x = random.among(reals);
     const Expr y = random.percent(30) ? b : random.among(reals);
     integers.push_back(
-        apply(random.among({Fn::add, Fn::multiply, Fn::floor_divide, Fn::modulo, Fn::minimum, Fn::less, Fn::bit_xor}),
+        apply(random.among({Fn::add, Fn::multiply, Fn::floor_divide, Fn::modulo, Fn::minimum, Fn::less, Fn::bit_xor,
+                            Fn::maximum, Fn::equal, Fn::bit_and, Fn::bit_or, Fn::shift_right}),
               {a, b}));
     reals.push_back(apply(random.among({Fn::add, Fn::multiply, Fn::divide, Fn::maximum, Fn::copysign}), {x, y}));
     if (i % 4 != 0) continue;

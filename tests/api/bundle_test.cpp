@@ -1,0 +1,177 @@
+#include <sys/stat.h>
+
+#include "api/manifest.h"
+#include "frit/frit.h"
+#include "io/file.h"
+#include "tests/api/deployed.h"
+
+namespace frit {
+namespace {
+
+const Words kNoCompiler = {"FRIT_NVRTC=/nowhere/libnvrtc.so", "FRIT_CACHE_DIR=cache"};
+
+constexpr char kScaleManifest[] = R"(architectures = ["sm_75", "sm_90"]
+[[kernel]]
+file = "scale.frit"
+signature = ["x=T[?,H]", "s=int"]
+each = { T = ["f32", "f16"], H = [8] }
+dense_only = true
+)";
+
+class Bundles : public Deployed {
+ protected:
+  Bundles() {
+    scratch.put("scale.frit", "y = x * s + 1\n");
+    scratch.put("m.toml", kScaleManifest);
+  }
+
+  Manifest parse(const std::string& text) const { return read_manifest(scratch.put("parsed.toml", text)); }
+};
+
+TEST_F(Bundles, OfFormatVersionOneRunTheRouterWithNoCompiler) {
+  EXPECT_EQ(run({FRIT_WORKER, "route", FRIT_FIXTURES "/version1.bundle"}, kNoCompiler), "compiles: 0\n");
+}
+
+TEST_F(Bundles, OfThisReleaseRunTheRouterWithNoCompiler) {
+  ASSERT_TRUE(
+      says(run({FRIT_PROGRAM, "aot", FRIT_FIXTURES "/router.toml", "--arch", "sm_90", "-o", "b"}), {"wrote b"}));
+  const int files = scratch.file_count();
+  EXPECT_EQ(run({FRIT_WORKER, "route", "b"}, kNoCompiler), "compiles: 0\n");
+  EXPECT_EQ(scratch.file_count(), files);
+}
+
+TEST_F(Bundles, HaveTheSameBytesHoweverTheyAreSavedAndBuilt) {
+  ASSERT_TRUE(says(run({FRIT_PROGRAM, "aot", "m.toml", "-o", "clean", "-j", "1"}), {"2 signatures"}));
+  const std::string folder = "r\xc3\xa9sum\xc3\xa9 1";
+  ASSERT_EQ(mkdir(scratch.path(folder).c_str(), 0700), 0);
+  scratch.put(folder + "/scale.frit", "\xef\xbb\xbfy = x * s + 1  \r\n\r\n");
+  scratch.put(folder + "/m.toml",
+              "\xef\xbb\xbf# Caf\xc3\xa9\r\narchitectures = [\" sm_75\", \"sm_90 \",]  \r\n\r\n  [[kernel]]\r\n\tfile "
+              "= 'scale.frit'\r\n"
+              "signature = [ \"x = T[ ?, H ]\",\r\n \" s=int \" ]\r\ndense_only = true\r\neach.H = [8]\r\neach.T = "
+              "['float32', 'f16']");
+  ASSERT_TRUE(
+      says(run({FRIT_PROGRAM, "aot", folder + "/m.toml", "-o", "messy", "-j", "4", "--depfile", "d"}), {"wrote"}));
+  EXPECT_TRUE(scratch.get("clean") == scratch.get("messy"));
+  EXPECT_EQ(scratch.get("d"), "messy: r\xc3\xa9sum\xc3\xa9\\ 1/m.toml r\xc3\xa9sum\xc3\xa9\\ 1/scale.frit\n");
+}
+
+TEST_F(Bundles, AMissNamesTheSignatureAndWhatWasNearest) {
+  ASSERT_TRUE(says(run({FRIT_PROGRAM, "aot", "scale.frit", "--in", "x=f32[?,8]", "s=2", "--arch", "sm_90", "-o", "b"}),
+                   {"wrote"}));
+  const auto run_with = [&](const Words& more, const Words& variables = {"FRIT_NO_JIT=1"}) {
+    Words words = {FRIT_PROGRAM, "run", "--json", "--bundle", "b", "--device"};
+    words.insert(words.end(), more.begin(), more.end());
+    return run(words, variables);
+  };
+  EXPECT_TRUE(says(run_with({"sim:sm_120", "scale.frit", "--in", "x=f32[5,8]", "s=7"}), {"\"compiles\": 0"}));
+  const Words wider = {"sim", "scale.frit", "--in", "x=f32[5,9]", "s=7"};
+  EXPECT_TRUE(says(run_with(wider), {"FRIT_NO_JIT", "x=f32[5,9] s=7", "sm_90", "not x=f32[?,8]", "exit 1"}));
+  EXPECT_TRUE(says(run_with(wider, kNoCompiler), {"x=f32[5,9] s=7", "FRIT_NVRTC", "exit 1"}));
+  EXPECT_TRUE(says(run_with(wider, {}), {"\"compiles\": 1"}));
+  EXPECT_TRUE(says(run_with({"sim:sm_80", "scale.frit", "--in", "x=f32[5,8]", "s=7"}), {"on sm_80", "only for sm_90"}));
+  EXPECT_TRUE(says(run_with({"sim", "scale.frit", "--fast", "--in", "x=f32[5,8]", "s=7"}), {"with fast", "exit 1"}));
+  EXPECT_TRUE(says(run_with({"sim", "y = x * s + 2", "--in", "x=f32[5,8]", "s=7"}), {"no bundle has this program"}));
+}
+
+TEST_F(Bundles, LoadFromMemoryAndServeOnlyWhatTheyWereBuiltFor) {
+  std::vector<std::size_t> steps;
+  build_bundle(scratch.path("m.toml"), scratch.path("b"),
+               {.progress = [&](std::size_t done, std::size_t total) { steps.push_back(total - done); }});
+  for (std::size_t i = 0; i < steps.size(); ++i) EXPECT_EQ(steps[i], steps.size() - 1 - i);
+  std::string bytes = scratch.get("b");
+  const Bundle bundle = Bundle::from_memory(bytes.data(), bytes.size());
+  bytes.assign(bytes.size(), 'x');
+
+  const auto is_bundled = [&](bool dense_only, List<NamedType> signature) {
+    const std::uint64_t before = counters().bundle_hits;
+    Program("y = x*s+1", {.device = "sim:sm_80", .dense_only = dense_only, .bundles = {bundle}}).compile(signature);
+    return counters().bundle_hits > before;
+  };
+  EXPECT_TRUE(is_bundled(true, {{"s", "int"}, {"x", "float16[?,8]"}}));
+  EXPECT_TRUE(is_bundled(true, {{"x", "f16[?,8]"}, {"s", "int"}, {"y", "f16"}}));
+  EXPECT_FALSE(is_bundled(true, {{"x", "f16[?,8]"}, {"s", "int"}, {"y", "f32"}}));
+  EXPECT_FALSE(is_bundled(true, {{"x", "f16[?,8]"}, {"s", "float"}}));
+  EXPECT_FALSE(is_bundled(false, {{"x", "f16[?,8]"}, {"s", "int"}}));
+}
+
+TEST_F(Bundles, ThatAreDamagedOrTooNewAreRefusedWithTheCause) {
+  const std::string sound(read_file(FRIT_FIXTURES "/version1.bundle").view);
+  const auto changed = [&](std::size_t at) {
+    return std::string(sound).replace(at, 1, 1, static_cast<char>(sound[at] + 1));
+  };
+  const std::pair<std::string, std::string> cases[] = {{changed(sound.size() / 2), "checksum"},
+                                                       {changed(8), "format version 2"},
+                                                       {sound.substr(0, 1000), "cut short"},
+                                                       {kScaleManifest, "not a frit bundle"}};
+  for (const auto& bad : cases) {
+    EXPECT_TRUE(refuses([&] { Bundle::from_file(scratch.put("bad.bundle", bad.first)); }, {"bad.bundle", bad.second}));
+  }
+  EXPECT_TRUE(refuses([&] { Bundle::from_file(scratch.path("absent")); }, {"absent"}));
+}
+
+TEST_F(Bundles, ARecordedRunCoversOtherSizesAndScalars) {
+  const Words recording = {"FRIT_RECORD=recorded.toml", "FRIT_CACHE_DIR=cache"};
+  const pid_t first = start({FRIT_WORKER, "scale-and-widen"}, recording);
+  const pid_t second = start({FRIT_WORKER, "scale-and-widen"}, recording);
+  ASSERT_TRUE(finish(first).starts_with("compiles") && finish(second).starts_with("compiles"));
+  const std::vector<ManifestKernel> kernels = read_manifest(scratch.path("recorded.toml")).kernels;
+  ASSERT_EQ(kernels.size(), 2) << scratch.get("recorded.toml");
+  EXPECT_EQ(kernels[0].signature, (Words{"x=f32[?,?]", "s=int"}));
+  EXPECT_EQ(kernels[1].signature, (Words{"x=f32[?,?]", "s=int", "y=f64"}));
+  ASSERT_TRUE(says(run({FRIT_PROGRAM, "aot", "recorded.toml", "-o", "b"}), {"wrote"}));
+  EXPECT_EQ(run({FRIT_WORKER, "scale-other-sizes", "b"}, kNoCompiler), "compiles: 0\n");
+  EXPECT_TRUE(says(run({FRIT_WORKER, "scale"}, {"FRIT_RECORD=absent/m.toml"}), {"FRIT_RECORD", "absent/m.toml"}));
+}
+
+TEST_F(Bundles, ARecordKeepsWhatThePlanFixed) {
+  const Words command = {FRIT_PROGRAM, "run",         "y, _ = topk(x * s + b, k); return y",
+                         "--json",     "--device",    "sim:sm_80",
+                         "--in",       "b=f32[1,64]", "k=2",
+                         "s=0.5"};
+  Words recorded = command;
+  recorded.emplace_back("x=f32[5,64]");
+  ASSERT_TRUE(says(run(recorded, {"FRIT_RECORD=r.toml"}), {"\"compiles\": 1"}));
+  const ManifestKernel kernel = read_manifest(scratch.path("r.toml")).kernels.at(0);
+  EXPECT_EQ(kernel.signature, (Words{"x=f32[?,64]", "s=float", "b=f32[1,64]", "k=2"}));
+  EXPECT_EQ(kernel.architectures, Words{"sm_80"});
+}
+
+TEST_F(Bundles, AManifestMultipliesOutWholeWords) {
+  const Manifest manifest = parse(R"([[kernel]]
+    program = "y = T"
+    signature = ["T=T[TT,H]", "k=H"]
+    each = { T = ["f16", "e4m3"], H = [1, 2] }
+    architectures = ["sm_80"])");
+  std::vector<Words> signatures;
+  for (const ManifestKernel& kernel : manifest.kernels) signatures.push_back(kernel.signature);
+  EXPECT_EQ(signatures,
+            (std::vector<Words>{
+                {"T=f16[TT,1]", "k=1"}, {"T=e4m3[TT,1]", "k=1"}, {"T=f16[TT,2]", "k=2"}, {"T=e4m3[TT,2]", "k=2"}}));
+}
+
+TEST_F(Bundles, AFaultInAManifestIsGivenItsLine) {
+  const std::string start = "architectures = ['sm_80']\n[[kernel]]\nprogram = 'y = -x'\n";
+  const std::pair<std::string, std::string> cases[] = {
+      {"", "no [[kernel]]"},
+      {"[[kernel]]\nprogram = 'y = -x'", "toml:1: no architecture"},
+      {start + "signature = [", "toml:4:"},
+      {start + "[?]", "toml:4:"},
+      {start + "signatures = []", "toml:4: 'signatures' is not a key"},
+      {start + "signature = 'x=f32[4]'", "toml:4: a list"},
+      {start + "fast = 'yes'", "toml:4: 'fast' must be true or false"},
+      {start + "file = 'a.frit'", "either 'program'"},
+      {"[[kernel]]\nfile = 'absent.frit'", "absent.frit"},
+      {start + "signature = ['x=f32[4]']\neach.T = ['f16']", "toml:5: the signature has no 'T'"},
+      {start + "signature = ['x=T[4]']\neach.T = []", "toml:5: the list for 'T' is empty"},
+      {start + "signature = ['x f32']", "NAME=TYPE"},
+      {start + "signature = ['x=f33[4]']", "toml:2: for x=f33[4] on sm_80"},
+      {start + "signature = ['z=f32[4]']", "toml:2:"},
+      {start + "signature = ['x=f32[4]']\narchitectures = ['90']", "'90' is not a GPU architecture"},
+  };
+  for (const auto& bad : cases)
+    EXPECT_TRUE(refuses([&] { compile_bundle(parse(bad.first).kernels); }, {bad.second})) << bad.first;
+}
+
+}  // namespace
+}  // namespace frit
