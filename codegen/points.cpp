@@ -1,6 +1,7 @@
 #include "codegen/points.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace frit {
 namespace {
@@ -27,6 +28,14 @@ std::int64_t slot_pitch(const Spread& spread, std::int64_t slots_before) {
   return spread.span() + (slots_before > 1 ? 1 : 0);
 }
 
+// Taking a common factor out first drops the place in a vector, whatever form the extent has.
+Expr divide_by_extent(const Expr& value, const Expr& extent) {
+  std::int64_t common = extent.offset();
+  for (const Expr::Term& term : extent.terms()) common = std::gcd(common, term.weight);
+  if (extent.terms().size() + (extent.offset() != 0 ? 1 : 0) < 2) return floor_div(value, extent);
+  return floor_div(floor_div(value, common), floor_div(extent, common));
+}
+
 // What one spread adds to a point.
 struct Contribution {
   std::vector<Expr> coordinates;  // one for each part
@@ -42,7 +51,7 @@ Contribution contribution(const Spread& spread, const Expr& trip, int position) 
   const bool fills = exact_div(spread.end - spread.begin, spread.span()) && (spread.outer || spread.is_loop());
   Contribution result{std::vector<Expr>(spread.parts.size()), fills ? 1 : less(rest, spread.end), local};
   for (std::size_t part = spread.parts.size(); part-- > 0;) {
-    const Expr quotient = part == 0 ? 0 : floor_div(rest, spread.parts[part].extent);
+    const Expr quotient = part == 0 ? 0 : divide_by_extent(rest, spread.parts[part].extent);
     result.coordinates[part] = rest - quotient * spread.parts[part].extent;
     rest = quotient;
   }
@@ -140,7 +149,7 @@ std::int64_t slot_count(const Layout& layout) {
 }
 
 Expr divide_at(const Point& point, const Expr& value, const Expr& divisor) {
-  Expr quotient = floor_div(value, divisor);
+  Expr quotient = divide_by_extent(value, divisor);
   for (const auto& [weight, term] : quotient.terms()) {
     if (term.fn() != Fn::floor_divide || term.operands()[0].range().low < 0) continue;
     if (point.has(less(term.operands()[0], term.operands()[1]))) quotient = quotient - weight * term;

@@ -99,6 +99,24 @@ const Factor* densest_factor(const Tiling& tiling) {
   return found != nullptr ? found : &tiling.factors.back();
 }
 
+std::vector<Expr> seams_along(const Tiling& tiling, const Factor& factor) {
+  std::vector<Expr> seams;
+  for (const Node* node : tiling.nodes) {
+    const std::optional<Place> place = factor.place(node);
+    if (!place || place->stride != 1 || node->operands.empty() || !is_streamed(node, tiling)) continue;
+    if (node->op == Op::concatenate && node->axes[0] == place->axis) {
+      for (const Node* part : node->operands) seams.push_back(part->shape[place->axis]);
+    }
+    const Node* source = node->operands[0];
+    if (node->op != Op::view || source->rank() == 0 || !is_streamed(source, tiling)) continue;
+    const Subscript& last = node->subscripts.back();
+    if (last.axis != place->axis || last.step != 1) continue;
+    seams.push_back(last.start);
+    if (source->rank() > 1) seams.push_back(source->shape.back());
+  }
+  return seams;
+}
+
 bool only_broadcasts(const Tiling& tiling, const Graph& graph) {
   for (const Node* node : tiling.nodes) {
     if (node->op == Op::concatenate || node->op == Op::store) return false;

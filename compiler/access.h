@@ -16,6 +16,10 @@ std::int64_t streamed_bytes(const Tiling& tiling, int vector);
 // The factor of the main domain along which its largest input is dense; else the last one.
 const Factor* densest_factor(const Tiling& tiling);
 
+// The lengths that must be multiples of a vector along `factor` for it to be one aligned access: where streamed values
+// are sliced or joined along it, and the rows that they are sliced from.
+std::vector<Expr> seams_along(const Tiling& tiling, const Factor& factor);
+
 // Whether every tensor is read and written whole and in order, or is broadcast.
 bool only_broadcasts(const Tiling& tiling, const Graph& graph);
 

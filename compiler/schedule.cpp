@@ -86,12 +86,16 @@ class Scheduler {
     inner_.erase(first, inner_.end());
   }
 
-  // The widest vector that the factor's extent is a multiple of.
+  // The widest vector that the factor's extent and seams are multiples of.
   int choose_vector(const Factor* factor) {
     if (factor == nullptr || !context_.memory.has_vectors()) return 1;
-    const int preferred = preferred_vector(tiling_);
-    if (const auto fixed = factor->extent.as_int()) return 1 << std::min(log2(preferred), log2(*fixed));
-    return facts_.choose_multiple(factor->extent, preferred) ? preferred : 1;
+    std::vector<Expr> lengths = seams_along(tiling_, *factor);
+    lengths.push_back(factor->extent);
+    int vector = preferred_vector(tiling_);
+    for (const Expr& length : lengths)
+      vector = static_cast<int>(std::gcd<std::int64_t>(vector, length.as_int().value_or(0)));
+    const auto is_multiple = [&](const Expr& length) { return facts_.choose_multiple(length, vector); };
+    return std::all_of(lengths.begin(), lengths.end(), is_multiple) ? vector : 1;
   }
 
   int tuned(int Tuning::*setting, int by_rule) const {

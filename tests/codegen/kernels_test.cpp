@@ -67,6 +67,20 @@ TEST(Kernels, ARowThatFitsOnTheChipIsLoadedOnce) {
   }
 }
 
+TEST(Kernels, SeamsDoNotMultiplyTheTraffic) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"concatenate([x, y], -1)", "x=bf16[8,4096] y=bf16[8,4096]"},
+      {"topk(x, 5)[1]", "x=bf16[1,50257]"},
+      {"x * c + concatenate([-x[..., 64:], x[..., :64]], -1) * s", "x=bf16[4,9,128] c=bf16[9,128] s=bf16[9,128]"},
+      {"a = x[..., 0::2]; b = x[..., 1::2]; stack([a - b, b + a], -1).reshape(x.shape)", "x=bf16[9,8,128]"},
+  };
+  for (const auto& [text, signature] : cases) {
+    expect_as_reference(text, signature);
+    Trial trial(text, signature, {.device = "sim"});
+    EXPECT_LE(trial.run().traffic.at(0).loaded, 1.05 * 2 * static_cast<double>(trial.values("x").size())) << text;
+  }
+}
+
 TEST(Kernels, AnOutputMayBeAnInput) {
   for (const char* text :
        {"y = x * 2", "y = x - max(x, -1, keepdims=True)", "y = x[:, ::-1]", "y = x[::-1]", "y = x.T"}) {
