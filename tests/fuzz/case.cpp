@@ -133,7 +133,7 @@ std::vector<Bits> Input::elements() const {
 }
 
 std::string Case::text() const {
-  const std::string body = join(statements, "\n", [](const Statement& statement) { return statement.text; });
+  std::string body = join(statements, "\n", [](const Statement& statement) { return statement.text; });
   if (outputs.empty()) return body;
   return body + "\nreturn " + join(outputs, ", ", [](const Output& output) { return output.name; });
 }
