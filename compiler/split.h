@@ -26,7 +26,8 @@ using SpillReasons = std::map<int, std::string>;
 Graph apply_edits(const Graph& graph, const Edits& edits, SpillReasons& reasons);
 
 // Leaves only what a schedule can always do: no empty value, at most one unknown extent in a reduction, and no top-k
-// over an axis longer than kMaxTopKLength. It returns nothing if that is so already; otherwise call it again.
+// over an axis longer than kMaxTopKLength. It also removes small scatters. It returns nothing if that is so already;
+// otherwise call it again.
 std::optional<Graph> legalise(const Graph& graph, Facts& facts, SpillReasons& reasons);
 
 // The value that a reduction starts from.

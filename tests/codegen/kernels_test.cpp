@@ -55,6 +55,9 @@ TEST(Kernels, EachScheduleAndSplitIsRight) {
       {"argmax(x, -1)", "x=bf16[2,32000]", 1},
       {"argmax(x, -1)", "x=bf16[2,100000]", 2},
       {"v, i = topk(x, 1100)", "x=f16[1,8200]", 2},
+      {"_, i = topk(x, 8); m = zeros_like(x); m[arange(len(x))[:, None], i] = 1; softmax(where(m > 0, x, -inf))",
+       "x=f32[9,64]", 1},
+      {"p = softmax(x); p[arange(len(x)), t] -= 1; return p", "x=bf16[9,5] t=i64[9]", 1},
       {"x[i] += 1", "x=f32[9,16] i=i32[4]", 2},
   };
   for (const Case& c : cases) EXPECT_EQ(expect_as_reference(c.text, c.signature).kernels, c.kernels) << c.text;
