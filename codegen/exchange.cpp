@@ -114,9 +114,9 @@ Value Held::get(std::span<const Point> points) {
   std::vector<std::string> reads;
   for (const Point& point : points) {
     const std::string test = context_.indices.spell_all(point.tests());
-    const std::string read = fmt::format("{}[{}]", shared_, context_.indices.spell(address(point)));
-    reads.push_back(
-        fmt::format("{}({})", c_type(node_->type), test.empty() ? read : fmt::format("{} ? {} : 0", test, read)));
+    const std::string place = fmt::format("{}[{}]", shared_, context_.indices.spell(address(point)));
+    const std::string read = test.empty() ? place : fmt::format("read_if({}, &{})", test, place);
+    reads.push_back(fmt::format("{}({})", c_type(node_->type), read));
   }
   return context_.values.list(name, node_->type, reads);
 }

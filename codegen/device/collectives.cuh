@@ -10,6 +10,13 @@ INLINE T across_lanes(T value, Combine combine) {
   return value;
 }
 
+// @read_if
+// Volatile, or the compiler reads first and selects later, from shared memory that nothing has written.
+template <class T>
+INLINE T read_if(bool test, const T* place) {
+  return test ? *static_cast<const volatile T*>(place) : T(0);
+}
+
 // @fold
 template <int kCount, class T, class Combine>
 INLINE T fold(const T* values, Combine combine) {
