@@ -4,11 +4,11 @@ find_path(FRIT_TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 frit_library(api
   SOURCES aot.cpp bundle.cpp c_api.cpp device.cpp dlpack.cpp examine.cpp kernel.cpp manifest.cpp prepared.cpp
           program.cpp record.cpp signature.cpp tensor_view.cpp
-  USES frit_codegen frit_frontend frit_io frit_runtime)
+  USES frit_audit frit_codegen frit_frontend frit_io frit_runtime)
 target_include_directories(frit_api SYSTEM PRIVATE ${FRIT_TOML_INCLUDE_DIR})
 add_dependencies(frit_api frit_sim)
 
-add_library(frit SHARED $<TARGET_OBJECTS:frit_api>)
+add_library(frit SHARED $<TARGET_OBJECTS:frit_api> $<TARGET_OBJECTS:frit_audit>)
 add_library(frit::frit ALIAS frit)
 frit_configure(frit)
 target_include_directories(frit INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

@@ -1,6 +1,6 @@
 frit_library(cli
   SOURCES aot.cpp bench.cpp cache.cpp command.cpp doctor.cpp emit.cpp explain.cpp inputs.cpp job.cpp literal.cpp
-          run.cpp tensors.cpp
+          narrow.cpp run.cpp tensors.cpp
   USES frit_api frit_io)
 
 find_package(CLI11 REQUIRED)

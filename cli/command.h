@@ -32,6 +32,8 @@ Command bench_command();
 Command emit_command();
 Command explain_command();
 Command aot_command();
+Command audit_command();
+Command convert_command();
 Command cache_command();
 Command doctor_command();
 

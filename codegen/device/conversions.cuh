@@ -159,13 +159,36 @@ INLINE u32 pack_e5m2fnuz(f32 a, f32 b, f32 c, f32 d) {
 
 // @pack_e2m1
 INLINE u32 pack_e2m1(f32 a, f32 b, f32 c, f32 d, f32 e, f32 f, f32 g, f32 h) {
+#if __CUDA_ARCH_FAMILY_SPECIFIC__ >= 1000 || defined(__CUDA_ARCH_FEAT_SM100_ALL) || defined(__CUDA_ARCH_FEAT_SM120_ALL)
+  u32 all;
+  asm("{ .reg .b8 a, b, c, d; cvt.rn.satfinite.e2m1x2.f32 a, %2, %1; cvt.rn.satfinite.e2m1x2.f32 b, %4, %3;"
+      " cvt.rn.satfinite.e2m1x2.f32 c, %6, %5; cvt.rn.satfinite.e2m1x2.f32 d, %8, %7; mov.b32 %0, {a, b, c, d}; }"
+      : "=r"(all)
+      : "f"(a), "f"(b), "f"(c), "f"(d), "f"(e), "f"(f), "f"(g), "f"(h));
+  return all;
+#else
   const auto encode = [](f32 x) { return magnitude_code<1, 1, 7>(x) | (x != x ? 0 : __float_as_uint(x) >> 28 & 8); };
   return pack_bytes(a, c, e, g, encode) | pack_bytes(b, d, f, h, encode) << 4;
+#endif
 }
 
 // @pack_e8m0
 template <bool kSaturate, bool kDown>
 INLINE u32 pack_e8m0(f32 a, f32 b, f32 c, f32 d) {
+#if __CUDA_ARCH_FAMILY_SPECIFIC__ >= 1000 || defined(__CUDA_ARCH_FEAT_SM100_ALL) || defined(__CUDA_ARCH_FEAT_SM120_ALL)
+  if constexpr (kSaturate) {
+    const auto pair = [](f32 low, f32 high) {
+      u16 both;
+      if constexpr (kDown) {
+        asm("cvt.rz.satfinite.ue8m0x2.f32 %0, %2, %1;" : "=h"(both) : "f"(fabsf(low)), "f"(fabsf(high)));
+      } else {
+        asm("cvt.rp.satfinite.ue8m0x2.f32 %0, %2, %1;" : "=h"(both) : "f"(fabsf(low)), "f"(fabsf(high)));
+      }
+      return u32(both);
+    };
+    return pair(a, b) | pair(c, d) << 16;
+  }
+#endif
   return pack_bytes(a, b, c, d, [](f32 x) {
     const u32 bits = __float_as_uint(x) & 0x7fffffff;
     // The least code, 2^-127, is itself subnormal.

@@ -4,8 +4,21 @@
 >>> c = blend(A=a, B=b, m=m)
 """
 
+from frit._narrowing import Audit, TensorAudit, audit, convert
 from frit._native import version as __version__
 from frit._program import Program, compile, jit
 from frit._results import Counters, Error, counters
 
-__all__ = ["Counters", "Error", "Program", "__version__", "compile", "counters", "jit"]
+__all__ = [
+    "Audit",
+    "Counters",
+    "Error",
+    "Program",
+    "TensorAudit",
+    "__version__",
+    "audit",
+    "compile",
+    "convert",
+    "counters",
+    "jit",
+]

@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "frit/counters.h"
+#include "python/native/audit.h"
 #include "python/native/program.h"
 
 namespace frit::python {
@@ -50,6 +51,7 @@ void define(nb::module_& module) {
   module.def("trace",
              [](const Callable& program, const nb::dict& arguments) { return trace(program.parsed(), arguments); });
   nb::class_<Callable>(module, "Callable").def("__init__", construct).def("__call__", call);
+  define_audit(module);
 }
 
 }  // namespace

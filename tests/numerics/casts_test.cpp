@@ -1,12 +1,12 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "tests/harness/oracle.h"
 #include "tests/numerics/compute.h"
 
 namespace frit::testing {
 namespace {
-
-bool is_block_format(DType type) { return type == e2m1 || type == e8m0; }
 
 struct Cast {
   DType to;
@@ -17,16 +17,31 @@ struct Cast {
 std::vector<Cast> casts_from(DType from) {
   std::vector<Cast> casts;
   for (DType to : kAllTypes) {
-    if (is_block_format(to)) continue;
     casts.push_back({to});
+    if (to == e8m0) {
+      casts.push_back({to, {.down = true}, ", round='down'"});
+      casts.push_back({to, {Overflow::non_finite}, ", saturate=False"});
+      continue;
+    }
     if (!is_narrow_float(to) && !(to == f32 && is_float(from))) continue;
-    casts.push_back(float_format(to).has_infinity ? Cast{to, {Overflow::saturate}, ", saturate=True"}
-                                                  : Cast{to, {Overflow::non_finite}, ", saturate=False"});
+    if (float_format(to).has_infinity) {
+      casts.push_back({to, {Overflow::saturate}, ", saturate=True"});
+    } else if (to != e2m1) {
+      casts.push_back({to, {Overflow::non_finite}, ", saturate=False"});
+    }
     if (!is_float(from)) continue;
     casts.push_back({to, {.underflow = Underflow::flush}, ", underflow='flush'"});
     casts.push_back({to, {.underflow = Underflow::clamp}, ", underflow='clamp'"});
   }
   return casts;
+}
+
+Bits expected_e8m0(long double value, Rounding rounding) {
+  if (std::isnan(value)) return 255;
+  int exponent = 129;
+  const long double fraction = std::isinf(value) ? 0.5L : std::frexp(std::max(std::fabs(value), 0x1p-127L), &exponent);
+  const int code = exponent + 127 - (rounding.down || fraction == 0.5L ? 1 : 0);
+  return std::min(code, rounding.overflow == Overflow::non_finite ? 255 : 254);
 }
 
 // sm_75 converts bf16 and 8-bit floats in software, and sm_80 only the latter.
@@ -35,7 +50,6 @@ class Casts : public ::testing::TestWithParam<const char*> {};
 TEST_P(Casts, GiveTheNearestValue) {
   const Device device = test_device(GetParam());
   for (DType from : kAllTypes) {
-    if (is_block_format(from)) continue;
     std::vector<Bits> elements = telling_elements(from);
     elements.resize((elements.size() + 15) / 16 * 16);  // whole vectors, which take the packed conversions
     const std::vector<Cast> casts = casts_from(from);
@@ -46,7 +60,9 @@ TEST_P(Casts, GiveTheNearestValue) {
     for (std::size_t c = 0; c < casts.size(); ++c) {
       for (std::size_t i = 0; i < elements.size(); ++i) {
         const long double value = exact_value(from, elements[i]);
-        const Bits expected = expected_cast(casts[c].to, value, !is_float(from), casts[c].rounding);
+        const Bits expected = casts[c].to == e8m0
+                                  ? expected_e8m0(value, casts[c].rounding)
+                                  : expected_cast(casts[c].to, value, !is_float(from), casts[c].rounding);
         if (same_element(casts[c].to, results[c][i], expected)) continue;
         ADD_FAILURE() << fmt::format("{} of the {} {:#x} ({}) is {:#x}, and should be {:#x}", texts[c],
                                      dtype_name(from), elements[i], value, results[c][i], expected);

@@ -1,0 +1,192 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "frit/audit.h"
+#include "support/dtype.h"
+#include "support/json.h"
+#include "support/text.h"
+
+namespace frit {
+namespace embedded {
+std::string_view page_style();
+}
+
+namespace {
+
+using Verdict = TensorAudit::Verdict;
+using Row = std::vector<std::string>;
+
+constexpr std::array kVerdictNames = {"harmless", "needs_scale", "keep_wider"};
+constexpr std::size_t kTextColumns = 2;  // the others are numbers
+
+Row headings() {
+  return {"tensor",    "verdict",  "count",   "zero",  "subnormal",  "underflow", "overflow",
+          "nonfinite", "smallest", "largest", "error", "best scale", "its error"};
+}
+
+// A name must not move a terminal's cursor.
+std::string printable(std::string_view name) {
+  return join(name, "", [](char c) {
+    const auto byte = static_cast<unsigned char>(c);
+    return byte < ' ' || byte == 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+  });
+}
+
+std::string escaped(std::string_view text) {
+  return join(text, "", [](char c) {
+    return std::string_view("<>&\"'").find(c) == std::string_view::npos ? std::string(1, c) : fmt::format("&#{};", +c);
+  });
+}
+
+std::string advice(const TensorAudit& tensor) {
+  if (tensor.verdict == Verdict::needs_scale) return fmt::format("fixed by x 2^{}", tensor.scale_log2);
+  return tensor.verdict == Verdict::harmless ? "harmless" : "keep it wider";
+}
+
+std::vector<Row> rows_of(const std::vector<TensorAudit>& tensors) {
+  std::map<std::string_view, int> uses;
+  for (const TensorAudit& t : tensors) ++uses[t.name];
+  std::vector<Row> rows;
+  for (const TensorAudit& t : tensors) {
+    Row& row = rows.emplace_back(Row{printable(uses[t.name] > 1 ? t.file + ":" + t.name : t.name), advice(t)});
+    for (auto count : {t.count, t.zero, t.subnormal, t.underflow, t.overflow, t.nonfinite}) {
+      row.push_back(std::to_string(count));
+    }
+    for (double real : {t.smallest, t.largest, t.error}) row.push_back(fmt::format("{:.1e}", real));
+    row.push_back(fmt::format("2^{}", t.scale_log2));
+    row.push_back(fmt::format("{:.1e}", t.scaled_error));
+  }
+  return rows;
+}
+
+std::string summary(const Audit& audit) {
+  std::array<int, kVerdictNames.size()> counts = {};
+  for (const TensorAudit& tensor : audit.tensors()) ++counts[static_cast<int>(tensor.verdict)];
+  return fmt::format("Float tensors as {}: {} harmless, {} fixed by a scale, {} to keep wider.", dtype_name(audit.to()),
+                     counts[0], counts[1], counts[2]);
+}
+
+// Histograms of exponents, all on one axis. Its end bars gather what lies beyond.
+class Chart {
+ public:
+  explicit Chart(DType to)
+      : first_subnormal_(std::ilogb(float_format(to).min_subnormal())),
+        first_normal_(std::ilogb(float_format(to).min_normal())),
+        first_beyond_(std::ilogb(float_format(to).max) + 1),
+        begin_(first_subnormal_ - 12),
+        end_(first_beyond_ + 6) {}
+
+  std::string axis() const {
+    const auto label = [&](int exponent) {
+      return fmt::format(R"(<text x="{:.1f}%" y="12">{}</text>)", 100.0 * (exponent - begin_) / (end_ - begin_),
+                         exponent);
+    };
+    const bool has_room = (first_normal_ - first_subnormal_) * 16 > end_ - begin_;
+    return fmt::format("exponent<svg>{}{}{}</svg>", has_room ? label(first_subnormal_) : "", label(first_normal_),
+                       label(first_beyond_));
+  }
+
+  std::string draw(const TensorAudit& tensor) const {
+    std::map<int, std::int64_t> bars;
+    std::int64_t tallest = 0;
+    for (const auto& [exponent, count] : tensor.exponents) {
+      tallest = std::max(tallest, bars[std::clamp(exponent, begin_, end_ - 1)] += count);
+    }
+    std::string shapes =
+        band("subnormal", first_subnormal_, first_normal_) + band("normal", first_normal_, first_beyond_);
+    for (const auto& [exponent, count] : bars) {
+      const bool is_lost = exponent < first_subnormal_ || exponent >= first_beyond_;
+      const char* kind = is_lost ? "lost" : exponent < first_normal_ ? "subnormal" : "normal";
+      // A lone outlier must still show.
+      const double height = std::max(2.0, 32.0 * static_cast<double>(count) / static_cast<double>(tallest));
+      shapes += fmt::format(R"(<path class="{}" d="M{} 32v-{:.0f}h.9V32"/>)", kind, exponent, height);
+    }
+    return fmt::format(R"(<svg viewBox="{} 0 {} 32" preserveAspectRatio="none">{}</svg>)", begin_, end_ - begin_,
+                       shapes);
+  }
+
+ private:
+  static std::string band(std::string_view kind, int from, int to) {
+    return fmt::format(R"(<rect class="{}" x="{}" width="{}" height="32"/>)", kind, from, to - from);
+  }
+
+  int first_subnormal_, first_normal_, first_beyond_, begin_, end_;
+};
+
+std::string html_row(std::string_view tag, const Row& row, std::string_view chart) {
+  std::string text = "<tr>";
+  for (std::size_t c = 0; c < row.size(); ++c) {
+    if (c == kTextColumns) text += fmt::format("<{0}>{1}</{0}>", tag, chart);
+    text += fmt::format("<{0}>{1}</{0}>", tag, escaped(row[c]));
+  }
+  return text + "</tr>\n";
+}
+
+}  // namespace
+
+std::string Audit::table() const {
+  std::vector<Row> rows = rows_of(tensors_);
+  rows.insert(rows.begin(), headings());
+  std::vector<std::size_t> widths(rows[0].size());
+  for (const Row& row : rows) {
+    for (std::size_t c = 0; c < row.size(); ++c) widths[c] = std::max(widths[c], row[c].size());
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (std::size_t c = 0; c < row.size(); ++c) {
+      const std::string padding(widths[c] - row[c].size(), ' ');
+      text += c < kTextColumns ? row[c] + padding : padding + row[c];
+      text += c + 1 < row.size() ? "  " : "\n";
+    }
+  }
+  return text + "\n" + summary(*this) + "\n";
+}
+
+std::string Audit::json() const {
+  Json::Array tensors;
+  for (const TensorAudit& t : tensors_) {
+    tensors.emplace_back(Json::Object{
+        {"name", t.name},
+        {"file", t.file},
+        {"type", dtype_name(t.type)},
+        {"count", t.count},
+        {"zero", t.zero},
+        {"subnormal", t.subnormal},
+        {"underflow", t.underflow},
+        {"overflow", t.overflow},
+        {"nonfinite", t.nonfinite},
+        {"smallest", t.smallest},
+        {"largest", t.largest},
+        {"error", t.error},
+        {"scale_log2", t.scale_log2},
+        {"scaled_error", t.scaled_error},
+        {"verdict", kVerdictNames[static_cast<int>(t.verdict)]},
+    });
+  }
+  return to_string(Json::Object{{"to", dtype_name(to_)}, {"tensors", std::move(tensors)}}, 2) + "\n";
+}
+
+std::string Audit::html() const {
+  const Chart chart(to_);
+  const std::vector<Row> rows = rows_of(tensors_);
+  std::string table = html_row("th", headings(), chart.axis());
+  for (std::size_t r = 0; r < rows.size(); ++r) table += html_row("td", rows[r], chart.draw(tensors_[r]));
+  return fmt::format(R"(<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Narrowing to {0}</title>
+<style>{1}</style>
+<h1>Narrowing to {0}</h1>
+<p>{2} The worst come first.</p>
+<p>Each bar counts the values with one binary exponent. In {0} they are <b class="normal">normal</b>,
+<b class="subnormal">subnormal</b> or <b class="lost">out of range</b>. The error is norm(cast(x) - x) / norm(x).</p>
+<table>
+{3}</table>
+</html>
+)",
+                     dtype_name(to_), embedded::page_style(), summary(*this), table);
+}
+
+}  // namespace frit
