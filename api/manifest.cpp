@@ -14,12 +14,26 @@
 #undef NDEBUG
 #define TOML_ASSERT(condition) static_cast<void>(0)
 #define TOML_ENABLE_FORMATTERS 0
+#define TOML_MAX_NESTED_VALUES 8
 #include <toml++/toml.h>
 
 namespace frit {
 namespace {
 
 constexpr std::size_t kMaxKernels = 100000;
+
+// toml++ recurses once for each part of a dotted key, with no limit of its own.
+void check_dots(std::string_view text, const std::string& path) {
+  constexpr int kMaxDots = 1000;
+  int line = 1;
+  int dots = 0;
+  for (const char c : text) {
+    line += c == '\n' ? 1 : 0;
+    dots = c == '\n' ? 0 : dots + (c == '.' ? 1 : 0);
+    if (dots > kMaxDots)
+      fail("{}:{}: the line has over {} dots; put so long a program in a file", path, line, kMaxDots);
+  }
+}
 
 bool is_word_character(char c) { return llvm::isAlnum(c) || c == '_'; }
 
@@ -178,6 +192,7 @@ std::string toml_string(std::string_view text) {
 
 Manifest parse_manifest(std::string_view text, const std::string& path, std::span<const std::string> architectures,
                         const TextReader& read_text) {
+  check_dots(text, path);
   try {
     return ManifestReader(path, architectures, read_text).read(toml::parse(text));
   } catch (const toml::parse_error& error) {

@@ -3,6 +3,7 @@
 #include "api/manifest.h"
 #include "frit/frit.h"
 #include "io/file.h"
+#include "support/text.h"
 #include "tests/api/deployed.h"
 
 namespace frit {
@@ -156,6 +157,7 @@ TEST_F(Bundles, AFaultInAManifestIsGivenItsLine) {
       {"", "no [[kernel]]"},
       {"[[kernel]]\nprogram = 'y = -x'", "toml:1: no architecture"},
       {start + "signature = [", "toml:4:"},
+      {start + join(Words(100000, "a"), ".") + " = 1", "toml:4: the line has over"},
       {start + "[?]", "toml:4:"},
       {start + "signatures = []", "toml:4: 'signatures' is not a key"},
       {start + "signature = 'x=f32[4]'", "toml:4: a list"},
