@@ -115,8 +115,7 @@ Value Held::get(std::span<const Point> points) {
   for (const Point& point : points) {
     const std::string test = context_.indices.spell_all(point.tests());
     const std::string place = fmt::format("{}[{}]", shared_, context_.indices.spell(address(point)));
-    const std::string read = test.empty() ? place : fmt::format("read_if({}, &{})", test, place);
-    reads.push_back(fmt::format("{}({})", c_type(node_->type), read));
+    reads.push_back(fmt::format("{}(read_if({}, &{}))", c_type(node_->type), test.empty() ? "true" : test, place));
   }
   return context_.values.list(name, node_->type, reads);
 }

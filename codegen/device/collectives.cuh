@@ -11,7 +11,7 @@ INLINE T across_lanes(T value, Combine combine) {
 }
 
 // @read_if
-// Volatile, or the compiler reads first and selects later, from shared memory that nothing has written.
+// Volatile, or the compiler reads shared memory that nothing has written: before the test, or to fill a vector.
 template <class T>
 INLINE T read_if(bool test, const T* place) {
   return test ? *static_cast<const volatile T*>(place) : T(0);
