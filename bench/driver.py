@@ -1,6 +1,7 @@
 """The CUDA Driver API through ctypes, for a GPU or for the simulator."""
 
 import ctypes
+import itertools
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
 from bench.launches import Compiled, build_path
@@ -15,17 +16,19 @@ SIMULATOR_COUNTERS = (
 
 class Device:
     def __init__(self, name: str) -> None:
-        """The name is sim, cuda or cuda:N."""
+        """The name is sim, sim:sm_NN, cuda or cuda:N."""
         kind, _, ordinal = name.partition(":")
         self.is_simulated = kind == "sim"
-        self.ordinal = int(ordinal or 0)
         self.library = ctypes.CDLL(str(build_path("lib", "libfrit_sim.so")) if self.is_simulated else "libcuda.so.1")
         self.call("cuInit", 0)
         self.handle = c_int()
-        self.call("cuDeviceGet", byref(self.handle), self.ordinal)
+        for self.ordinal in itertools.count() if ordinal.startswith("sm_") else [int(ordinal or 0)]:
+            self.call("cuDeviceGet", byref(self.handle), self.ordinal)
+            self.arch = f"sm_{self.attribute(MAJOR)}{self.attribute(MINOR)}"
+            if self.arch == ordinal:
+                break
         self.call("cuCtxSetCurrent", self.create("cuDevicePrimaryCtxRetain", self.handle))
         self.stream = self.create("cuStreamCreate", 1)
-        self.arch = f"sm_{self.attribute(MAJOR)}{self.attribute(MINOR)}"
         model = ctypes.create_string_buffer(256)
         self.call("cuDeviceGetName", model, len(model), self.handle)
         self.model = model.value.decode()

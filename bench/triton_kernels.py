@@ -179,3 +179,39 @@ def router(
     weights = tl.gather(scores, chosen, 0)
     tl.store(y + token * K + slots, weights * (2.5 / tl.sum(weights)))
     tl.store(indices + token * K + slots, chosen)
+
+
+@triton.jit
+def matmul(
+    a,
+    b,
+    y,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    K: tl.constexpr,
+    A_TRANSPOSED: tl.constexpr,
+    B_TRANSPOSED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    DEPTH: tl.constexpr,
+    WIDEN: tl.constexpr,
+):
+    """Blocks go down a band of 8 tiles before they move across, so that neighbours share operands in the cache."""
+    down: tl.constexpr = (M + ROWS - 1) // ROWS
+    band: tl.constexpr = 8 if down % 8 == 0 else 1
+    across, tile = tl.cdiv(N, COLUMNS), tl.program_id(0)
+    rows = (tile // (band * across) * band + tile % band) * ROWS + tl.arange(0, ROWS)[:, None]
+    columns = tile // band % across * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    k = tl.arange(0, DEPTH)
+    a += rows + k[None, :] * M if A_TRANSPOSED else rows * K + k[None, :]
+    b += columns * K + k[:, None] if B_TRANSPOSED else columns + k[:, None] * N
+    total = tl.zeros([ROWS, COLUMNS], tl.float32)
+    for _ in range(K // DEPTH):
+        left = tl.load(a) if M % ROWS == 0 else tl.load(a, rows < M, 0.0)
+        right = tl.load(b) if N % COLUMNS == 0 else tl.load(b, columns < N, 0.0)
+        if WIDEN is not None:
+            left, right = left.to(WIDEN), right.to(WIDEN)
+        total = tl.dot(left, right, total)
+        a += DEPTH * M if A_TRANSPOSED else DEPTH
+        b += DEPTH if B_TRANSPOSED else DEPTH * N
+    tl.store(y + rows * N + columns, total, (rows < M) & (columns < N))

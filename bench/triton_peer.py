@@ -14,7 +14,7 @@ from bench import triton_kernels as kernels
 from bench.launches import Argument, Compiled, Launch, compile_frit, placeholder
 from bench.suite import Case, Tensor
 
-TYPES = {"bool": "u8", "e4m3": "fp8e4nv", "bf16": "bf16", "f32": "fp32", "i32": "i32", "i64": "i64"}
+TYPES = {"bool": "u8", "e4m3": "fp8e4nv", "e5m2": "fp8e5", "f16": "fp16", "f32": "fp32"}  # the rest keep their names
 MAX_ROW_IN_REGISTERS = 32768
 STREAMED_BLOCK = 8192
 TILE = 64
@@ -26,7 +26,7 @@ class Recipe:
     kernel: Any
     blocks: int
     warps: int
-    constants: dict[str, int]
+    constants: dict[str, Any]
     count: int | None = None  # the one size that is given at launch
 
 
@@ -56,7 +56,8 @@ def recipe(case: Case) -> Recipe | None:
 def build(chosen: Recipe, tensors: dict[str, Tensor], arch: str) -> Any:
     """Specialised as Triton's own launcher would: aligned pointers, and a count that is a multiple of 16."""
     names = chosen.kernel.arg_names
-    signature = {name: f"*{TYPES[tensors[name].type]}" if name in tensors else "i32" for name in names}
+    pointers = {name: f"*{TYPES.get(tensor.type, tensor.type)}" for name, tensor in tensors.items()}
+    signature = {name: pointers.get(name, "i32") for name in names}
     signature |= dict.fromkeys(chosen.constants, "constexpr")
     aligned = [*tensors, *(["count"] if chosen.count and chosen.count % 16 == 0 else [])]
     hints = {(names.index(name),): [["tt.divisibility", 16]] for name in aligned}
@@ -67,7 +68,10 @@ def build(chosen: Recipe, tensors: dict[str, Tensor], arch: str) -> Any:
 def compile_triton(case: Case, arch: str = "sm_90") -> Compiled:
     chosen = recipe(case)
     assert chosen, f"{case.name} has no Triton kernel"
-    tensors = compile_frit(case, arch).tensors
+    return compile_recipe(chosen, compile_frit(case, arch).tensors, arch)
+
+
+def compile_recipe(chosen: Recipe, tensors: dict[str, Tensor], arch: str) -> Compiled:
     kernel = build(chosen, tensors, arch)
     ptx, cubin = kernel.asm["ptx"], kernel.asm["cubin"]
     places = list(tensors)

@@ -104,6 +104,7 @@ void decode_collective(Statement& s) {
   s.take_one({".sync"});
   in.type = s.take_type();
   in.flow = Flow::kWarpSync;
+  in.exchanges = true;
   if (s.opcode == "shfl") {
     in.mode = s.take_one({".up", ".down", ".bfly", ".idx"});
     in.operands = {s.result_pair(), s.source(in.type), s.source(kU32Type), s.source(kU32Type)};

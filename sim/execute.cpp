@@ -262,7 +262,7 @@ class Grid {
       done |= group;
     }
     if (done != 0) count(done);
-    counters_.shuffles += done != 0 && in.operands[0] != kSinkRow && in.address == kSinkRow;
+    counters_.shuffles += done != 0 && in.exchanges;
     warp.join(pc + 1, done);
     warp.join(pc, lanes & ~done, true);
   }

@@ -57,6 +57,12 @@ enum class Flow : uint8_t {
   kBarrier,
 };
 
+struct Address {
+  Row base = kSinkRow;
+  uint64_t offset = 0;
+  uint64_t mask = 0;  // the width of the base's register
+};
+
 struct Warp;
 struct Instruction;
 using Handler = void (*)(Warp&, const Instruction&, LaneMask);
@@ -65,13 +71,12 @@ struct Instruction {
   Handler run = nullptr;
   Type type;
   Type source_type;
-  std::array<Row, 8> operands{};  // the result first; for a memory access, the data
-  Row guard = kSinkRow;           // kSinkRow if there is none
+  std::array<Row, 14> operands{};  // the result first; for a memory access, the data
+  Row guard = kSinkRow;            // kSinkRow if there is none
   Row second_result = kSinkRow;
   Row members = kSinkRow;
-  Row address = kSinkRow;
-  uint64_t address_mask = 0;
-  uint64_t offset = 0;
+  Address address;
+  Address source_address;  // of a copy
   uint32_t target = 0;
   uint32_t rank = 0;  // of two divergent paths, the one at the lower rank runs first
   uint32_t line = 0;
@@ -96,6 +101,7 @@ struct Instruction {
   bool strong = false;  // atomic or volatile, so that it may meet another such access
   bool releases = false;
   bool non_coherent = false;
+  bool exchanges = false;  // counted as a shuffle
 };
 
 struct Parameter {

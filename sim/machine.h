@@ -42,6 +42,9 @@ struct Warp {
 
   const Values& read(Row row) const { return row >= kConstantRow ? constants[row - kConstantRow] : registers[row]; }
   Values& write(Row row) const { return registers[row]; }
+  uint64_t resolve(const Address& address, int lane) const {
+    return (read(address.base)[lane] + address.offset) & address.mask;
+  }
 
   LaneMask lanes_where(Row predicate, bool negated) const {
     const Values& values = read(predicate);

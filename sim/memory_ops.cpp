@@ -28,7 +28,6 @@ class WarpAccess {
   WarpAccess(Warp& warp, In in, bool reads, bool writes)
       : warp_(warp),
         in_(in),
-        bases_(warp.read(in.address)),
         access_{static_cast<uint32_t>(in.type.bytes() * in.count),
                 reads,
                 writes,
@@ -46,7 +45,7 @@ class WarpAccess {
 
   uint8_t* locate(int lane, const uint8_t* stored = nullptr) {
     warp_.blamed_lane = lane;
-    uint64_t address = (bases_[lane] + in_.offset) & in_.address_mask;
+    uint64_t address = warp_.resolve(in_.address, lane);
     if ((address & (access_.bytes - 1)) != 0) refuse(kMisalignedAddress, "misaligned", "", address);
     Space space = in_.space;
     if (space == Space::kGeneric) {
@@ -82,7 +81,6 @@ class WarpAccess {
 
   Warp& warp_;
   In in_;
-  const Values& bases_;
   Access access_;
   Values shared_addresses_;
   LaneMask shared_lanes_ = 0;
@@ -92,7 +90,7 @@ class WarpAccess {
 template <class Element>
 void load(Warp& warp, In in, LaneMask lanes) {
   WarpAccess access(warp, in, true, false);
-  const bool uniform = in.space == Space::kParameter && in.address >= kConstantRow;
+  const bool uniform = in.space == Space::kParameter && in.address.base >= kConstantRow;
   const uint8_t* bytes = nullptr;
   for (const int lane : Lanes{lanes}) {
     if (bytes == nullptr || !uniform) bytes = access.locate(lane);
@@ -112,35 +110,6 @@ void store(Warp& warp, In in, LaneMask lanes) {
     for (int i = 0; i < in.count; ++i) elements[i] = static_cast<Element>(warp.read(in.operands[i])[lane]);
     uint8_t* bytes = access.locate(lane, reinterpret_cast<const uint8_t*>(elements.data()));
     for (int i = 0; i < in.count; ++i) std::memcpy(bytes + i * sizeof(Element), &elements[i], sizeof(Element));
-  }
-}
-
-// ldmatrix and stmatrix. Each lane gives the address of one row of eight halves, and holds two halves of each matrix.
-template <bool kLoads>
-void move_matrices(Warp& warp, In in, LaneMask lanes) {
-  require(lanes == kAllLanes, kIllegalInstruction, "divergent warp instruction: a matrix needs the whole warp");
-  Instruction whole_row = in;
-  whole_row.count = 8;
-  const bool transposes = in.mode != 0;
-  std::array<std::array<uint16_t, 8>, kWarpSize> rows{};
-  const auto half = [&](int matrix, int lane, int which) -> uint16_t& {
-    const int row = lane / 4, column = lane % 4 * 2 + which;
-    return transposes ? rows[8 * matrix + column][row] : rows[8 * matrix + row][column];
-  };
-  WarpAccess access(warp, whole_row, kLoads, !kLoads);
-  for (int row = 0; kLoads && row < 8 * in.count; ++row) std::memcpy(&rows[row], access.locate(row), sizeof rows[row]);
-  for (int matrix = 0; matrix < in.count; ++matrix) {
-    for (const int lane : Lanes{lanes}) {
-      if constexpr (kLoads) {
-        warp.write(in.operands[matrix])[lane] = half(matrix, lane, 0) | uint32_t{half(matrix, lane, 1)} << 16;
-      } else {
-        half(matrix, lane, 0) = static_cast<uint16_t>(warp.read(in.operands[matrix])[lane]);
-        half(matrix, lane, 1) = static_cast<uint16_t>(warp.read(in.operands[matrix])[lane] >> 16);
-      }
-    }
-  }
-  for (int row = 0; !kLoads && row < 8 * in.count; ++row) {
-    std::memcpy(access.locate(row, reinterpret_cast<const uint8_t*>(&rows[row])), &rows[row], sizeof rows[row]);
   }
 }
 
@@ -217,24 +186,6 @@ void decode_load_or_store(Statement& s) {
   in.run = (loads ? kLoads : kStores)[std::countr_zero(static_cast<unsigned>(in.type.bytes()))];
 }
 
-void decode_matrices(Statement& s) {
-  Instruction& in = s.out;
-  const bool loads = s.opcode == "ldmatrix";
-  if (!loads) s.require_capability(90);
-  for (const char* modifier : {".sync", ".aligned", ".m8n8"}) s.take_one({modifier});
-  in.count = 1 << s.take_one({".x1", ".x2", ".x4"});
-  in.mode = s.take(".trans");
-  in.space = s.take_space();
-  in.type = s.take_type();
-  s.check(in.type.bytes() == 2, "does not take this type");
-  if (loads) s.vector(kU32Type, true);
-  s.address();
-  if (!loads) s.vector(kU32Type, false);
-  in.flow = Flow::kWarpSync;
-  in.members = s.constant(kAllLanes);
-  in.run = loads ? move_matrices<true> : move_matrices<false>;
-}
-
 void decode_atomic(Statement& s) {
   Instruction& in = s.out;
   take_access_modifiers(s);
@@ -257,8 +208,8 @@ void decode_cvta(Statement& s) {
   const uint64_t window = window_of(s.take_space());
   s.take_one({".u64"});
   s.simple_operands(1);
-  in.offset = from_generic ? -window : window;
-  in.run = lanewise([](In in, Sources x) { return x.a + in.offset; });
+  in.address.offset = from_generic ? -window : window;
+  in.run = lanewise([](In in, Sources x) { return x.a + in.address.offset; });
 }
 
 }  // namespace
@@ -267,8 +218,6 @@ bool decode_memory(Statement& s) {
   Instruction& in = s.out;
   if (s.opcode == "ld" || s.opcode == "st" || s.opcode == "ldu") {
     decode_load_or_store(s);
-  } else if (s.opcode == "ldmatrix" || s.opcode == "stmatrix") {
-    decode_matrices(s);
   } else if (s.opcode == "atom" || s.opcode == "red") {
     decode_atomic(s);
   } else if (s.opcode == "cvta") {

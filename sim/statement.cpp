@@ -9,7 +9,8 @@ namespace frit::sim {
 void Statement::decode() {
   next_operand_ = 0;
   const bool known = decode_convert(*this) || decode_memory(*this) || decode_compare(*this) || decode_control(*this) ||
-                     decode_approximate(*this) || decode_float(*this) || decode_integer(*this);
+                     decode_approximate(*this) || decode_float(*this) || decode_integer(*this) ||
+                     decode_matrix(*this) || decode_async_copy(*this);
   if (!known) lexer_.refuse(fmt::format("unknown instruction '{}'", opcode));
   refuse_leftovers();
   check(operands_left() == 0, "has too many operands");
@@ -138,10 +139,9 @@ void Statement::vector(const Type& type, bool is_result, int first_slot) {
 }
 
 void Statement::address() {
-  out.offset = peek_operand().offset;
+  const uint64_t offset = peek_operand().offset;
   const Term& base = take_operand(Operand::kAddress)[0];
-  out.address = read(base, Type{});
-  out.address_mask = low_bits(base.register_bits);
+  out.address = {read(base, Type{}), offset, low_bits(base.register_bits)};
   if (base.space == Space::kFrame) out.space = Space::kFrame;
   if (out.space == Space::kGeneric) out.space = base.space;
 }

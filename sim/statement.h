@@ -88,5 +88,7 @@ bool decode_compare(Statement& s);
 bool decode_convert(Statement& s);
 bool decode_memory(Statement& s);
 bool decode_control(Statement& s);
+bool decode_matrix(Statement& s);
+bool decode_async_copy(Statement& s);
 
 }  // namespace frit::sim
