@@ -1,6 +1,7 @@
 #include "frontend/operators.h"
 
 #include "frontend/limits.h"
+#include "frontend/matmul.h"
 #include "frontend/pointwise.h"
 #include "support/error.h"
 
@@ -73,7 +74,7 @@ Value unary_operator(Context& context, std::string_view symbol, const Value& ope
 }
 
 Value binary_operator(Context& context, std::string_view symbol, const Value& a, const Value& b) {
-  if (symbol == "@") fail("the matrix product is not supported yet");
+  if (symbol == "@") return matmul(context, a, b);
   if (symbol == "+" && a.items() && b.items()) return join_sequences(context, *a.get<Sequence>(), *b.get<Sequence>());
   if (symbol == "*" && a.items() && b.is<Scalar>()) return repeat_sequence(context, *a.get<Sequence>(), b);
   if (symbol == "*" && b.items() && a.is<Scalar>()) return repeat_sequence(context, *b.get<Sequence>(), a);

@@ -157,6 +157,7 @@ class Evaluator {
       case Op::reduce: return reduce(node, out);
       case Op::top_k:
       case Op::top_values: return top(node, out);
+      case Op::matmul: return is_float(node.type) ? matmul<long double>(node, out) : matmul<Bits>(node, out);
       default: return map(node, out);
     }
   }
@@ -289,6 +290,26 @@ class Evaluator {
       for (std::int64_t i = 0; i < k; ++i) {
         to[i * inner] = node.op == Op::top_k ? ranked[i].second : from[ranked[i].second * inner];
       }
+    }
+  }
+
+  template <class Wide>
+  void matmul(const Node& node, Value& out) const {
+    constexpr bool kFloats = std::is_floating_point_v<Wide>;
+    std::vector<Wide> factors[2];
+    for (int side = 0; side < 2; ++side) {
+      for (Bits element : operand(node, side).elements) {
+        const Bits bits = convert(node.operands[side]->type, node.type, element);
+        factors[side].push_back(kFloats ? static_cast<Wide>(decode_float(node.type, bits)) : static_cast<Wide>(bits));
+      }
+    }
+    const std::int64_t rows = out.sizes[node.rank() - 2], columns = out.sizes.back();
+    const std::int64_t depth = operand(node, 0).sizes.back();
+    for (std::int64_t n = 0; n < std::ssize(out.elements); ++n) {
+      const std::int64_t row = n / columns, first = row / rows * depth * columns + n % columns;
+      Wide total = 0;
+      for (std::int64_t k = 0; k < depth; ++k) total += factors[0][row * depth + k] * factors[1][first + k * columns];
+      out.elements[n] = kFloats ? round_to(node.type, total) : convert(u64, node.type, static_cast<Bits>(total));
     }
   }
 

@@ -112,6 +112,12 @@ const Node* Graph::top_k(const Node* source, int axis, std::int64_t k) {
   return add(std::move(node));
 }
 
+const Node* Graph::matmul(const Node* a, const Node* b, DType type) {
+  Node node{Op::matmul, type, a->shape, {a, b}};
+  node.shape.back() = b->shape.back();
+  return add(std::move(node));
+}
+
 const Node* Graph::full(Shape shape, Expr value, DType type) {
   return view(scalar(std::move(value), type), std::move(shape), {});
 }

@@ -54,6 +54,8 @@ struct Subscript {
 //                -0 equal to +0. k is the result's extent there, a constant of at least 1.
 //   top_values   the values at those indices, but for the sign of a zero and the bits of a NaN. It is cheaper than a
 //                view by top_k, and only the simplifier makes it, where the difference cannot show.
+//   matmul       [batch..., M, K] times [batch..., K, N]. The operands may have any types, and count as if cast to the
+//                result's, which has 32 bits or more and is what the sum is kept in.
 struct Node {
   Op op;
   DType type;
@@ -107,6 +109,7 @@ class Graph {
                     std::span<const Node* const> indices = {});
   const Node* reduce(Op combine, const Node* source, std::vector<int> axes);
   const Node* top_k(const Node* source, int axis, std::int64_t k);
+  const Node* matmul(const Node* a, const Node* b, DType type);
 
   // Common views.
   const Node* full(Shape shape, Expr value, DType type);

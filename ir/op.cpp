@@ -64,8 +64,9 @@ constexpr OpInfo kOps[] = {
     {"reduce", 0, numbers_and_bool, false, false},
     {"top_k", 0, numbers, false, true},
     {"top_values", 0, numbers, false, true},
+    {"matmul", 0, numbers, false, false},
 };
-static_assert(std::size(kOps) == static_cast<int>(Op::top_values) + 1);
+static_assert(std::size(kOps) == static_cast<int>(Op::matmul) + 1);
 
 }  // namespace
 

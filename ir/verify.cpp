@@ -73,6 +73,7 @@ class Verifier {
       case Op::reduce: return check_reduce(node);
       case Op::top_k:
       case Op::top_values: return check_top(node);
+      case Op::matmul: return check_matmul(node);
       default: return check_move(node);
     }
   }
@@ -206,6 +207,17 @@ class Verifier {
     check_other_axes(node, source, axis);
     check(node.shape[axis].as_int().value_or(0) >= 1 && may_hold(less_equal(node.shape[axis], source.shape[axis])),
           "needs a constant k from 1 to the axis's length");
+  }
+
+  void check_matmul(const Node& node) const {
+    check_arity(2, 2);
+    check(node.rank() >= 2 && dtype_bits(node.type) >= 32, "needs two axes and a wide type");
+    check(node.operands[0]->rank() == node.rank(), "differs from an operand in rank");
+    Shape left = node.shape;
+    Shape right = node.shape;
+    left.back() = right[node.rank() - 2] = node.operands[0]->shape.back();
+    check_shape(node.operands[0]->shape, left, "does not fit its first operand");
+    check_shape(node.operands[1]->shape, right, "does not fit its second operand");
   }
 
   const Graph& graph_;
