@@ -105,7 +105,9 @@ std::string compile_bundle(std::span<const ManifestKernel> kernels, const BuildO
 }
 
 void build_bundle(const std::string& manifest_path, const std::string& bundle_path, const BuildOptions& options) {
-  write_file(bundle_path, compile_bundle(read_manifest(manifest_path).kernels, options));
+  const Manifest manifest = read_manifest(manifest_path);
+  check_output(bundle_path, manifest.files);
+  write_file(bundle_path, compile_bundle(manifest.kernels, options));
 }
 
 }  // namespace frit

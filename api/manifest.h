@@ -24,7 +24,7 @@ struct ManifestKernel {
 
 struct Manifest {
   std::vector<ManifestKernel> kernels;
-  std::vector<std::string> files;  // the programs' files that were read
+  std::vector<std::string> files;  // all that were read
 };
 
 using TextReader = std::function<std::string(const std::string& path)>;

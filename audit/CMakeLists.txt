@@ -1,5 +1,5 @@
 find_package(Threads REQUIRED)
 frit_library(audit
-  SOURCES audit.cpp checkpoint.cpp convert.cpp floats.cpp histogram.cpp output.cpp pieces.cpp report.cpp
+  SOURCES audit.cpp checkpoint.cpp convert.cpp floats.cpp histogram.cpp pieces.cpp report.cpp
   USES frit_io Threads::Threads)
 frit_embed(frit_audit ${CMAKE_CURRENT_SOURCE_DIR}/page.css page_style)

@@ -60,7 +60,7 @@ Audit audit_files(List<std::string> paths, DType to, const Progress& progress) {
   check_target(to);
   std::vector<StoredTensor> floats;
   for (const std::string& path : paths) {
-    Checkpoint checkpoint(path);
+    Checkpoint checkpoint(path, ElementOrder::any);
     for (StoredTensor& stored : checkpoint.tensors) {
       if (is_float(stored.tensor.type)) floats.push_back(std::move(stored));
     }

@@ -1,23 +1,42 @@
 #include "audit/checkpoint.h"
 
+#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Path.h>
 
 #include <set>
 
-#include "io/npy.h"
-#include "io/safetensors.h"
 #include "support/error.h"
 #include "support/json.h"
-#include "support/rounding.h"
+#include "support/text.h"
 
 namespace frit::audit {
+namespace {
 
-Checkpoint::Checkpoint(const std::string& path) {
+std::string checkpoint_in(const std::string& folder) {
+  for (const char* ending : {".safetensors.index.json", ".safetensors"}) {
+    std::set<std::string> found;
+    std::error_code error;
+    for (llvm::sys::fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+      const bool is_hidden = llvm::sys::path::filename(at->path()).front() == '.';
+      if (at->path().ends_with(ending) && !is_hidden) found.insert(at->path());
+    }
+    if (error) fail("cannot read {}: {}", folder, error.message());
+    if (found.size() > 1) fail("{} holds several checkpoints; name one of {}", folder, join(found));
+    if (found.size() == 1) return *found.begin();
+  }
+  fail("{} holds no .safetensors file", folder);
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(const std::string& name, ElementOrder order) {
+  const std::string path = llvm::sys::fs::is_directory(name) ? checkpoint_in(name) : name;
+  if (path.ends_with(".onnx")) fail("{} is an ONNX model, which only frit.audit() in Python reads", path);
   if (path.ends_with(".json")) {
     add_shards(path);
-  } else if (path.ends_with(".npy")) {
-    files.push_back(path);
-    tensors.push_back({llvm::sys::path::stem(path).str(), path, read_npy(path)});
+  } else if (const std::optional<NpyName> npy = parse_npy_name(path)) {
+    files.push_back(npy->path);
+    tensors.push_back({llvm::sys::path::stem(npy->path).str(), npy->path, read_npy(npy->path, npy->declared, order)});
   } else {
     add_safetensors(path);
   }
@@ -27,19 +46,14 @@ void Checkpoint::add_safetensors(const std::string& path) {
   const SafetensorsFile file(path);
   files.push_back(path);
   for (const std::string& name : file.names()) tensors.push_back({name, path, file.tensor(name)});
-
-  const SharedBytes bytes = read_file(path);
-  const Json header = parse_json(bytes.view.substr(8, read_element(bytes.view.data(), u64, 0)), path);
-  if (const auto* entries = header.get<Json::Object>("__metadata__")) {
-    for (const auto& [key, value] : *entries) {
-      metadata.emplace(key, value.as<std::string>() ? *value.as<std::string>() : to_string(value));
-    }
-  }
+  metadata.insert(file.metadata().begin(), file.metadata().end());
 }
 
 void Checkpoint::add_shards(const std::string& index_path) {
   files.push_back(index_path);
-  const Json index = parse_json(read_file(index_path).view, index_path);
+  SharedBytes text = read_file(index_path);
+  if (text.view.starts_with("\xef\xbb\xbf")) text = text.slice(3);
+  const Json index = parse_json(text.view, index_path);
   const auto* weight_map = index.get<Json::Object>("weight_map");
   if (!weight_map) fail("{} is not an index of shards: it has no weight_map", index_path);
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
-#include "io/tensor.h"
+#include "io/npy.h"
+#include "io/safetensors.h"
 
 namespace frit::audit {
 
@@ -14,13 +14,14 @@ struct StoredTensor {
   HostTensor tensor;
 };
 
-// The tensors of a .safetensors file, of the shards that a .json index names, or of a .npy file.
+// The tensors of a .safetensors file, of the shards that a .json index names, of a folder with either, or of a .npy
+// file.
 struct Checkpoint {
-  explicit Checkpoint(const std::string& path);
+  Checkpoint(const std::string& name, ElementOrder order);
 
   std::vector<std::string> files;  // all that were opened
   std::vector<StoredTensor> tensors;
-  std::map<std::string, std::string> metadata;  // where shards disagree, the first one's
+  Metadata metadata;  // where shards disagree, the first one's
 
  private:
   void add_safetensors(const std::string& path);

@@ -1,13 +1,12 @@
 #include <fnmatch.h>
-#include <llvm/Support/FileSystem.h>
 
 #include <algorithm>
 #include <mutex>
 
 #include "audit/checkpoint.h"
 #include "audit/floats.h"
-#include "audit/output.h"
 #include "audit/pieces.h"
+#include "io/draft.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -91,7 +90,7 @@ class Converter {
         recipe_(recipe_for(options.scaling, to)),
         encoder_(to, {options.saturate || recipe_.scaling != Scaling::none ? Overflow::saturate : Overflow::by_type,
                       underflow_named(options.underflow)}),
-        checkpoint_(path) {
+        checkpoint_(path, ElementOrder::row_major) {
     for (const std::string& pattern : options.keep) {
       const auto is_match = [&](const StoredTensor& stored) { return matches(pattern, stored.name); };
       if (std::none_of(checkpoint_.tensors.begin(), checkpoint_.tensors.end(), is_match)) {
@@ -102,13 +101,19 @@ class Converter {
   }
 
   Conversion write(const std::string& path) {
-    for (const std::string& input : checkpoint_.files) {
-      if (llvm::sys::fs::equivalent(input, path)) fail("{} is an input, and cannot also be the output", path);
-    }
-    OutputFile file(path, outputs_, checkpoint_.metadata);
+    check_output(path, checkpoint_.files);
+    layout_ = lay_out_safetensors(path, outputs_, checkpoint_.metadata);
+    Draft file(path);
+    file.write(0, layout_.header);
     const double first_share = recipe_.has_tensor_scale() ? 0.25 : 0;
     if (recipe_.has_tensor_scale()) write_tensor_scales(file, stage(0, first_share));
-    for_each_piece(data_pieces(), stage(first_share, 1), [&](const Piece& piece) { write_piece(file, piece); });
+    std::mutex mutex;
+    for_each_piece(data_pieces(), stage(first_share, 1), [&](const Piece& piece) {
+      const Encoder::Losses losses = write_piece(file, piece);
+      const std::lock_guard lock(mutex);
+      conversion_.underflow += losses.underflow;
+      conversion_.overflow += losses.overflow;
+    });
     file.commit();
     return conversion_;
   }
@@ -126,6 +131,10 @@ class Converter {
     if (shape.size() < 2 || bytes.view.empty()) return "only matrices are scaled";
     if (shape.end()[-2] % recipe_.rows != 0 || shape.back() % recipe_.columns != 0) {
       return fmt::format("it does not divide into blocks of {} x {}", recipe_.rows, recipe_.columns);
+    }
+    const std::int64_t bits_saved = shape.back() * (dtype_bits(type) - dtype_bits(to_));
+    if (recipe_.scaling == Scaling::token && bits_saved <= dtype_bits(recipe_.scale_type)) {
+      return "a scale for each row would take more room than it saves";
     }
     return "";
   }
@@ -200,7 +209,7 @@ class Converter {
     return std::max(finite_amax(job, job.largest) / (top() * block_top), kLeastScale);
   }
 
-  void write_tensor_scales(const OutputFile& file, const Progress& progress) {
+  void write_tensor_scales(const Draft& file, const Progress& progress) {
     std::vector<Piece> pieces = data_pieces();
     std::erase_if(pieces, [&](const Piece& piece) { return !jobs_[piece.tensor].is_narrowed; });
     std::mutex mutex;
@@ -212,7 +221,7 @@ class Converter {
     for (const Job& job : jobs_) {
       if (!job.is_narrowed) continue;
       const float scale = tensor_scale(job);
-      file.write(job.tensor_scale, 0, {reinterpret_cast<const char*>(&scale), sizeof scale});
+      file.write(layout_.offsets[job.tensor_scale], {reinterpret_cast<const char*>(&scale), sizeof scale});
     }
   }
 
@@ -240,22 +249,25 @@ class Converter {
     return scales;
   }
 
-  void write_piece(const OutputFile& file, const Piece& piece) const {
+  Encoder::Losses write_piece(const Draft& file, const Piece& piece) const {
     const Job& job = jobs_[piece.tensor];
     if (!job.is_narrowed) {
       const SharedBytes bytes = job.source->tensor.bytes.slice(piece.begin, piece.count);
-      file.write(job.data, piece.begin, bytes.view);
-      return release_pages(bytes);
+      file.write(layout_.offsets[job.data] + piece.begin, bytes.view);
+      release_pages(bytes);
+      return {};
     }
     std::vector<float> values = load(piece);
     if (recipe_.has_block_scales()) {
       const std::int64_t first_block = piece.begin / (recipe_.rows * job.block_columns);
-      file.write(job.block_scales, byte_count(recipe_.scale_type, first_block), scale_blocks(job, values));
+      file.write(layout_.offsets[job.block_scales] + byte_count(recipe_.scale_type, first_block),
+                 scale_blocks(job, values));
     } else if (recipe_.has_tensor_scale()) {
       const float divisor = tensor_scale(job);
       for (float& value : values) value /= divisor;
     }
-    file.write(job.data, byte_count(to_, piece.begin), encoder_.encode(values));
+    file.write(layout_.offsets[job.data] + byte_count(to_, piece.begin), encoder_.encode(values));
+    return encoder_.losses(values);
   }
 
   DType to_;
@@ -265,6 +277,7 @@ class Converter {
   Checkpoint checkpoint_;
   std::vector<Job> jobs_;
   std::vector<NamedTensor> outputs_;  // with no data
+  SafetensorsLayout layout_;
   Conversion conversion_;
 };
 

@@ -95,6 +95,25 @@ Encoder::Encoder(DType to, Rounding rounding)
       codes_[key] = is_flat ? codes_[first] : code_of(key);
     }
   }
+
+  const auto first_kept = std::partition_point(codes_.begin(), codes_.begin() + (kInfinityBits >> dropped_bits_ << 1),
+                                               [](std::uint16_t code) { return code == 0; });
+  const auto key = static_cast<std::uint32_t>(first_kept - codes_.begin());
+  least_kept_ = key >> 1 << dropped_bits_ | (key & 1);
+  // Half a step past the largest value is a tie, which goes down if that value is even.
+  const auto top = std::bit_cast<std::uint32_t>(static_cast<float>(float_format(to).max));
+  least_overflow_ = top + (1U << dropped_bits_) + (~top >> (dropped_bits_ + 1) & 1);
+}
+
+Encoder::Losses Encoder::losses(std::span<const float> values) const {
+  Losses losses;
+  for (const float value : values) {
+    // Each range takes one comparison, since what lies below it wraps round.
+    const std::uint32_t bits = std::bit_cast<std::uint32_t>(value) & kMagnitudeMask;
+    losses.underflow += bits - 1 < least_kept_ - 1 ? 1 : 0;
+    losses.overflow += bits - least_overflow_ < kInfinityBits - least_overflow_ ? 1 : 0;
+  }
+  return losses;
 }
 
 std::string Encoder::encode(std::span<const float> values) const {

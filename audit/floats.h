@@ -37,6 +37,12 @@ class Encoder {
   // As they are stored. There must be an even number of e2m1.
   std::string encode(std::span<const float> values) const;
 
+  struct Losses {
+    std::int64_t underflow = 0;  // are not zero, and become zero
+    std::int64_t overflow = 0;   // are finite, and round past the largest value
+  };
+  Losses losses(std::span<const float> values) const;
+
  private:
   std::uint16_t code(float value) const {
     const auto bits = std::bit_cast<std::uint32_t>(value);
@@ -46,6 +52,9 @@ class Encoder {
   DType to_;
   int dropped_bits_;
   std::vector<std::uint16_t> codes_;
+  // The bits of the least magnitudes that do not become zero, and that overflow.
+  std::uint32_t least_kept_ = 0;
+  std::uint32_t least_overflow_ = 0;
 };
 
 }  // namespace frit::audit

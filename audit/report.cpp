@@ -1,3 +1,6 @@
+#include <llvm/ADT/StringRef.h>
+#include <llvm/Support/Unicode.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -31,6 +34,12 @@ std::string printable(std::string_view name) {
     const auto byte = static_cast<unsigned char>(c);
     return byte < ' ' || byte == 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
   });
+}
+
+// In a terminal's columns.
+std::size_t width_of(const std::string& text) {
+  const int width = llvm::sys::unicode::columnWidthUTF8(text);
+  return width < 0 ? text.size() : width;
 }
 
 std::string escaped(std::string_view text) {
@@ -130,12 +139,12 @@ std::string Audit::table() const {
   rows.insert(rows.begin(), headings());
   std::vector<std::size_t> widths(rows[0].size());
   for (const Row& row : rows) {
-    for (std::size_t c = 0; c < row.size(); ++c) widths[c] = std::max(widths[c], row[c].size());
+    for (std::size_t c = 0; c < row.size(); ++c) widths[c] = std::max(widths[c], width_of(row[c]));
   }
   std::string text;
   for (const Row& row : rows) {
     for (std::size_t c = 0; c < row.size(); ++c) {
-      const std::string padding(widths[c] - row[c].size(), ' ');
+      const std::string padding(widths[c] - width_of(row[c]), ' ');
       text += c < kTextColumns ? row[c] + padding : padding + row[c];
       text += c + 1 < row.size() ? "  " : "\n";
     }

@@ -44,7 +44,7 @@ Manifest manifest_of(const AotOptions& options) {
   ManifestKernel kernel{checked.text,      {}, architectures, job.compiler.fast, job.compiler.batch_invariant,
                         options.dense_only};
   for (const Input& input : checked.inputs) kernel.signature.push_back(to_string(input.spec));
-  return {{kernel}};
+  return {{kernel}, checked.files};
 }
 
 void draw_progress(std::size_t done, std::size_t total) {
@@ -66,12 +66,13 @@ void aot(const AotOptions& options) {
   }
   if (isatty(STDERR_FILENO) != 0) build.progress = draw_progress;
   const Manifest manifest = manifest_of(options);
+  check_output(options.out, manifest.files);
+  if (!options.depfile.empty()) check_output(options.depfile, manifest.files);
   const std::string bundle = compile_bundle(manifest.kernels, build);
   write_file(options.out, bundle);
   if (!options.depfile.empty()) {
     write_file(options.depfile,
-               fmt::format("{}: {} {}\n", escaped_for_make(options.out), escaped_for_make(options.job.program),
-                           join(manifest.files, " ", escaped_for_make)));
+               fmt::format("{}: {}\n", escaped_for_make(options.out), join(manifest.files, " ", escaped_for_make)));
   }
   note(fmt::format("wrote {}: {} signature{}, {} KiB", options.out, manifest.kernels.size(),
                    manifest.kernels.size() == 1 ? "" : "s", (bundle.size() + 1023) / 1024));

@@ -18,6 +18,7 @@ struct Option {
   std::string help;
   std::string value_name;
   bool required = false;
+  bool one_word_each_time = false;  // for a list whose words are taken as they are
 };
 
 struct Command {

@@ -31,7 +31,9 @@ void emit(const EmitOptions& options) {
     fail("--as takes ir, cuda, ptx or cubin, not '{}'", form);
   }
   if (form == "cubin" && options.out.empty() && isatty(STDOUT_FILENO)) fail("a cubin is binary: give -o FILE");
-  const std::string bytes = generate(Job(options.job), parse_target(options.arch).name, form);
+  const Job job(options.job);
+  if (!options.out.empty()) check_output(options.out, job.files);
+  const std::string bytes = generate(job, parse_target(options.arch).name, form);
   if (options.out.empty()) return print(bytes);
   write_file(options.out, bytes);
 }

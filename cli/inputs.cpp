@@ -21,7 +21,6 @@ namespace frit::cli {
 namespace {
 
 constexpr std::string_view kSafetensors = ".safetensors";
-constexpr std::string_view kNpy = ".npy";
 
 bool is_name(std::string_view text) {
   const auto is_letter = [](unsigned char c) { return std::isalnum(c) || c == '_' || c >= 0x80; };
@@ -34,10 +33,10 @@ DType type_named(std::string_view name) {
   fail("'{}' is not a type; the types are {}", name, join(kAllTypes, " ", dtype_name));
 }
 
-Input with_data(const std::string& name, HostTensor tensor) {
+Input with_data(const std::string& name, HostTensor tensor, std::string file = "") {
   ArgumentSpec spec{.name = name, .type = tensor.type};
   for (std::int64_t size : tensor.shape) spec.shape.push_back({.example = size});
-  return {std::move(spec), std::move(tensor)};
+  return {std::move(spec), std::move(tensor), std::move(file)};
 }
 
 Input with_shape(const std::string& name, std::string_view type) {
@@ -52,20 +51,19 @@ Input with_shape(const std::string& name, std::string_view type) {
 }
 
 // PATH.safetensors:NAME, PATH.npy or PATH.npy:TYPE.
-std::optional<HostTensor> read_tensor(const std::string& name, const std::string& value) {
+std::optional<Input> read_input(const std::string& name, const std::string& value) {
   if (const std::size_t at = value.find(fmt::format("{}:", kSafetensors)); at != std::string::npos) {
-    const std::size_t colon = at + kSafetensors.size();
-    return SafetensorsFile(value.substr(0, colon)).tensor(value.substr(colon + 1));
+    const std::string path = value.substr(0, at + kSafetensors.size());
+    return with_data(name, SafetensorsFile(path).tensor(value.substr(path.size() + 1)), path);
   }
-  if (value.ends_with(kSafetensors)) return SafetensorsFile(value).tensor(name);
-  if (value.ends_with(kNpy)) return read_npy(value);
-  const auto [path, type] = llvm::StringRef(value).rsplit(':');
-  if (std::string_view(path).ends_with(kNpy)) return read_npy(path.str(), type_named(type));
-  return std::nullopt;
+  if (value.ends_with(kSafetensors)) return with_data(name, SafetensorsFile(value).tensor(name), value);
+  const std::optional<NpyName> npy = parse_npy_name(value);
+  if (!npy) return std::nullopt;
+  return with_data(name, read_npy(npy->path, npy->declared), npy->path);
 }
 
 Input parse_input(const std::string& name, const std::string& value) {
-  if (std::optional<HostTensor> tensor = read_tensor(name, value)) return with_data(name, std::move(*tensor));
+  if (std::optional<Input> input = read_input(name, value)) return std::move(*input);
 
   const llvm::StringRef text = llvm::StringRef(value).trim();
   if (const std::optional<ScalarLiteral> scalar = parse_scalar(text)) {
@@ -149,7 +147,7 @@ std::vector<Input> parse_inputs(std::span<const std::string> words, std::span<co
       if (!file.contains(name)) continue;
       const auto [source, is_new] = sources.emplace(name, path);
       if (is_new) {
-        inputs.push_back(with_data(name, file.tensor(name)));
+        inputs.push_back(with_data(name, file.tensor(name), path));
       } else if (!source->second.empty()) {
         fail("both {1} and {2} hold '{0}'; choose with {0}=FILE:{0}", name, source->second, path);
       }

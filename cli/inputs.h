@@ -14,6 +14,7 @@ namespace frit::cli {
 struct Input {
   ArgumentSpec spec;               // a known size is an example, as in any call with real tensors
   std::optional<HostTensor> data;  // of a literal or a file
+  std::string file;                // if the data is from one
 
   // The tensor's shape. An input error if a size is `?` or a name.
   std::vector<std::int64_t> shape() const;

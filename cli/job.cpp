@@ -24,6 +24,10 @@ Job::Job(const JobOptions& options) : compiler(options.compiler), text(read_prog
   std::vector<ArgumentSpec> signature;
   signature.reserve(inputs.size());
   for (const Input& input : inputs) signature.push_back(input.spec);
+  if (options.program.ends_with(".frit")) files.push_back(options.program);
+  for (const Input& input : inputs) {
+    if (!input.file.empty()) files.push_back(input.file);
+  }
   elaboration = elaborate(*parsed, signature);
 }
 

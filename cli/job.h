@@ -34,6 +34,7 @@ struct Job {
   CompilerOptions compiler;
   std::string text;
   std::vector<Input> inputs;
+  std::vector<std::string> files;  // that were read
   Elaboration elaboration;
 };
 

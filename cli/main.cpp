@@ -36,6 +36,7 @@ void add_option(CLI::App& app, const Option& option) {
   CLI::Option* added = single ? app.add_option(option.names, **single, option.help)
                               : app.add_option(option.names, *std::get<2>(option.target), option.help);
   added->type_name(option.value_name)->required(option.required)->transform(unhide);
+  if (option.one_word_each_time) added->allow_extra_args(false);  // else CLI11 takes "[a,b]" for two words
 }
 
 int dispatch(int argc, char** argv) {

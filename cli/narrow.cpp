@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "audit/checkpoint.h"
 #include "cli/command.h"
 #include "frit/audit.h"
 #include "io/file.h"
@@ -14,7 +15,7 @@
 namespace frit::cli {
 namespace {
 
-constexpr const char* kFileHelp = "A .safetensors file, the .json index of shards, or a .npy file";
+constexpr const char* kFileHelp = "A .safetensors file, the .json index of shards, a model's folder, or a .npy file";
 constexpr const char* kTypeHelp = "f16, bf16, e4m3, e5m2, e4m3fnuz, e5m2fnuz or e2m1";
 
 // A percentage on a terminal, which goes when the work ends.
@@ -60,12 +61,17 @@ double error_limit(const std::string& text) {
   return limit;
 }
 
-void audit(const AuditArguments& arguments) {
-  const double limit = error_limit(arguments.max_error);
-  if (arguments.html.ends_with(".safetensors") || arguments.html.ends_with(".npy") ||
-      arguments.html.ends_with(".json")) {
-    fail("--html names the page to write, and {} looks like a checkpoint", arguments.html);
+void check_page(const AuditArguments& arguments) {
+  const std::string& page = arguments.html;
+  if (page.ends_with(".safetensors") || page.ends_with(".npy") || page.ends_with(".json")) {
+    fail("--html names the page to write, and {} looks like a checkpoint", page);
   }
+  for (const std::string& path : arguments.files) check_output(page, audit::Checkpoint(path, ElementOrder::any).files);
+}
+
+void run_audit(const AuditArguments& arguments) {
+  const double limit = error_limit(arguments.max_error);
+  if (!arguments.html.empty()) check_page(arguments);
   const Audit report = audit_files(arguments.files, type_named(arguments.to), ProgressLine().callback());
   if (!arguments.html.empty()) write_file(arguments.html, report.html());
   print(arguments.json ? report.json() : report.table());
@@ -89,12 +95,15 @@ Conversion convert_with_progress(const ConvertArguments& arguments) {
   return convert_file(arguments.file, type_named(arguments.to), arguments.out, options);
 }
 
-void convert(const ConvertArguments& arguments) {
+void run_convert(const ConvertArguments& arguments) {
   const Conversion conversion = convert_with_progress(arguments);
   std::map<std::string, int> reasons;
   for (const auto& [name, reason] : conversion.kept) ++reasons[reason];
   print(fmt::format("{}: {} narrowed, {} kept\n", arguments.out, conversion.narrowed, conversion.kept.size()));
   for (const auto& [reason, count] : reasons) print(fmt::format("  {} kept: {}\n", count, reason));
+  if (conversion.underflow == 0 && conversion.overflow == 0) return;
+  print(fmt::format("  of the values, {} became zero and {} overflowed{}\n", conversion.underflow, conversion.overflow,
+                    arguments.options.scaling == "none" ? "; 'frit audit' shows where" : ""));
 }
 
 }  // namespace
@@ -108,22 +117,23 @@ Command audit_command() {
            {"--html", &arguments->html, "Also write a page with each tensor's histogram", "FILE"},
            {"--max-error", &arguments->max_error, "Exit with 1 if a tensor's relative error is greater", "NUMBER"},
            {"--json", &arguments->json, "Report as JSON"}},
-          [arguments] { audit(*arguments); }};
+          [arguments] { run_audit(*arguments); }};
 }
 
 Command convert_command() {
   const auto arguments = std::make_shared<ConvertArguments>();
   ConvertOptions& options = arguments->options;
-  return {"convert",
-          "Write a checkpoint in a narrow float type",
-          {{"FILE", &arguments->file, kFileHelp, "", true},
-           {"--to", &arguments->to, kTypeHelp, "TYPE", true},
-           {"-o,--out", &arguments->out, "The .safetensors file to write", "FILE", true},
-           {"--scaling", &options.scaling, "none (the default), tensor, token, group, tile, mx or nvfp4", "RECIPE"},
-           {"--underflow", &options.underflow, "gradual (the default), flush or clamp", "POLICY"},
-           {"--saturate", &options.saturate, "Turn overflow into the largest value, never into infinity"},
-           {"--keep", &options.keep, "Leave tensors with such names as they are, as in '*norm*'", "PATTERN"}},
-          [arguments] { convert(*arguments); }};
+  return {
+      "convert",
+      "Write a checkpoint in a narrow float type",
+      {{"FILE", &arguments->file, kFileHelp, "", true},
+       {"--to", &arguments->to, kTypeHelp, "TYPE", true},
+       {"-o,--out", &arguments->out, "The .safetensors file to write", "FILE", true},
+       {"--scaling", &options.scaling, "none (the default), tensor, token, group, tile, mx or nvfp4", "RECIPE"},
+       {"--underflow", &options.underflow, "gradual (the default), flush or clamp", "POLICY"},
+       {"--saturate", &options.saturate, "Turn overflow into the largest value, never into infinity"},
+       {"--keep", &options.keep, "Leave tensors with such names as they are, as in '*norm*'", "PATTERN", false, true}},
+      [arguments] { run_convert(*arguments); }};
 }
 
 }  // namespace frit::cli

@@ -1,3 +1,6 @@
+#include <llvm/Support/FileSystem.h>
+
+#include <algorithm>
 #include <map>
 
 #include "cli/literal.h"
@@ -22,6 +25,26 @@ Device choose_device(const std::string& name) {
   if (why_no_gpu().empty()) return "cuda";
   note("no usable GPU, so this runs on the simulator ('frit doctor' says why)");
   return "sim";
+}
+
+// The results may replace the file of their inputs, but not take its other tensors with it.
+void check_destination(const RunOptions& options, const Job& job) {
+  std::vector<std::string> others = options.bundles;
+  if (options.job.program.ends_with(".frit")) others.push_back(options.job.program);
+  check_output(options.out, others);
+  const auto is_replaced = [&](const std::string& file) { return llvm::sys::fs::equivalent(file, options.out); };
+  if (options.out.ends_with(".npy") || std::none_of(job.files.begin(), job.files.end(), is_replaced)) return;
+  const std::vector<PlanParameter>& parameters = job.elaboration.graph.parameters;
+  const SafetensorsFile file(options.out);
+  for (const std::string& name : file.names()) {
+    const auto is_result = [&](const PlanParameter& parameter) {
+      return parameter.name == name &&
+             (parameter.role == PlanParameter::Role::output || parameter.role == PlanParameter::Role::updated);
+    };
+    if (std::none_of(parameters.begin(), parameters.end(), is_result)) {
+      fail("{} is an input, and its '{}' would be lost; write the results to another file", options.out, name);
+    }
+  }
 }
 
 void save(const std::string& path, const std::vector<NamedTensor>& results) {
@@ -55,6 +78,7 @@ Json report_json(const Device& device, const LaunchReport& report, const std::ve
 
 void run(const RunOptions& options) {
   const Job job(options.job);
+  if (!options.out.empty()) check_destination(options, job);
   const Device device = choose_device(options.device);
   Options library_options = job.library_options(device);
   for (const std::string& path : options.bundles) library_options.bundles.push_back(Bundle::from_file(path));

@@ -23,9 +23,11 @@ function(frit_add_bundle name)
     set(arch_option --arch ${architectures})
   endif()
 
+  cmake_path(GET arg_OUTPUT PARENT_PATH folder)
   set(depfile ${CMAKE_CURRENT_BINARY_DIR}/${name}.bundle.d)
   add_custom_command(
     OUTPUT ${arg_OUTPUT}
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}
     COMMAND ${program} aot ${arg_MANIFEST} -o ${arg_OUTPUT} --depfile ${depfile} ${arch_option}
     DEPENDS ${program} ${arg_MANIFEST}
     DEPFILE ${depfile}

@@ -2,51 +2,35 @@
 
 #include <fcntl.h>
 #include <llvm/ADT/ScopeExit.h>
+#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
-#include <cstdlib>
-#include <random>
-#include <system_error>
 
+#include "io/draft.h"
 #include "support/error.h"
 
 namespace frit {
 namespace {
 
-[[noreturn]] void fail_to_write(const std::string& path) {
-  const int code = errno;
-  const bool bad_path = code == ENOENT || code == ENOTDIR || code == EISDIR || code == EACCES || code == EROFS ||
-                        code == ENAMETOOLONG || code == ELOOP;
-  throw Error(bad_path ? Error::Kind::input : Error::Kind::system,
-              fmt::format("cannot write {}: {}", path, std::generic_category().message(code)));
-}
-
-// Leaves the cause of a failure in errno.
-bool write_all(int file, std::span<const std::string_view> pieces) {
-  for (std::string_view rest : pieces) {
-    while (!rest.empty()) {
-      const ssize_t written = write(file, rest.data(), rest.size());
-      if (written < 0 && errno != EINTR) return false;
-      if (written > 0) rest.remove_prefix(written);
-    }
-  }
-  return true;
+bool is_stream(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
 void write_in_place(const std::string& path, std::span<const std::string_view> pieces) {
   const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
   if (file < 0) fail_to_write(path);
   const auto closer = llvm::make_scope_exit([&] { close(file); });
-  if (!write_all(file, pieces)) fail_to_write(path);
-}
-
-std::string follow_links(const std::string& path) {
-  const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
-  return real ? real.get() : path;
+  for (std::string_view rest : pieces) {
+    while (!rest.empty()) {
+      const ssize_t written = write(file, rest.data(), rest.size());
+      if (written < 0 && errno != EINTR) fail_to_write(path);
+      if (written > 0) rest.remove_prefix(written);
+    }
+  }
 }
 
 }  // namespace
@@ -64,21 +48,22 @@ SharedBytes read_file(const std::string& path) {
 }
 
 void write_file(const std::string& path, std::span<const std::string_view> pieces) {
-  struct stat earlier {};
-  const bool exists = stat(path.c_str(), &earlier) == 0;
-  if (exists && !S_ISREG(earlier.st_mode)) return write_in_place(path, pieces);
+  if (is_stream(path)) return write_in_place(path, pieces);
+  Draft draft(path);
+  std::int64_t offset = 0;
+  for (const std::string_view piece : pieces) {
+    draft.write(offset, piece);
+    offset += std::ssize(piece);
+  }
+  draft.commit();
+}
 
-  // A rename is atomic only within one file system, so the draft lies beside the target.
-  const std::string target = follow_links(path);
-  const std::string folder = target.substr(0, target.rfind('/') + 1);
-  const std::string draft = fmt::format("{}.frit-{}-{:08x}.tmp", folder, getpid(), std::random_device()());
-  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (file < 0) fail_to_write(path);
-  const auto closer = llvm::make_scope_exit([&] { close(file); });
-  auto discard = llvm::make_scope_exit([&] { unlink(draft.c_str()); });
-  if (exists) fchmod(file, earlier.st_mode & 0777);  // not every file system has modes
-  if (!write_all(file, pieces) || fsync(file) != 0 || rename(draft.c_str(), target.c_str()) != 0) fail_to_write(path);
-  discard.release();
+void check_output(const std::string& path, std::span<const std::string> inputs) {
+  if (is_stream(path)) return;
+  for (const std::string& input : inputs) {
+    if (llvm::sys::fs::equivalent(input, path)) fail("{} is an input, and cannot also be the output", path);
+  }
+  const Draft trial(path);
 }
 
 }  // namespace frit

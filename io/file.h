@@ -27,4 +27,7 @@ void write_file(const std::string& path, std::span<const std::string_view> piece
 
 inline void write_file(const std::string& path, std::string_view bytes) { write_file(path, std::span(&bytes, 1)); }
 
+// For before the work starts: an input Error if `path` cannot be written, or is one of `inputs` by any name.
+void check_output(const std::string& path, std::span<const std::string> inputs);
+
 }  // namespace frit

@@ -157,7 +157,16 @@ std::string rearrange(const char* data, DType type, const Header& header, std::i
 
 }  // namespace
 
-HostTensor read_npy(const std::string& path, std::optional<DType> declared) {
+std::optional<NpyName> parse_npy_name(const std::string& text) {
+  if (text.ends_with(".npy")) return NpyName{text};
+  const auto [path, type] = llvm::StringRef(text).rsplit(':');
+  if (!std::string_view(path).ends_with(".npy")) return std::nullopt;
+  const std::optional<DType> declared = parse_dtype(type);
+  if (!declared) fail("'{}' is not a type; the types are {}", type.str(), join(kAllTypes, " ", dtype_name));
+  return NpyName{path.str(), declared};
+}
+
+HostTensor read_npy(const std::string& path, std::optional<DType> declared, ElementOrder order) {
   const SharedBytes file = read_file(path);
   const std::string_view bytes = file.view;
   if (!kMagic.starts_with(bytes.substr(0, kMagic.size()))) {
@@ -173,7 +182,7 @@ HostTensor read_npy(const std::string& path, std::optional<DType> declared) {
     fail("{} is truncated: its header needs {} bytes, and {} are there", path, length, bytes.size() - start);
   }
 
-  const Header header = HeaderParser(path, bytes.substr(start, length)).parse();
+  Header header = HeaderParser(path, bytes.substr(start, length)).parse();
   const DType type = element_type(path, header.descr, declared);
   const std::optional<std::int64_t> count = element_count(header.shape);
   if (!count) fail("{} is {}, which is too large", path, describe(type, header.shape));
@@ -184,6 +193,10 @@ HostTensor read_npy(const std::string& path, std::optional<DType> declared) {
          describe(type, header.shape), needed, present);
   }
 
+  if (header.fortran_order && order == ElementOrder::any) {
+    std::reverse(header.shape.begin(), header.shape.end());
+    header.fortran_order = false;
+  }
   const bool swap = header.descr.starts_with('>');
   if (swap || header.fortran_order || type == e2m1) {
     data = SharedBytes::own(rearrange(data.view.data(), type, header, *count, swap));

@@ -3,6 +3,7 @@
 #include <llvm/ADT/StringRef.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "support/error.h"
@@ -39,6 +40,13 @@ std::optional<std::vector<std::int64_t>> natural_numbers(const Json::Array* arra
   return numbers;
 }
 
+std::string_view what_it_is(std::string_view bytes) {
+  if (bytes.starts_with("version https://git-lfs")) return "it is a Git LFS pointer to one";
+  if (bytes.starts_with("PK\3\4")) return "it is a zip archive, such as torch.save and numpy.savez write";
+  if (bytes.starts_with("GGUF")) return "it is a GGUF file";
+  return "its header does not start with '{'";
+}
+
 void check_writable(const std::string& path, const NamedTensor& named) {
   const auto& [name, tensor] = named;
   if (name == kMetadata) fail("{}: the format cannot hold the name '{}'", path, name);
@@ -48,17 +56,23 @@ void check_writable(const std::string& path, const NamedTensor& named) {
   }
 }
 
+// With the widest types first, behind a padded header, every tensor is aligned.
+std::vector<std::size_t> file_order(std::span<const NamedTensor> tensors) {
+  std::vector<std::size_t> order(tensors.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+    return dtype_bits(tensors[a].tensor.type) > dtype_bits(tensors[b].tensor.type);
+  });
+  return order;
+}
+
 }  // namespace
 
 SafetensorsFile::SafetensorsFile(std::string path) : path_(std::move(path)) {
   const SharedBytes file = read_file(path_);
   const std::string_view bytes = file.view;
   if (bytes.size() <= kLengthBytes) fail("{} is truncated: {} bytes cannot hold a header", path_, bytes.size());
-  if (bytes[kLengthBytes] != '{') {
-    const bool is_pointer = bytes.starts_with("version https://git-lfs");
-    fail("{} is not a safetensors file: {}", path_,
-         is_pointer ? "it is a Git LFS pointer to one" : "its header does not start with '{'");
-  }
+  if (bytes[kLengthBytes] != '{') fail("{} is not a safetensors file: {}", path_, what_it_is(bytes));
   const std::uint64_t length = read_element(bytes.data(), u64, 0);
   if (length > kMaxHeaderBytes) {
     fail("{}: a header of {} bytes is over the format's limit of {}", path_, length, kMaxHeaderBytes);
@@ -82,6 +96,11 @@ SafetensorsFile::SafetensorsFile(std::string path) : path_(std::move(path)) {
 
 void SafetensorsFile::read_header(std::string_view header) {
   const Json root = parse_json(header, path_ + ": its header");
+  if (const auto* metadata = root.get<Json::Object>(kMetadata)) {
+    for (const auto& [key, value] : *metadata) {
+      metadata_.emplace(key, value.as<std::string>() ? *value.as<std::string>() : to_string(value));
+    }
+  }
   for (const auto& [name, fields] : *root.as<Json::Object>()) {  // it starts with '{'
     if (name == kMetadata) continue;
     const auto* type = fields.get<std::string>("dtype");
@@ -145,35 +164,36 @@ HostTensor SafetensorsFile::tensor(const std::string& name) const {
   return {*type, entry.shape, data_.slice(entry.begin, entry.end - entry.begin)};
 }
 
-void write_safetensors(const std::string& path, std::span<const NamedTensor> tensors) {
-  std::vector<const NamedTensor*> order;
+SafetensorsLayout lay_out_safetensors(const std::string& path, std::span<const NamedTensor> tensors,
+                                      const Metadata& metadata) {
   std::set<std::string_view> seen;
   for (const NamedTensor& named : tensors) {
     check_writable(path, named);
     if (!seen.insert(named.name).second) fail("{}: two tensors are named '{}'", path, named.name);
-    order.push_back(&named);
   }
-  // With the widest types first, behind a padded header, every tensor is aligned.
-  std::stable_sort(order.begin(), order.end(), [](const NamedTensor* a, const NamedTensor* b) {
-    return dtype_bits(a->tensor.type) > dtype_bits(b->tensor.type);
-  });
-
   Json::Object entries;
-  std::int64_t offset = 0;
-  for (const NamedTensor* named : order) {
-    const HostTensor& tensor = named->tensor;
-    const std::int64_t end = offset + std::ssize(tensor.bytes.view);
-    entries.emplace_back(named->name, Json::Object{{"dtype", kTypeNames[static_cast<int>(tensor.type)]},
-                                                   {"shape", Json::Array(tensor.shape.begin(), tensor.shape.end())},
-                                                   {"data_offsets", Json::Array{offset, end}}});
-    offset = end;
+  if (!metadata.empty()) entries.emplace_back(kMetadata, Json::Object(metadata.begin(), metadata.end()));
+  std::vector<std::int64_t> offsets(tensors.size());
+  std::int64_t end = 0;
+  for (const std::size_t t : file_order(tensors)) {
+    const auto& [name, tensor] = tensors[t];
+    offsets[t] = end;
+    end += byte_count(tensor.type, element_count(tensor.shape).value());
+    entries.emplace_back(name, Json::Object{{"dtype", kTypeNames[static_cast<int>(tensor.type)]},
+                                            {"shape", Json::Array(tensor.shape.begin(), tensor.shape.end())},
+                                            {"data_offsets", Json::Array{offsets[t], end}}});
   }
   std::string header = std::string(kLengthBytes, '\0') + to_string(Json(std::move(entries)));
   header.resize((header.size() + 7) / 8 * 8, ' ');
   write_element(header.data(), u64, 0, header.size() - kLengthBytes);
+  for (std::int64_t& offset : offsets) offset += std::ssize(header);
+  return {std::move(header), std::move(offsets)};
+}
 
+void write_safetensors(const std::string& path, std::span<const NamedTensor> tensors) {
+  const std::string header = lay_out_safetensors(path, tensors).header;
   std::vector<std::string_view> pieces = {header};
-  for (const NamedTensor* named : order) pieces.push_back(named->tensor.bytes.view);
+  for (const std::size_t t : file_order(tensors)) pieces.push_back(tensors[t].tensor.bytes.view);
   write_file(path, pieces);
 }
 

@@ -9,6 +9,8 @@
 
 namespace frit {
 
+using Metadata = std::map<std::string, std::string>;
+
 // An open .safetensors file. Opening checks the whole header and reads no data. Every fault is an input Error that
 // names the file and the cause.
 class SafetensorsFile {
@@ -18,6 +20,7 @@ class SafetensorsFile {
   // In the order of their data.
   const std::vector<std::string>& names() const { return names_; }
   bool contains(const std::string& name) const { return entries_.contains(name); }
+  const Metadata& metadata() const { return metadata_; }
 
   // It shares the file's mapping, and may outlive this object. A type that frit lacks is an error only here.
   HostTensor tensor(const std::string& name) const;
@@ -38,7 +41,17 @@ class SafetensorsFile {
   SharedBytes data_;
   std::map<std::string, Entry> entries_;
   std::vector<std::string> names_;
+  Metadata metadata_;
 };
+
+struct SafetensorsLayout {
+  std::string header;
+  std::vector<std::int64_t> offsets;  // of each tensor's data in the file
+};
+
+// It uses only the tensors' names, types and shapes. `path` is for errors.
+SafetensorsLayout lay_out_safetensors(const std::string& path, std::span<const NamedTensor> tensors,
+                                      const Metadata& metadata = {});
 
 void write_safetensors(const std::string& path, std::span<const NamedTensor> tensors);
 

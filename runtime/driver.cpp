@@ -148,8 +148,12 @@ std::string Driver::describe(int result) const {
                      sim_last_error != nullptr && *sim_last_error() != '\0' ? sim_last_error() : meaning);
 }
 
-void Driver::fail(int result, std::string_view action) const {
+void Driver::check_process(std::string_view action) const {
   if (process != getpid()) fail_system("{} failed: {}", action, kForkAdvice);
+}
+
+void Driver::fail(int result, std::string_view action) const {
+  check_process(action);
   if (result == kShuttingDown) fail_system("{} failed: the process is exiting, and the driver has shut down", action);
   if (result == kCaptureImplicit) {
     fail_system("{} failed: a stream is being captured, and the default stream was used; pass frit the captured stream",

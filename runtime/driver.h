@@ -22,6 +22,8 @@ struct Driver {
     if (result != 0) fail(result, action);
   }
   [[noreturn]] void fail(int result, std::string_view action) const;
+  // Throws a system Error in a child that was forked after the driver started.
+  void check_process(std::string_view action) const;
   std::string describe(int result) const;
   std::string version_text() const;  // "13.0"
 

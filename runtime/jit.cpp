@@ -49,7 +49,11 @@ SharedCode compile_cached(const Variant& variant, const std::string& arch, const
   return found;
 }
 
-const Nvrtc& nvrtc_for(const Gpu& gpu) { return Nvrtc::get(gpu.driver().version / 1000); }
+const Nvrtc& nvrtc_for(const Gpu& gpu) {
+  // A forked child could load nothing, and might wait for ever on a lock that a compiling thread of its parent held.
+  gpu.driver().check_process("compiling");
+  return Nvrtc::get(gpu.driver().version / 1000);
+}
 
 std::string jit_arch(const Gpu& gpu, const Nvrtc& nvrtc) {
   constexpr int kOldest = 75;

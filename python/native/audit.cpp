@@ -43,12 +43,12 @@ TensorAudit audit_bytes(const std::string& name, const Bytes& bytes, const std::
   return audit_tensor(name, TensorView(static_cast<const void*>(bytes.data()), type, {count}), type_named(to));
 }
 
-std::map<std::string, std::string> convert(const nb::bytes& path, const std::string& to, const nb::bytes& output_path,
-                                           const std::string& scaling, const std::string& underflow, bool saturate,
-                                           const std::vector<std::string>& keep) {
+Conversion convert(const nb::bytes& path, const std::string& to, const nb::bytes& output_path,
+                   const std::string& scaling, const std::string& underflow, bool saturate,
+                   const std::vector<std::string>& keep) {
   const std::string input = path_of(path), output = path_of(output_path);
   const nb::gil_scoped_release unlocked;
-  return convert_file(input, type_named(to), output, {scaling, underflow, saturate, keep, check_signals}).kept;
+  return convert_file(input, type_named(to), output, {scaling, underflow, saturate, keep, check_signals});
 }
 
 // A file's name need not be UTF-8.
@@ -64,6 +64,9 @@ void define_audit(nb::module_& module) {
       .def("json", &Audit::json)
       .def("table", [](const Audit& audit) { return text_of(audit.table()); })
       .def("html", [](const Audit& audit) { return text_of(audit.html()); });
+  nb::class_<Conversion>(module, "Conversion")
+      .def_ro("kept", &Conversion::kept)
+      .def_ro("overflow", &Conversion::overflow);
   module.def("audit_paths", audit_paths);
   module.def("audit_bytes", audit_bytes);
   module.def("gather_audits", [](const std::vector<TensorAudit>& tensors, const std::string& to) {

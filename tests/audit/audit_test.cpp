@@ -68,7 +68,7 @@ TEST_F(Narrowing, CountsAndConvertsEveryBoundaryAsTheFormatsDefine) {
     write_safetensors(scratch.path("in"), std::vector<NamedTensor>{{"x", x}});
     for (DType to : kTargets) {
       SCOPED_TRACE(fmt::format("{} to {}", dtype_name(from), dtype_name(to)));
-      convert_file(scratch.path("in"), to, scratch.path("out"));
+      const Conversion conversion = convert_file(scratch.path("in"), to, scratch.path("out"));
       const std::vector<Bits> converted = elements_of(SafetensorsFile(scratch.path("out")).tensor("x"));
       std::array<std::int64_t, 5> counts = {};
       for (std::size_t i = 0; i < elements.size(); ++i) {
@@ -82,6 +82,8 @@ TEST_F(Narrowing, CountsAndConvertsEveryBoundaryAsTheFormatsDefine) {
       }
       const TensorAudit a = audit_tensor("x", view_of(x), to);
       EXPECT_EQ((std::array{a.zero, a.subnormal, a.underflow, a.overflow, a.nonfinite}), counts);
+      if (from == to) continue;
+      EXPECT_EQ(std::tuple(conversion.underflow, conversion.overflow), std::tuple(counts[2], counts[3]));
     }
   }
 }
@@ -200,13 +202,16 @@ TEST_F(Narrowing, ConvertsShardsWithTheirMetadata) {
   scratch.put("b", safetensors_bytes(R"({"ln.w":{"dtype":"F32","shape":[2],"data_offsets":[0,8]},)"
                                      R"("n":{"dtype":"BOOL","shape":[1],"data_offsets":[8,9]}})",
                                      tiny + "\1"));
-  scratch.put("i.json", R"({"weight_map":{"w":"a","ln.w":"b","n":"b"}})");
+  scratch.put("i.json",
+              "\xef\xbb\xbf"
+              R"({"weight_map":{"w":"a","ln.w":"b","n":"b"}})");
   const std::pair<std::string, std::vector<Bits>> policies[] = {
       {"gradual", {17, 0x8000}}, {"flush", {0, 0x8000}}, {"clamp", {17, 0x8001}}};
   for (const auto& [policy, expected] : policies) {
-    EXPECT_TRUE(
-        has(frit({"convert", "i.json", "--to", "f16", "-o", "out", "--keep", "ln.*", "--underflow", policy}).out,
-            "1 narrowed, 1 kept"));
+    const std::string printed =
+        frit({"convert", "--keep", "[k-m]n.[a-z]", "i.json", "--to", "f16", "-o", "out", "--underflow", policy}).out;
+    EXPECT_TRUE(has(printed, "1 narrowed, 1 kept"));
+    EXPECT_EQ(bool(has(printed, policy == "flush" ? "2 became zero" : "1 became zero")), policy != "clamp");
     const SafetensorsFile file(scratch.path("out"));
     EXPECT_EQ(elements_of(file.tensor("w")), expected);
     EXPECT_EQ(file.tensor("ln.w").bytes.view, tiny);
@@ -220,6 +225,40 @@ TEST_F(Narrowing, ConvertsShardsWithTheirMetadata) {
   EXPECT_TRUE(refuses([&] { audit_index("[]"); }, {"no weight_map"}));
   EXPECT_TRUE(refuses([&] { audit_index(R"({"weight_map":{"w":"../a"}})"); }, {"beside the index"}));
   EXPECT_TRUE(refuses([&] { audit_index(R"({"weight_map":{"v":"a"}})"); }, {"'v', which a lacks"}));
+}
+
+TEST_F(Narrowing, FindsTheCheckpointInAFolder) {
+  const std::string folder = scratch.path("");
+  const auto tensor_count = [&] { return audit_files({folder}, f16).tensors().size(); };
+  EXPECT_TRUE(refuses(tensor_count, {"no .safetensors file"}));
+  write_safetensors(scratch.path("a.safetensors"), std::vector<NamedTensor>{{"a", floats({1}, {1})}});
+  scratch.put("._a.safetensors", "what macOS leaves beside a copy");
+  EXPECT_EQ(tensor_count(), 1U);
+  write_safetensors(scratch.path("b.safetensors"), std::vector<NamedTensor>{{"b", floats({1}, {1})}});
+  EXPECT_TRUE(refuses(tensor_count, {"several", "a.safetensors, ", "b.safetensors"}));
+  scratch.put("model.safetensors.index.json", R"({"weight_map":{"a":"a.safetensors","b":"b.safetensors"}})");
+  EXPECT_EQ(tensor_count(), 2U);
+  EXPECT_TRUE(refuses([&] { audit_files({scratch.put("m.bin", "PK\3\4 and so on")}, f16); }, {"torch.save"}));
+  EXPECT_TRUE(refuses([&] { audit_files({scratch.put("m.onnx", "")}, f16); }, {"Python"}));
+}
+
+TEST_F(Narrowing, ReadsNpyFilesOfAnyTypeAndOrder) {
+  // The bf16 columns (1, 2) and (0, 2^-30).
+  const std::string data("\x80\x3f\x00\x40\x00\x00\x80\x30", 8);
+  const std::string path = scratch.put("x.npy", npy_bytes(npy_header("<V2", "(2, 2)", "True"), data));
+  EXPECT_TRUE(refuses([&] { audit_files({path}, f16); }, {"x.npy:bf16"}));
+  const TensorAudit audit = audit_files({path + ":bf16"}, f16).tensors().at(0);
+  EXPECT_EQ(std::tuple(audit.name, audit.zero, audit.underflow, audit.largest), std::tuple("x", 1, 1, 2.0));
+  convert_file(path + ":bf16", f16, scratch.path("out"));
+  EXPECT_EQ(elements_of(SafetensorsFile(scratch.path("out")).tensor("x")), (std::vector<Bits>{0x3c00, 0, 0x4000, 0}));
+}
+
+TEST_F(Narrowing, KeepsWhatItsScalesWouldMakeLarger) {
+  write_safetensors(scratch.path("in"), std::vector<NamedTensor>{{"conv", floats({2, 2, 1, 1}, {1, 2, 3, 4})},
+                                                                 {"dense", floats({2, 2}, {1, 2, 3, 4})}});
+  const Conversion conversion = convert_file(scratch.path("in"), e4m3, scratch.path("out"), {.scaling = "token"});
+  EXPECT_EQ(conversion.narrowed, 1);
+  EXPECT_TRUE(has(conversion.kept.at("conv"), "more room"));
 }
 
 TEST_F(Narrowing, AFailedConversionChangesNothing) {
@@ -249,6 +288,10 @@ TEST_F(Narrowing, ReportsTheWorstFirstAndNamesAsText) {
   EXPECT_EQ(cli::at(cli::at<Json::Array>(gate.json(), {"tensors"}).at(0), {"underflow"}), 1);
   EXPECT_EQ(frit({"audit", "m", "--to", "bf16", "--max-error", "0"}).status, 0);
   EXPECT_EQ(frit({"audit", "m", "--to", "f16", "--max-error", "much"}).status, 2);
+  EXPECT_TRUE(has(frit({"audit", "m", "--to", "f16", "--html", "./m"}).err, "is an input"));
+
+  const TensorAudit accented{.name = "caf\xc3\xa9"};
+  EXPECT_TRUE(has(Audit(f16, {accented}).table(), "\ncaf\xc3\xa9    harmless"));
 }
 
 }  // namespace

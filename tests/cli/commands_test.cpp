@@ -182,6 +182,30 @@ TEST_F(CommandLine, TheUsersFaultsGiveStatus2) {
   }
 }
 
+TEST_F(CommandLine, NoOutputDestroysAnInput) {
+  const std::string manifest = "[[kernel]]\nfile = 'p.frit'\nsignature = ['x=f32[1]']\narchitectures = ['sm_90']";
+  const std::string checkpoint = safetensors_bytes(R"({"x":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}})", "abcd");
+  scratch.put("p.frit", "y = -x");
+  scratch.put("m.toml", manifest);
+  scratch.put("m.safetensors", checkpoint);
+  ASSERT_EQ(symlink("m.safetensors", scratch.path("link").c_str()), 0);
+  for (const Words& words : {Words{"aot", "m.toml", "-o", "./m.toml"},
+                             {"aot", "m.toml", "-o", "p.frit"},
+                             {"aot", "m.toml", "-o", "b", "--depfile", "m.toml"},
+                             {"emit", "p.frit", "--in", "x=f32[1]", "-o", "p.frit"},
+                             {"run", "p.frit", "--in", "x=f32[1]", "-o", "p.frit"},
+                             {"run", "p.frit", "--in", "m.safetensors", "-o", "link"},
+                             {"convert", "m.safetensors", "--to", "f16", "-o", "link"}}) {
+    const Outcome outcome = frit(words);
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_TRUE(has(outcome.err, words.back() + " is an input"));
+  }
+  EXPECT_EQ(scratch.get("p.frit") + scratch.get("m.toml") + scratch.get("m.safetensors"),
+            "y = -x" + manifest + checkpoint);
+  // A path that cannot be written is found before the compiler is needed.
+  EXPECT_TRUE(has(frit({"aot", "m.toml", "-o", "absent/b"}, {"FRIT_NVRTC=/nowhere"}).err, "cannot write absent/b"));
+}
+
 TEST_F(CommandLine, HelpGoesToStdout) {
   const Outcome help = frit({"run", "--help"});
   EXPECT_EQ(help.status, 0);

@@ -27,6 +27,29 @@ class Narrowing(unittest.TestCase):
         self.assertIn("3 to keep wider", str(report))
         self.assertIn("<td>strided</td>", report.html())
 
+    def test_floats_that_frit_has_no_name_for(self):
+        names = ("float8_e4m3", "float8_e3m4", "float6_e2m3fn", "float4_e2m1fn")
+        report = frit.audit({name: np.array([0, 0.5, -3], getattr(ml_dtypes, name)) for name in names}, "e2m1")
+        self.assertEqual(
+            [(row.count, row.zero, row.subnormal, row.largest) for row in report.tensors], [(3, 1, 1, 3)] * 4
+        )
+        with self.assertRaisesRegex(frit.Error, "'w' is a list"):
+            frit.audit({"w": [1e-9]}, "f16")
+
+    def test_torch_tensors(self):
+        torch = need("torch")
+        x = torch.tensor([[0, 1e-6], [1e-9, 1]])
+        tensors = {"parameter": torch.nn.Parameter(x), "view": x.T, "bf16": x.bfloat16(), "sparse": x.to_sparse()}
+        rows = frit.audit(tensors, "f16").tensors
+        self.assertEqual([(row.count, row.zero, row.subnormal, row.underflow) for row in rows], [(4, 1, 1, 1)] * 4)
+        with self.assertRaisesRegex(frit.Error, "cannot read 'lazy'"):
+            frit.audit({"lazy": x.to("meta")}, "f16")
+
+    def test_overflow_warns(self):
+        np.save(self.folder / "w.npy", np.array([1, 65519, 65520, -1e9, np.inf], np.float32))
+        with self.assertWarnsRegex(RuntimeWarning, "^2 values overflowed f16"):
+            frit.convert(self.folder / "w.npy", "f16", self.folder / "w.safetensors")
+
     def test_files(self):
         source, output = self.folder / "w.npy", self.folder / "w.safetensors"
         np.save(source, np.full((2, 3), 1e-5, np.float32))
@@ -42,8 +65,19 @@ class Narrowing(unittest.TestCase):
         onnx = need("onnx")
         tiny = onnx.numpy_helper.from_array(np.full(500, 1e-6, np.float32), "weight")
         constant = onnx.helper.make_node("Constant", [], ["constant"], value=tiny)
-        model = onnx.helper.make_model(onnx.helper.make_graph([constant], "graph", [], [], [tiny]))
+        epsilon = onnx.helper.make_node("Constant", [], ["epsilon"], value_float=1e-5)
+        inner = onnx.helper.make_node("Constant", [], ["inner"], value_floats=[1e-5, 1e-6, 1])
+        function = onnx.helper.make_function("local", "f", [], ["inner"], [inner], [])
+        graph = onnx.helper.make_graph([constant, epsilon], "graph", [], [], [tiny])
+        model = onnx.helper.make_model(graph, functions=[function])
         in_memory = frit.audit(model, "f16")
         onnx.save(model, self.folder / "m.onnx", save_as_external_data=True)
         for report in (in_memory, frit.audit(self.folder / "m.onnx", "f16")):
-            self.assertEqual({row.name: row.subnormal for row in report.tensors}, {"weight": 500, "constant": 500})
+            self.assertEqual(
+                {row.name: row.subnormal for row in report.tensors},
+                {"weight": 500, "constant": 500, "epsilon": 1, "inner": 2},
+            )
+        for content in (b"", b"not a model"):
+            (self.folder / "bad.onnx").write_bytes(content)
+            with self.assertRaisesRegex(frit.Error, "bad.onnx"):
+                frit.audit(self.folder / "bad.onnx", "f16")

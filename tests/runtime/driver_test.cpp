@@ -266,6 +266,7 @@ TEST_F(DriverTest, AForkedChildIsToldWhyItCannotLaunch) {
   const pid_t child = fork();
   if (child == 0) {
     const bool told = breaks_down([&] { reverser.launch(); }, {"forked", "spawn"}) &&
+                      breaks_down([&] { nvrtc_for(reverser.gpu); }, {"forked", "spawn"}) &&
                       breaks_down([&] { Driver::open(driver.path); }, {"forked", "spawn"});
     _exit(told ? 0 : 1);
   }

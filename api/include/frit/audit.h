@@ -10,8 +10,8 @@
 #include "frit/tensor_view.h"
 
 // What a narrow float type does to a model's weights, and the narrowed checkpoint. None of it needs a GPU.
-// `to` is f16, bf16, an 8-bit float or e2m1. A path names a .safetensors file, the .json index of shards, or a .npy
-// file.
+// `to` is f16, bf16, an 8-bit float or e2m1. A path names a .safetensors file, the .json index of shards, a folder
+// with either, or a .npy file.
 namespace frit {
 
 struct TensorAudit {
@@ -77,6 +77,8 @@ struct ConvertOptions {
 struct Conversion {
   std::int64_t narrowed = 0;                // tensors
   std::map<std::string, std::string> kept;  // each float tensor that was left as it is, and why
+  std::int64_t underflow = 0;               // values that were not zero, and became zero
+  std::int64_t overflow = 0;                // finite values that rounded past the largest
 };
 
 // Writes one .safetensors file, whole or not at all.
