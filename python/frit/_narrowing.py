@@ -38,16 +38,18 @@ class TensorAudit:
     verdict: Literal["harmless", "needs_scale", "keep_wider"]
 
 
+def _row(fields: dict[str, Any]) -> TensorAudit:
+    # JSON has no infinity, and holds null in its place.
+    infinite = {key: float("inf") for key, value in fields.items() if value is None}
+    return TensorAudit(**(fields | infinite))
+
+
 class Audit:
     """`tensors` has a row for each float tensor, worst first. Printing it gives the table."""
 
     def __init__(self, native: _native.Audit) -> None:
         self._native = native
-        rows = json.loads(native.json())["tensors"]
-        # JSON has no infinity, and holds null in its place.
-        self.tensors = tuple(
-            TensorAudit(**{key: float("inf") if value is None else value for key, value in row.items()}) for row in rows
-        )
+        self.tensors = tuple(_row(fields) for fields in json.loads(native.json())["tensors"])
 
     def __repr__(self) -> str:
         return self._native.table()
