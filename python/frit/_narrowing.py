@@ -40,7 +40,7 @@ class TensorAudit:
 
 def _row(fields: dict[str, Any]) -> TensorAudit:
     # JSON has no infinity, and holds null in its place.
-    infinite = {key: float("inf") for key, value in fields.items() if value is None}
+    infinite: dict[str, Any] = {key: float("inf") for key, value in fields.items() if value is None}
     return TensorAudit(**(fields | infinite))
 
 
