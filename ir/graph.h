@@ -56,6 +56,8 @@ struct Subscript {
 //                view by top_k, and only the simplifier makes it, where the difference cannot show.
 //   matmul       [batch..., M, K] times [batch..., K, N]. The operands may have any types, and count as if cast to the
 //                result's, which has 32 bits or more and is what the sum is kept in.
+//   subtotals    a reduce with one more axis in front, along which the terms are shared out in any way. Only the
+//                compiler makes it, as a result, and then reduces that axis.
 struct Node {
   Op op;
   DType type;

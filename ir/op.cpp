@@ -65,8 +65,9 @@ constexpr OpInfo kOps[] = {
     {"top_k", 0, numbers, false, true},
     {"top_values", 0, numbers, false, true},
     {"matmul", 0, numbers, false, false},
+    {"subtotals", 0, numbers_and_bool, false, false},
 };
-static_assert(std::size(kOps) == static_cast<int>(Op::matmul) + 1);
+static_assert(std::size(kOps) == static_cast<int>(Op::subtotals) + 1);
 
 }  // namespace
 

@@ -21,7 +21,7 @@ enum class Op : std::uint8_t {
   // Ops that move elements and keep their bits.
   view, reshape, concatenate, store,
   // Ops that combine the elements along axes.
-  reduce, top_k, top_values, matmul,
+  reduce, top_k, top_values, matmul, subtotals,
 };
 
 // The operand types that a map takes. None but `any` takes a narrow float: the front end widens those first.

@@ -70,7 +70,8 @@ class Verifier {
       case Op::input:
       case Op::scalar:
       case Op::iota: return check_leaf(node);
-      case Op::reduce: return check_reduce(node);
+      case Op::reduce:
+      case Op::subtotals: return check_reduce(node);
       case Op::top_k:
       case Op::top_values: return check_top(node);
       case Op::matmul: return check_matmul(node);
@@ -186,6 +187,7 @@ class Verifier {
           "cannot combine its type that way");
     check(source.type == node.type, "changes the type");
     Shape kept;
+    if (node.op == Op::subtotals) kept.push_back(node.shape.at(0));
     std::size_t reduced = 0;
     for (int axis = 0; axis < source.rank(); ++axis) {
       if (reduced < node.axes.size() && node.axes[reduced] == axis) {
