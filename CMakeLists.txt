@@ -19,7 +19,7 @@ if(FRIT_BUILD_TESTS)
 endif()
 
 # In order of dependence: a folder links only to folders before it.
-foreach(folder support plan io audit ir frontend compiler codegen runtime sim api cli)
+foreach(folder support plan io audit ir autodiff frontend compiler codegen runtime sim api cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

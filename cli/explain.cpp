@@ -12,6 +12,13 @@ struct ExplainOptions {
   bool json = false;
 };
 
+std::vector<std::string> advice_on(const Job& job) {
+  std::vector<ArgumentSpec> signature;
+  signature.reserve(job.inputs.size());
+  for (const Input& input : job.inputs) signature.push_back(input.spec);
+  return advise(*parse_program(job.text), signature);
+}
+
 class Explanation {
  public:
   Explanation(const Job& job, const std::string& arch)
@@ -34,6 +41,7 @@ class Explanation {
       text += fmt::format("  {} registers, {} bytes of shared memory, {} bytes of local memory\n", used.registers,
                           spell(kernel.shared_bytes + used.shared_bytes), used.local_bytes);
     }
+    for (const std::string& remark : advice_on(job_)) text += fmt::format("\nwarning: {}\n", remark);
     return text;
   }
 
@@ -49,8 +57,11 @@ class Explanation {
                                         {"shared_bytes", number_or_formula(kernel.shared_bytes + used.shared_bytes)},
                                         {"local_bytes", used.local_bytes}});
     }
-    return Json::Object{
-        {"arch", plan_.arch}, {"kernels", kernels}, {"workspace_bytes", number_or_formula(variant().workspace_bytes)}};
+    const std::vector<std::string> advice = advice_on(job_);
+    return Json::Object{{"arch", plan_.arch},
+                        {"kernels", kernels},
+                        {"workspace_bytes", number_or_formula(variant().workspace_bytes)},
+                        {"warnings", Json::Array(advice.begin(), advice.end())}};
   }
 
  private:

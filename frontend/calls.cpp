@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "frontend/diagnostics.h"
+#include "frontend/gradients.h"
 #include "frontend/interpreter.h"
 #include "frontend/limits.h"
 #include "frontend/primitives.h"
@@ -90,7 +91,7 @@ Value Interpreter::call(const Value& callee, Arguments arguments) {
   }
   if (function->library) {
     check_spelling(*function, arguments);
-    return call_definition(*function, std::move(arguments));
+    return unnamed(call_definition(*function, std::move(arguments)));
   }
   const Statement* definition = function->closure->definition;
   if (std::find(calls_.begin(), calls_.end(), definition) != calls_.end()) {
@@ -117,6 +118,9 @@ Value Interpreter::call_definition(const Function& function, Arguments arguments
     // The library's defaults are constants, so it does not matter when they are evaluated.
     scope.variables[parameter.name] = {function.closure ? function.closure->defaults[parameter.default_index]
                                                         : evaluate(definition.expressions[parameter.default_index])};
+  }
+  if (!scope.is_library) {
+    for (auto& [name, variable] : scope.variables) variable.value = named(context_, variable.value);
   }
   Value result = execute(definition.blocks[0]).value_or(None{});
   scope_ = caller;

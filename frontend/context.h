@@ -5,10 +5,16 @@
 #include <string_view>
 #include <vector>
 
+#include "autodiff/marks.h"
 #include "frontend/value.h"
 #include "ir/facts.h"
 
 namespace frit::frontend {
+
+struct Advice {
+  Position position;
+  std::string message;
+};
 
 // The graph being built, and the questions that operations ask about sizes and scalars.
 //
@@ -19,6 +25,9 @@ class Context {
 
   Graph& graph;
   Facts& facts;
+  bool differentiates = false;  // a program that cannot ask for a gradient needs no marks
+  autodiff::Marks marks;
+  std::vector<Advice>* advice = nullptr;
 
   // Counts work towards the limits on the unrolled program.
   void spend(std::size_t steps = 1);

@@ -27,7 +27,7 @@ char printable(char c) { return static_cast<unsigned char>(c) < ' ' || c == '\x7
 
 }  // namespace
 
-void fail_at(std::string_view text, Position position, std::string_view message) {
+std::string pointing_at(std::string_view text, Position position, std::string_view message) {
   const int first = std::max(1, position.column - kColumnsBeforeCaret);
   std::string shown = first > 1 ? "..." : "";
   const std::string margin(shown.size() + std::max(0, position.column - first), ' ');
@@ -40,9 +40,11 @@ void fail_at(std::string_view text, Position position, std::string_view message)
     }
     if (column >= first) shown += printable(c);
   }
-  throw Error(Error::Kind::input,
-              fmt::format("{}:{}: {}\n  {}\n  {}^", position.line, position.column, message, shown, margin),
-              position.line, position.column);
+  return fmt::format("{}:{}: {}\n  {}\n  {}^", position.line, position.column, message, shown, margin);
+}
+
+void fail_at(std::string_view text, Position position, std::string_view message) {
+  throw Error(Error::Kind::input, pointing_at(text, position, message), position.line, position.column);
 }
 
 std::string did_you_mean(std::string_view name, std::span<const std::string_view> candidates) {

@@ -8,7 +8,9 @@
 
 namespace frit::frontend {
 
-// Throws an input error that shows LINE:COLUMN, the message, that line of `text` and a caret.
+// LINE:COLUMN, the message, that line of `text` and a caret.
+std::string pointing_at(std::string_view text, Position position, std::string_view message);
+// Throws that as an input error.
 [[noreturn]] void fail_at(std::string_view text, Position position, std::string_view message);
 
 // "; did you mean 'x'?" for the candidate nearest to `name`, or nothing if none is near.

@@ -5,6 +5,7 @@
 
 #include "frontend/diagnostics.h"
 #include "frontend/free_names.h"
+#include "frontend/gradients.h"
 #include "frontend/interpreter.h"
 #include "frontend/limits.h"
 #include "frontend/parser.h"
@@ -27,8 +28,11 @@ struct Output {
 // Joins the interpreter to a signature: arguments become inputs, and the program's ending becomes outputs.
 class Elaboration {
  public:
-  Elaboration(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts)
+  Elaboration(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts,
+              std::vector<Advice>* advice = nullptr)
       : program_(program), context_(graph_, facts), interpreter_(context_, names_of(arguments)) {
+    context_.differentiates = program.differentiates;
+    context_.advice = advice;
     for (const ArgumentSpec& argument : arguments) unused_.emplace(argument.name, &argument);
   }
 
@@ -38,11 +42,10 @@ class Elaboration {
     }
     try {
       const Interpreter::Ending ending = interpreter_.run(program_.body);
-      for (const auto& [parameter, contents] : interpreter_.updates()) {
-        graph_.parameters[parameter].role = Role::updated;
-        graph_.results.push_back({parameter, contents});
-      }
-      for (const Output& output : outputs_of(ending)) {
+      std::vector<Output> outputs = outputs_of(ending);
+      for (const auto& [parameter, contents] : interpreter_.updates()) add_update(parameter, contents, outputs);
+      for (const BackwardStep& step : program_.backward_steps) outputs = gradients_of(outputs, step);
+      for (const Output& output : outputs) {
         const int parameter = add_output(output);
         if (returned) returned->push_back(parameter);
       }
@@ -54,7 +57,7 @@ class Elaboration {
     }
     if (!unused_.empty()) refuse_argument(unused_.begin()->first);
     graph_.position = {};
-    return std::move(graph_);
+    return context_.marks.erased_from(std::move(graph_));
   }
 
  private:
@@ -95,7 +98,7 @@ class Elaboration {
       graph_.parameters.back().shape.push_back(extent_of(argument.shape[axis], Expr::size(parameter, axis)));
     }
     context_.check_shape(graph_.parameters.back().shape);
-    variable = {Tensor{graph_.input(parameter), argument.type}, parameter};
+    variable = {Tensor{graph_.input(parameter), argument.type, true}, parameter};
   }
 
   Expr extent_of(const SizeSpec& size, const Expr& leaf) {
@@ -144,6 +147,42 @@ class Elaboration {
         {std::string(target.text), interpreter_.globals().variables.at(target.text).value, target.position});
   }
 
+  // A backward pass updates nothing, but the new contents may have a gradient.
+  void add_update(int parameter, const Node* contents, std::vector<Output>& outputs) {
+    PlanParameter& input = graph_.parameters[parameter];
+    if (!program_.backward_steps.empty()) {
+      return outputs.push_back({input.name, Tensor{contents, input.type}, contents->position});
+    }
+    input.role = Role::updated;
+    graph_.results.push_back({parameter, contents});
+  }
+
+  Tensor input_named(const std::string& name) {
+    for (int i = 0; i < std::ssize(graph_.parameters); ++i) {
+      const PlanParameter& input = graph_.parameters[i];
+      if (input.name == name && input.is_tensor()) return {graph_.input(i), input.type};
+    }
+    fail("the backward pass needs a tensor {}", quoted(name));
+  }
+
+  std::vector<Output> gradients_of(const std::vector<Output>& outputs, const BackwardStep& step) {
+    std::vector<Value> y, dy, x;
+    for (const BackwardStep::Pair& pair : step.outputs) {
+      const auto has_name = [&](const Output& output) { return output.name == pair.value; };
+      const auto output = std::find_if(outputs.begin(), outputs.end(), has_name);
+      if (output == outputs.end()) fail("the program has no output {}", quoted(pair.value));
+      y.push_back(output->value);
+      dy.emplace_back(input_named(pair.gradient));
+    }
+    for (const BackwardStep::Pair& pair : step.inputs) x.emplace_back(input_named(pair.value));
+    const Value dx = vjp(context_, Sequence(std::move(y)), Sequence(std::move(x)), Sequence(std::move(dy)));
+    std::vector<Output> gradients;
+    for (const Value& gradient : *dx.items()) {
+      gradients.push_back({step.inputs[gradients.size()].gradient, gradient, graph_.position});
+    }
+    return gradients;
+  }
+
   int add_output(const Output& output) {
     graph_.position = output.position;
     if (!output.value.is_numeric()) {
@@ -183,12 +222,22 @@ std::shared_ptr<const ParsedProgram> parse_program(std::string_view text) {
     fail("the program is too large: it has {} bytes, and the limit is {}", text.size(), frontend::kMaxProgramBytes);
   }
   auto program = std::make_shared<ParsedProgram>();
-  program->text = frontend::plain_lines(text);
+  std::string_view source = text;
+  program->backward_steps = frontend::take_backward_steps(source);
+  program->text = frontend::plain_lines(source);
   const std::vector<frontend::Token> tokens = frontend::tokenise(program->text);
   program->body = frontend::parse(program->text, tokens);
   if (program->body.empty()) frontend::fail_at(program->text, {1, 1}, "the program is empty");
   program->free_names = frontend::find_free_names(program->body);
-  program->normalised_text = frontend::spell(tokens);
+  program->normalised_text = frontend::spell(tokens).append(text.substr(source.size()));
+  for (const frontend::BackwardStep& step : program->backward_steps) {
+    for (const frontend::BackwardStep::Pair& pair : step.outputs) program->free_names.push_back(pair.gradient);
+  }
+  const auto asks_for_gradient = [](const frontend::Token& token) {
+    return token.text == "grad" || token.text == "vjp";
+  };
+  program->differentiates =
+      !program->backward_steps.empty() || std::any_of(tokens.begin(), tokens.end(), asks_for_gradient);
   return program;
 }
 
@@ -199,6 +248,17 @@ std::string normalised_text(const ParsedProgram& program) { return program.norma
 Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts,
                 std::vector<int>* returned) {
   return frontend::Elaboration(program, arguments, facts).run(returned);
+}
+
+std::vector<std::string> advise(const ParsedProgram& program, std::span<const ArgumentSpec> arguments) {
+  Facts facts;
+  std::vector<frontend::Advice> advice;
+  frontend::Elaboration(program, arguments, facts, &advice).run(nullptr);
+  std::vector<std::string> remarks;
+  remarks.reserve(advice.size());
+  for (const auto& [position, message] : advice)
+    remarks.push_back(frontend::pointing_at(program.text, position, message));
+  return remarks;
 }
 
 }  // namespace frit

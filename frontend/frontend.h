@@ -49,4 +49,7 @@ std::string normalised_text(const ParsedProgram& program);
 Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts,
                 std::vector<int>* returned = nullptr);
 
+// Remarks on a valid program that may surprise its author, each with its place shown as an error's is.
+std::vector<std::string> advise(const ParsedProgram& program, std::span<const ArgumentSpec> arguments);
+
 }  // namespace frit

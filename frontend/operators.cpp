@@ -1,5 +1,7 @@
 #include "frontend/operators.h"
 
+#include "frontend/advice.h"
+#include "frontend/gradients.h"
 #include "frontend/limits.h"
 #include "frontend/matmul.h"
 #include "frontend/pointwise.h"
@@ -70,7 +72,7 @@ Expr is_among(Context& context, const Value& value, const Value& choices) {
 Value unary_operator(Context& context, std::string_view symbol, const Value& operand) {
   if (symbol == "not") return Scalar::truth(!context.truth(operand));
   if (symbol != "+") return map(context, symbol == "-" ? Op::negate : Op::bit_not, {operand});
-  return operand.element_type() == boolean ? map(context, Op::add, {operand, Scalar{0}}) : operand;
+  return operand.element_type() == boolean ? map(context, Op::add, {operand, Scalar{0}}) : unnamed(operand);
 }
 
 Value binary_operator(Context& context, std::string_view symbol, const Value& a, const Value& b) {
@@ -78,7 +80,9 @@ Value binary_operator(Context& context, std::string_view symbol, const Value& a,
   if (symbol == "+" && a.items() && b.items()) return join_sequences(context, *a.get<Sequence>(), *b.get<Sequence>());
   if (symbol == "*" && a.items() && b.is<Scalar>()) return repeat_sequence(context, *a.get<Sequence>(), b);
   if (symbol == "*" && b.items() && a.is<Scalar>()) return repeat_sequence(context, *b.get<Sequence>(), a);
-  return map(context, op_of(symbol), {a, b});
+  Value result = map(context, op_of(symbol), {a, b});
+  if (symbol == "+") advise_on_sum(context, result);
+  return result;
 }
 
 Value comparison_operator(Context& context, std::string_view symbol, const Value& a, const Value& b) {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "frontend/diagnostics.h"
+#include "frontend/gradients.h"
 #include "frontend/pointwise.h"
 #include "frontend/promotion.h"
 #include "frontend/scalars.h"
@@ -222,6 +223,12 @@ Value take_along(Context& context, Arguments a) {
   return take_along_axis(context, x, to_tensor(context, a[1]), context.axis(a[2], x.rank()));
 }
 
+// Gradients.
+
+Value gradient(Context& context, Arguments a) { return grad(context, a[0], a[1]); }
+Value pulled_back(Context& context, Arguments a) { return vjp(context, a[0], a[1], a[2]); }
+Value derived(Context& context, Arguments a) { return rerouted(context, a[0], a[1], a.size() > 2 ? a[2] : Value()); }
+
 constexpr Primitive kFunctions[] = {
     {"len", 1, 1, length},
     {"slice", 1, 3, slice},
@@ -241,6 +248,9 @@ constexpr Primitive kFunctions[] = {
     {"_promote", 1, 3, promoted},
     {"_widen", 1, 3, widened},
     {"_like", 2, 4, typed_like},
+    {"_grad", 2, 2, gradient},
+    {"_vjp", 3, 3, pulled_back},
+    {"_derive", 2, 3, derived},
     {"_cast", 5, 5, convert},
     {"_stored", 2, 2, stored},
     {"_bitcast", 2, 2, same_width_bitcast},

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "frontend/diagnostics.h"
+#include "frontend/gradients.h"
 #include "frontend/interpreter.h"
 #include "frontend/limits.h"
 #include "frontend/operators.h"
@@ -77,6 +78,7 @@ std::optional<Value> Interpreter::execute(const Statement& statement) {
     case Statement::Kind::expression:
     case Statement::Kind::give:
       value = evaluate(parts.back());
+      if (parts.size() > 2 && !scope_->is_library) value = named(context_, value);  // a = b = v names one value
       for (std::size_t i = 0; i + 1 < parts.size(); ++i) assign(parts[i], value);
   }
   if (scope_ == &globals()) ending_ = {&statement, value};
@@ -233,8 +235,8 @@ Variable& Interpreter::stored_variable(const Expression& name) {
 }
 
 void Interpreter::replace_contents(Variable& variable, std::string_view name, const Value& value) {
-  variable.value = value;
-  const auto* tensor = value.get<Tensor>();
+  variable.value = scope_->is_library ? value : named(context_, value);
+  const auto* tensor = variable.value.get<Tensor>();
   if (!tensor) return;
   if (variable.parameter >= 0) updates_[variable.parameter] = tensor->node;
   if (!scope_->is_library && name != "_") context_.graph.set_name(tensor->node, name);

@@ -219,7 +219,7 @@ Value subscript(Context& context, const Value& base, const Value& index) {
   const auto* tensor = base.get<Tensor>();
   if (!tensor) fail("{} cannot take a subscript", base.describe());
   Selection part = select(context, *tensor, index, 1);
-  if (is_whole(context, part, tensor->shape())) return base;
+  if (is_whole(context, part, tensor->shape())) return Tensor{tensor->node, tensor->type};
   return Tensor{context.graph.view(tensor->node, std::move(part.shape), std::move(part.subscripts), part.indices),
                 tensor->type};
 }

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "frontend/backward.h"
 #include "ir/graph.h"
 
 // The syntax tree. Its names and strings point into the program's text.
@@ -85,6 +86,8 @@ namespace frit {
 struct ParsedProgram {
   std::string text;
   frontend::Block body;
+  std::vector<frontend::BackwardStep> backward_steps;
+  bool differentiates = false;
   std::vector<std::string> free_names;
   std::string normalised_text;
 };

@@ -32,6 +32,7 @@ struct Scalar {
 struct Tensor {
   const Node* node;
   DType type;
+  bool is_named = false;  // see named() in gradients.h
 
   const Shape& shape() const { return node->shape; }
   int rank() const { return node->rank(); }

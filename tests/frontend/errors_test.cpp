@@ -112,8 +112,6 @@ TEST(Errors, InTypesAndValues) {
       {"bitcast(x, f64)", kX, "whole number"},
       {"x @ x[:1]", kX, "inner sizes"},
       {"x @ 2", kX, "use * to scale"},
-      {"grad(sum(x), x)", kX, "not supported yet"},
-      {"vjp(x, x, x)", kX, "not supported yet"},
       {"assert n > 2, 'too few'", "n=2", "too few (n is 2)"},
   });
 }
