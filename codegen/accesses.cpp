@@ -121,11 +121,11 @@ std::optional<std::string> Accesses::load_from_row_cache(const Fingerprint& piec
     if (cached_bytes_ + bytes > section_.row_cache_bytes) return std::nullopt;
     const Expr own = (*trip * section_.threads + thread_digit(section_.threads - 1)) * words;
     const Indices::Scope current = std::exchange(context_.indices.scope, {});
-    earlier.place = "row_cache + " + context_.indices.spell(section_.row_cache_trips * (cached_bytes_ / 4) + own);
+    earlier.place = "dynamic_shared + " + context_.indices.spell(section_.row_cache_trips * (cached_bytes_ / 4) + own);
     context_.indices.scope = current;
     Writer::add(earlier.mark, fmt::format("keep_words<{}>({}, {});", words, earlier.place, earlier.words));
     cached_bytes_ += bytes;
-    footprint.row_cache_bytes = section_.row_cache_trips * cached_bytes_;
+    footprint.dynamic_shared_bytes = section_.row_cache_trips * cached_bytes_;
   }
   return fmt::format("fetch_words<{}>({}, {});", words, target, earlier.place);
 }
@@ -167,6 +167,21 @@ Value Accesses::load(int parameter, std::span<const Point> points) {
   Value value;
   for (const Fingerprint& element : identities) value.push_back(loaded.at(element));
   return value;
+}
+
+std::vector<std::string> Accesses::whole_vectors(int parameter, std::span<const Point> points) {
+  const std::size_t width = kVectorBytes / byte_count(context_.graph.parameters[parameter].type);
+  std::vector<std::string> sources;
+  for (std::size_t first = 0; first < points.size(); first += width) {
+    std::vector<const Point*> vector;
+    for (const Point& point : points.subspan(first, width)) vector.push_back(&point);
+    const std::vector<Piece> pieces = plan_pieces(parameter, vector, false);
+    if (pieces[0].points.size() != width || !std::is_sorted(pieces[0].points.begin(), pieces[0].points.end()))
+      return {};
+    sources.push_back(address(parameter, pieces[0]) + with_test(context_.indices.spell_all(pieces[0].tests)));
+  }
+  footprint.reads[parameter].points.insert(points[0].fingerprint());
+  return sources;
 }
 
 void Accesses::announce(std::span<const Store> stores, std::uint32_t replicas) {

@@ -16,7 +16,7 @@ struct Footprint {
   };
   std::map<int, Use> reads;
   std::map<int, Use> writes;
-  Expr row_cache_bytes;
+  Expr dynamic_shared_bytes;
 
   // Whether each thread reads of `read` only what it writes of `written`, before it does.
   bool is_private(int read, int written) const;
@@ -29,6 +29,9 @@ class Accesses {
 
   // A point whose conditions fail gives zero bits.
   Value load(int parameter, std::span<const Point> points);
+
+  // For each 16 bytes of the points, the address and then any test, as arguments. Empty unless all are aligned vectors.
+  std::vector<std::string> whole_vectors(int parameter, std::span<const Point> points);
 
   struct Store {
     int parameter;

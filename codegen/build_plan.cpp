@@ -40,7 +40,7 @@ EmittedKernel emit_kernel(const FusedKernel& kernel, std::string name, KernelCon
     writer.line("const {} block = blockIdx.x{};", indices.type(), first == 0 ? "" : " - " + indices.spell(first));
     const Expr block = section->blocks == 1 ? 0 : indices.variable("block", {0, INT32_MAX}, kPositionTag);
     result.footprints.push_back(emit_section(context, *section, block));
-    result.launch.shared_bytes = maximum(result.launch.shared_bytes, result.footprints.back().row_cache_bytes);
+    result.launch.shared_bytes = maximum(result.launch.shared_bytes, result.footprints.back().dynamic_shared_bytes);
     if (is_last) break;
     writer.line("return;");
     writer.close();

@@ -69,6 +69,24 @@ Value narrow(KernelContext& context, const Node* node, const Value& source) {
   return values.all_of(values.add({name, node->type, Variable::Form::words}), count);
 }
 
+// Every fp8 value is an f16 and a bf16, so whole words convert with no rounding to think of.
+bool widens_words(const Node* node, std::size_t count) {
+  const DType from = node->operands[0]->type;
+  return (from == e4m3 || from == e5m2) && (node->type == f16 || node->type == bf16) && node->rounding == Rounding{} &&
+         count % 4 == 0;
+}
+
+Value widen_words(KernelContext& context, const Node* node, const Value& source) {
+  Values& values = context.values;
+  const std::string bytes = values.fresh("");
+  const std::string name = values.fresh(context.graph.name(node));
+  const std::string pair = fmt::format("{}_to_f16x2({}[i / 2], i % 2)", c_type(node->operands[0]->type), bytes);
+  context.writer.line("const u32 {}[] = {{{}}};", bytes, join(values.words(source)));
+  context.writer.line("u32 {0}[{1}]; EACH({1}) {0}[i] = {2};", name, source.size() / 2,
+                      node->type == f16 ? pair : fmt::format("f16x2_to_bf16x2({})", pair));
+  return values.all_of(values.add({name, node->type, Variable::Form::words}), source.size());
+}
+
 std::string converted(const Node* node, const std::string& value) {
   const DType from = compute_type(node->operands[0]->type);
   const DType to = node->type;
@@ -83,6 +101,7 @@ std::string converted(const Node* node, const std::string& value) {
 }  // namespace
 
 Value emit_cast(KernelContext& context, const Node* node, const Value& source) {
+  if (widens_words(node, source.size())) return widen_words(context, node, source);
   if (node->op == Op::cast && is_narrow_float(node->type)) return narrow(context, node, source);
   const Operand operand = context.values.operand(source);
   const std::string text = node->op == Op::bitcast ? fmt::format("bitcast<{}>({})", c_type(node->type), operand.at())

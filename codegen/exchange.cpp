@@ -80,7 +80,10 @@ void Held::copy_to_shared() {
 
 std::optional<std::vector<Choice>> Held::from_registers(const Point& point, std::size_t most_choices) {
   for (std::size_t i = 0; i < points_.size(); ++i) {
-    if (points_[i].index == point.index && covers(points_[i], point)) return std::vector<Choice>{{"", value_[i]}};
+    // A product's users share its layout, so the slot is enough, whatever reshapes have made of the index.
+    const bool is_same = node_->op == Op::matmul ? points_[i].slot == point.slot
+                                                 : points_[i].index == point.index && covers(points_[i], point);
+    if (is_same) return std::vector<Choice>{{"", value_[i]}};
   }
   // The thread may hold a whole short axis, and only not know until it runs which element it wants.
   for (std::size_t axis = 0; axis < point.index.size(); ++axis) {

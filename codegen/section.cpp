@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen/puller.h"
+#include "codegen/product.h"
 #include "codegen/reductions.h"
 #include "codegen/top_k.h"
 
@@ -20,22 +20,36 @@ class SectionEmitter {
 
   Footprint run() {
     context_.indices.scope = {writer_.mark()};
-    leave_if_idle();
+    if (section_.product) {
+      products_.emplace(context_, section_, puller_, block_);
+      products_->for_each_slice([&](std::span<const Expr> trips) {
+        slice_.assign(trips.begin(), trips.end());
+        emit_sites();
+      });
+    } else {
+      leave_if_idle();
+      emit_sites();
+    }
+    return std::move(puller_.accesses.footprint);
+  }
+
+ private:
+  void emit_sites() {
     for (const Site& site : section_.sites) {
       context_.indices.scope.top = writer_.mark();
       switch (site.kind) {
         case Site::Kind::anchor: site.node->op == Op::reduce ? reduce(site) : top_k(site); break;
+        case Site::Kind::product:
         case Site::Kind::stage: stage(site); break;
         case Site::Kind::store: store(site); break;
       }
     }
     overwrite();
-    return std::move(puller_.accesses.footprint);
   }
 
- private:
   // Each spread's trip: a digit of the block's number, a loop's counter, or 0.
   std::vector<Expr> trips(const Layout& layout) {
+    if (!slice_.empty()) return slice_;
     std::vector<Expr> result(layout.size());
     Expr rest = block_;
     for (std::size_t s = layout.size(); s-- > 0;) {
@@ -119,7 +133,7 @@ class SectionEmitter {
 
   void stage(const Site& site) {
     const std::vector<Point> own = points(site);
-    Value value = puller_.pull(site.node, own);
+    Value value = site.kind == Site::Kind::product ? products_->read(site, own.size()) : puller_.pull(site.node, own);
     Held held(context_, section_, site.node, site.layout);
     held.keep(own, std::move(value));
     puller_.hold(site, std::move(held));
@@ -182,6 +196,8 @@ class SectionEmitter {
   const Section& section_;
   Expr block_;
   Puller puller_;
+  std::optional<Products> products_;
+  std::vector<Expr> slice_;  // the trips, where a loop over a product's tile sets them
   std::vector<Expr> assumed_;
   std::map<int, Expr> counters_;
   std::vector<std::pair<std::vector<Accesses::Store>, std::uint32_t>> postponed_;

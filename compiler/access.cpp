@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "compiler/memory.h"
 #include "compiler/shapes.h"
 
 namespace frit {
@@ -42,11 +41,13 @@ DenseAxis dense_axis_through(const Node* node, DenseAxis source) {
   return {};
 }
 
-std::unordered_map<const Node*, DenseAxis> dense_axes(const Tiling& tiling) {
+std::unordered_map<const Node*, DenseAxis> dense_axes(std::span<const Node* const> nodes,
+                                                      const std::set<int>& transposed = {}) {
   std::unordered_map<const Node*, DenseAxis> dense;
-  for (const Node* node : tiling.nodes) {
+  for (const Node* node : nodes) {
     DenseAxis best;
     if (node->op == Op::input) best = {last_proper_axis(node->shape), nominal_count(node->shape)};
+    if (transposed.contains(node->parameter)) best.axis = node->rank() - 2;
     for (const Node* operand : node->operands) {
       const DenseAxis next = dense_axis_through(node, dense[operand]);
       if (next.axis >= 0 && next.weight > best.weight) best = next;
@@ -94,9 +95,13 @@ std::int64_t streamed_bytes(const Tiling& tiling, int vector) {
 
 const Factor* densest_factor(const Tiling& tiling) {
   if (tiling.factors.empty()) return nullptr;
-  const int axis = dense_axes(tiling).at(tiling.main_domain()).axis;
+  const int axis = dense_axes(tiling.nodes).at(tiling.main_domain()).axis;
   const Factor* found = factor_at(tiling, tiling.main, tiling.main_is_anchor, axis);
   return found != nullptr ? found : &tiling.factors.back();
+}
+
+int dense_axis(const Node* value, const Memory& memory) {
+  return dense_axes(reachable({&value, 1}), memory.transposed).at(value).axis;
 }
 
 std::vector<Expr> seams_along(const Tiling& tiling, const Factor& factor) {
@@ -152,7 +157,7 @@ Transposed find_transposed(const Tiling& tiling) {
   Transposed found;
   if (tiling.factors.size() < 2) return found;
   const std::set<int> moved = read_elsewhere(tiling.writes);
-  const std::unordered_map<const Node*, DenseAxis> dense = dense_axes(tiling);
+  const std::unordered_map<const Node*, DenseAxis> dense = dense_axes(tiling.nodes);
   for (const Node* node : tiling.nodes) {
     if (node->op != Op::view || moved.contains(node->id) || !is_streamed(node->operands[0], tiling)) continue;
     const Factor* factor = factor_at(tiling, node, false, dense.at(node).axis);

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "compiler/memory.h"
 #include "compiler/tiling.h"
 
 // How a group of writes touches memory, as far as the choice of a schedule depends on it.
@@ -15,6 +16,9 @@ std::int64_t streamed_bytes(const Tiling& tiling, int vector);
 
 // The factor of the main domain along which its largest input is dense; else the last one.
 const Factor* densest_factor(const Tiling& tiling);
+
+// The axis of a value along which its largest input is dense; -1 if there is none.
+int dense_axis(const Node* value, const Memory& memory);
 
 // The lengths that must be multiples of a vector along `factor` for it to be one aligned access: where streamed values
 // are sliced or joined along it, and the rows that they are sliced from.

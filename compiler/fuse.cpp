@@ -32,6 +32,8 @@ struct Group {
   int level = 0;  // groups of a level wait only for those of lower ones
   std::vector<Section> sections;
 
+  bool multiplies() const { return sections[0].product.has_value(); }
+
   void absorb(const Group& other) {
     writes.insert(writes.end(), other.writes.begin(), other.writes.end());
     anchors.insert(other.anchors.begin(), other.anchors.end());
@@ -229,10 +231,11 @@ class Fuser {
     for (std::size_t i = 0; i < groups_.size(); ++i) {
       for (std::size_t j = i + 1; j < groups_.size() && !is_stale(); ++j) {
         if (groups_[i].level != groups_[j].level || !intersect(groups_[i].reads, groups_[j].reads)) continue;
+        if (groups_[i].multiplies() || groups_[j].multiplies()) continue;
         Group joined = groups_[i];
         joined.absorb(groups_[j]);
         const Tiling tiling = find_tiling(graph_, joined.writes, overwrites_);
-        if (joined.anchors.empty() ? !is_one_pass(tiling)
+        if (joined.anchors.empty() ? !tiling.is_one_pass()
                                    : tiling.nominal_tiles() < std::min(tiles(groups_[i]), tiles(groups_[j]))) {
           continue;
         }
@@ -245,23 +248,20 @@ class Fuser {
     }
   }
 
-  static bool is_one_pass(const Tiling& tiling) {
-    const Expr count = product(tiling.main->shape);
-    return !tiling.has_inner_factors() &&
-           std::all_of(tiling.writes.begin(), tiling.writes.end(),
-                       [&](const Write& write) { return product(write.value->shape) == count; });
-  }
-
-  // The groups of a level share a kernel, each with blocks of its own.
+  // The groups of a level share a kernel, each with blocks of its own. Products take so many registers and so much
+  // shared memory that other work would be slow beside them.
   std::vector<FusedKernel> pack(const SpillReasons& reasons) {
-    const auto rank = [](const Group& group) { return std::pair(group.level, -group.sections[0].threads); };
+    const auto rank = [](const Group& group) {
+      return std::tuple(group.level, group.multiplies(), -group.sections[0].threads);
+    };
     std::stable_sort(groups_.begin(), groups_.end(), [&](const Group& a, const Group& b) { return rank(a) < rank(b); });
     std::vector<FusedKernel> kernels;
     std::int64_t shared_bytes = 0;
     for (Group& group : groups_) {
       const bool same_level = !kernels.empty() && (&group - 1)->level == group.level;
-      const int threads = same_level ? kernels.back().sections[0].threads : 0;
-      if (group.sections[0].threads < threads) {
+      const bool is_alike = same_level && (&group - 1)->multiplies() == group.multiplies();
+      const int threads = is_alike ? kernels.back().sections[0].threads : 0;
+      if (group.sections[0].threads < threads && !group.multiplies()) {
         Scheduled wider = schedule(find_tiling(graph_, group.writes, overwrites_), context_, threads);
         if (!wider.sections.empty()) group.sections = std::move(wider.sections);
       }

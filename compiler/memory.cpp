@@ -47,18 +47,44 @@ struct Candidate {
   Expr condition = 1;
 };
 
-Candidate candidate(MemoryClass kind, const Graph& graph, const Facts& facts) {
+// The matrices that go into a product through no more than views and casts.
+std::set<int> multiplied_inputs(const Graph& graph) {
+  std::set<int> found;
+  for (const Node* node : graph.live_nodes()) {
+    for (const Node* source : node->op == Op::matmul ? node->operands : std::vector<const Node*>()) {
+      while (source->op == Op::view || source->op == Op::reshape || source->op == Op::cast)
+        source = source->operands[0];
+      if (source->op == Op::input && source->rank() >= 2) found.insert(source->parameter);
+    }
+  }
+  return found;
+}
+
+// Callers often pass a product the transpose of a dense matrix.
+std::set<int> choose_transposed(const Graph& graph, Facts& facts) {
+  std::set<int> transposed;
+  for (int p : multiplied_inputs(graph)) {
+    const int last = static_cast<int>(graph.parameters[p].shape.size()) - 1;
+    if (facts.prefer(both(equal(Expr::stride(p, last - 1), 1), less(1, Expr::stride(p, last))))) transposed.insert(p);
+  }
+  return transposed;
+}
+
+Candidate candidate(MemoryClass kind, const Graph& graph, const Facts& facts, const std::set<int>& transposed = {}) {
   double largest = 0;
   for (const PlanParameter& tensor : graph.parameters) {
     largest = std::max(largest, nominal_count(simplified(tensor.shape, facts)));
   }
-  Candidate result{{.kind = kind}};
+  Candidate result{{.kind = kind, .transposed = transposed}};
+  const std::set<int> multiplied = multiplied_inputs(graph);
   std::vector<Expr> needs;
   for (int p = 0; p < std::ssize(graph.parameters); ++p) {
     const PlanParameter& tensor = graph.parameters[p];
     Buffer& buffer = result.memory.buffers.emplace_back();
     if (!tensor.is_tensor()) continue;
-    const bool vectors = result.memory.has_vectors() && wants_vectors(tensor, largest, facts);
+    const bool vectors =
+        result.memory.has_vectors() && (multiplied.contains(p) || wants_vectors(tensor, largest, facts));
+    const int dense_axis = static_cast<int>(tensor.shape.size()) - (transposed.contains(p) ? 2 : 1);
     buffer.address = Expr::address(p);
     buffer.alignment = vectors                          ? kVectorBytes
                        : kind == MemoryClass::unaligned ? 1
@@ -69,7 +95,9 @@ Candidate candidate(MemoryClass kind, const Graph& graph, const Facts& facts) {
       if (facts.simplify(tensor.shape[axis]) == 1) continue;
       const Expr actual = Expr::stride(p, axis);
       Expr& stride = buffer.strides[axis];
-      if (kind != MemoryClass::contiguous && (!vectors || axis + 1 < std::ssize(tensor.shape))) {
+      if (vectors && axis == dense_axis) {
+        stride = 1;
+      } else if (kind != MemoryClass::contiguous) {
         const int quantum = vectors ? kVectorBytes * 8 / dtype_bits(tensor.type) : 1;
         stride = quantum * floor_div(actual, quantum);
       }
@@ -84,7 +112,8 @@ Candidate candidate(MemoryClass kind, const Graph& graph, const Facts& facts) {
 
 Memory choose_memory(const Graph& graph, Facts& facts, bool dense_only) {
   for (MemoryClass kind : {MemoryClass::contiguous, MemoryClass::rows, MemoryClass::strided}) {
-    Candidate next = candidate(kind, graph, facts);
+    Candidate next =
+        candidate(kind, graph, facts, kind == MemoryClass::rows ? choose_transposed(graph, facts) : std::set<int>());
     if (dense_only ? facts.expect(next.condition) : facts.choose(next.condition)) return next.memory;
   }
   return candidate(MemoryClass::unaligned, graph, facts).memory;

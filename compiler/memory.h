@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,7 @@ struct Memory {
   std::vector<Buffer> buffers;  // one for each parameter
   bool wide_offsets = false;    // an offset or an element count may pass 31 bits
   Expr workspace_bytes;
+  std::set<int> transposed;  // in the class `rows`, the operands of products whose columns are dense instead
 
   bool has_vectors() const { return kind <= MemoryClass::rows; }
 };

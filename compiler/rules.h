@@ -42,6 +42,14 @@ inline constexpr int kLongColumn = 1024;
 inline constexpr int kRowChunk = 8192;
 inline constexpr int kColumnChunk = 256;
 
+// Up to this many rows, a matrix product is bound by reading its second operand, the weights. They are then used once,
+// so a few maps that make them, such as a scale, cost no more there than in a kernel of their own.
+inline constexpr int kFewRows = 16;
+inline constexpr int kMaxStreamedMaps = 6;
+inline constexpr int kMaxFusedProducts = 2;
+inline constexpr int kProductDepth = 64;    // a multiple of every tiled step but fp8's
+inline constexpr int kProductChunk = 2048;  // of the depth, where blocks share it
+
 inline constexpr int kLengthsWithOwnLayout[] = {5120, 7168};
 
 // Whether rows of this length get code of their own, with no bounds checks.

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "compiler/access.h"
+#include "compiler/product.h"
 #include "compiler/rules.h"
 #include "compiler/shapes.h"
 #include "compiler/sites.h"
@@ -338,6 +339,7 @@ class Scheduler {
 }  // namespace
 
 Scheduled schedule(const Tiling& tiling, const ScheduleContext& context, int min_threads) {
+  if (std::any_of(tiling.anchors.begin(), tiling.anchors.end(), is_product)) return schedule_product(tiling, context);
   return Scheduler(tiling, context, min_threads).run();
 }
 

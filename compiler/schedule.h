@@ -5,6 +5,7 @@
 
 #include "compiler/layout.h"
 #include "compiler/memory.h"
+#include "compiler/product_plan.h"
 #include "compiler/split.h"
 #include "compiler/target.h"
 
@@ -13,9 +14,10 @@ namespace frit {
 // One pass of a tile's threads over the elements of a value.
 struct Site {
   enum class Kind : std::uint8_t {
-    anchor,  // combines the elements of `node`'s operand
-    stage,   // puts `node` in shared memory, for threads that need it in another layout
-    store,   // does `writes`, which have one shape
+    anchor,   // combines the elements of `node`'s operand
+    product,  // multiplies matrices; the layout is that of the work on its result
+    stage,    // puts `node` in shared memory, for threads that need it in another layout
+    store,    // does `writes`, which have one shape
   };
 
   Kind kind;
@@ -41,6 +43,7 @@ struct Section {
   // What a loop over the row loads may wait in dynamic shared memory for the next loop.
   std::int64_t row_cache_bytes = 0;  // for each trip
   Expr row_cache_trips;
+  std::optional<ProductPlan> product;
 };
 
 struct ScheduleContext {

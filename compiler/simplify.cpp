@@ -58,6 +58,7 @@ Graph simplify(const Graph& graph, const Facts& facts, const CompilerOptions& op
       case Op::view: return simplifier::add_view(into, std::move(node));
       case Op::reshape: return simplifier::add_reshape(into, std::move(node));
       case Op::reduce: return simplifier::add_reduce(into, std::move(node));
+      case Op::matmul: return simplifier::add_matmul(into, std::move(node));
       case Op::concatenate: return simplifier::add_concatenate(into, std::move(node));
       case Op::store:
         return into.store(node.operands[0], node.operands[1], node.subscripts, std::span(node.operands).subspan(2));

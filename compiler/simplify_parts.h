@@ -14,6 +14,7 @@ const Node* add_view(Graph& graph, Node node);
 const Node* add_reshape(Graph& graph, Node node);
 const Node* add_reduce(Graph& graph, Node node);
 const Node* add_concatenate(Graph& graph, Node node);
+const Node* add_matmul(Graph& graph, Node node);
 
 // A view with no index tensors.
 inline bool is_plain_view(const Node* node) { return node->op == Op::view && node->operands.size() == 1; }

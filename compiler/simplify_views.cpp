@@ -125,4 +125,18 @@ const Node* add_concatenate(Graph& graph, Node node) {
   return node.operands.empty() ? first : node.operands[0];
 }
 
+// A product widens its operands itself, and is faster the narrower they come.
+const Node* add_matmul(Graph& graph, Node node) {
+  for (const Node*& operand : node.operands) {
+    std::vector<const Node*> views;
+    const Node* source = operand;
+    for (; is_plain_view(source) || source->op == Op::reshape; source = source->operands[0]) views.push_back(source);
+    if (!is_exact_cast(*source)) continue;
+    operand = source->operands[0];
+    for (auto view = views.rbegin(); view != views.rend(); ++view)
+      operand = (*view)->op == Op::view ? view_again(graph, **view, operand) : graph.reshape(operand, (*view)->shape);
+  }
+  return graph.add(std::move(node));
+}
+
 }  // namespace frit::simplifier

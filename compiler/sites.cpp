@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/access.h"
+#include "compiler/product.h"
 #include "compiler/rules.h"
 #include "compiler/shapes.h"
 
@@ -37,7 +38,7 @@ class SectionBuilder {
     }
     if (!add_stores()) return spill_smallest(tiling_, context_, "its users divide their work in different ways");
     if (!can_overwrite()) return {};
-    add_stages();
+    if (!is_product(tiling_.main)) add_stages();
     std::stable_sort(section_.sites.begin(), section_.sites.end(),
                      [&](const Site& a, const Site& b) { return order(a) < order(b); });
     return {{std::move(section_)}};
@@ -117,8 +118,12 @@ class SectionBuilder {
 
   // An anchor's results stay in registers or shared memory, so only the axes that it combines may be loops.
   bool add_anchor(const Node* anchor) {
-    const std::optional<Layout> layout = layout_of(anchor, true, blueprint_.spreads);
+    const std::optional<Layout> layout = layout_of(anchor, !is_product(anchor), blueprint_.spreads);
     if (!layout) return false;
+    if (is_product(anchor)) {
+      section_.sites.push_back({Site::Kind::product, anchor, *layout});
+      return true;
+    }
     Layout kept;
     Layout combined;
     for (const Spread& spread : *layout) (is_combined(anchor, spread) ? combined : kept).push_back(spread);

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "compiler/product.h"
 #include "compiler/shapes.h"
 #include "compiler/small_scatter.h"
 
@@ -65,7 +67,21 @@ class Splitter {
     return reduce;
   }
 
+  // The chunks of the depth become a batch.
+  const Node* multiply_in_two_steps(const Node& product, int length) {
+    const int axis = product.rank() - 2;
+    std::vector<int> order(product.rank() + 1);
+    std::iota(order.begin(), order.end(), 0);
+    std::swap(order[axis], order[axis + 1]);
+    const Node* left = graph_->transpose(in_chunks(product.operands[0], axis + 1, length, 0), order);
+    const Node* right = in_chunks(product.operands[1], axis, length, 0);
+    const Node* partial = spill(graph_->matmul(left, right, product.type),
+                                "a deep product with few results is shared among blocks, and finished later");
+    return graph_->reduce(Op::add, partial, {axis});
+  }
+
   const Node* reduce_in_two_steps(const Node& original, int length) {
+    if (is_product(&original)) return multiply_in_two_steps(original, length);
     const Node reduce = with_one_axis(original);
     const int axis = reduce.axes[0];
     const Node* chunks = in_chunks(reduce.operands[0], axis, length, identity_of(reduce.combine, reduce.type));
@@ -166,6 +182,7 @@ bool is_long_top_k(const Node& node, Facts& facts) {
 bool is_legal(const Graph& graph, const Node& node, Facts& facts) {
   if (has_zero(node.shape)) return is_full(node) || node.op == Op::input;
   if (node.op == Op::reduce) return !has_zero(node.operands[0]->shape) && !has_several_unknowns(node);
+  if (is_product(&node)) return !is_better_as_sum(node, facts);
   return !is_long_top_k(node, facts) && !is_small_scatter(graph, node, facts);
 }
 
@@ -185,7 +202,7 @@ Graph apply_edits(const Graph& graph, const Edits& edits, SpillReasons& reasons)
     const bool is_spilled = edits.spills.contains(node.id);
     if (edits.splits.contains(node.id))
       return fused[node.id] = splitter.reduce_in_two_steps(node, edits.splits.at(node.id));
-    if (is_spilled && (node.op < Op::reduce || nominal_count(node.shape) == 1)) {
+    if (is_spilled && (!is_anchor(&node) || is_product(&node) || nominal_count(node.shape) == 1)) {
       return fused[node.id] = splitter.spill(splitter.graph().add(node), edits.spills.at(node.id));
     }
     fused[node.id] = splitter.graph().add(local);
@@ -203,6 +220,7 @@ std::optional<Graph> legalise(const Graph& graph, Facts& facts, SpillReasons& re
     if (is_legal(g, node, facts)) return g.add(std::move(node));
     if (has_zero(node.shape)) return g.full(node.shape, 0, node.type);
     if (node.op == Op::store) return scatter_by_selection(g, node, facts);
+    if (is_product(&node)) return as_sum_of_terms(g, node);
     const Node* source = node.operands[0];
     if (node.op == Op::reduce) {
       return has_zero(source->shape) ? g.full(node.shape, identity_of(node.combine, node.type), node.type)

@@ -15,7 +15,8 @@ inline constexpr int kMaxTopKLength = 8192;
 
 struct Edits {
   std::map<int, std::string> spills;  // the ids of nodes to pass through the workspace, each with the reason
-  std::map<int, int> splits;          // the ids of reductions to do in two steps, each with the first step's length
+  std::map<int, int>
+      splits;  // the ids of reductions and products to do in two steps, each with the first step's length
 
   bool empty() const { return spills.empty() && splits.empty(); }
 };
@@ -26,8 +27,8 @@ using SpillReasons = std::map<int, std::string>;
 Graph apply_edits(const Graph& graph, const Edits& edits, SpillReasons& reasons);
 
 // Leaves only what a schedule can always do: no empty value, at most one unknown extent in a reduction, and no top-k
-// over an axis longer than kMaxTopKLength. It also removes small scatters. It returns nothing if that is so already;
-// otherwise call it again.
+// over an axis longer than kMaxTopKLength. It also removes small scatters and thin products. It returns nothing if that
+// is so already; otherwise call it again.
 std::optional<Graph> legalise(const Graph& graph, Facts& facts, SpillReasons& reasons);
 
 // The value that a reduction starts from.

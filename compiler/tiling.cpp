@@ -87,6 +87,7 @@ Step across(const Node* node, int operand, bool down, const Place& place, const 
     case Op::concatenate: return across_concatenation(node, place, extent);
     case Op::top_k:
     case Op::top_values: return place.axis == node->axes[0] ? Step{} : Step{place};
+    case Op::matmul: return {};
     default: return {place};
   }
 }
@@ -215,7 +216,7 @@ void choose_main(Tiling& tiling) {
     tiling.main = node;
     tiling.main_is_anchor = anchor;
   };
-  for (const Node* anchor : tiling.anchors) consider(anchor, true);
+  for (const Node* anchor : tiling.anchors) consider(anchor, anchor->op != Op::matmul);
   for (const Write& write : tiling.writes) {
     if (!is_anchor(write.value)) consider(write.value, false);
   }
@@ -239,8 +240,10 @@ double Tiling::nominal_tiles() const {
   return tiles;
 }
 
-bool Tiling::has_inner_factors() const {
-  return std::any_of(factors.begin(), factors.end(), [](const Factor& factor) { return !factor.outer; });
+bool Tiling::is_one_pass() const {
+  const Expr count = product(main->shape);
+  return std::all_of(factors.begin(), factors.end(), std::mem_fn(&Factor::outer)) &&
+         std::all_of(writes.begin(), writes.end(), [&](const Write& w) { return product(w.value->shape) == count; });
 }
 
 Tiling find_tiling(Graph& graph, std::vector<Write> writes, const Overwrites& overwrites) {

@@ -12,8 +12,8 @@
 // Finds how a group of writes falls into tiles that need nothing of each other.
 namespace frit {
 
-// A node that threads compute together, once for a tile: a reduction or a top-k. All other values are worked out
-// where they are needed, from their index alone.
+// A node that threads compute together, once for a tile: a reduction, a top-k or a matrix product. All other values are
+// worked out where they are needed, from their index alone.
 inline bool is_anchor(const Node* node) { return node->op >= Op::reduce; }
 
 // For each written parameter, the parameters whose memory it overwrites: itself, and any that it is aliased with.
@@ -46,12 +46,13 @@ struct Tiling {
   std::set<int> overwriting;              // the written parameters that do so
   std::unordered_set<const Node*> bound;  // the values that belong to one tile: anchors, those inputs, and their users
   const Node* main = nullptr;             // the anchor or written value with the most elements to visit
-  bool main_is_anchor = false;            // then those are its operand's
+  bool main_is_anchor = false;            // then those are its operand's, but a product's are its own
   std::vector<Factor> factors;            // of those elements, slowest first
 
   const Node* main_domain() const { return main_is_anchor ? main->operands[0] : main; }
   double nominal_tiles() const;
-  bool has_inner_factors() const;
+  // Whether each write has one element for each of the main domain's, and needs no other.
+  bool is_one_pass() const;
 };
 
 // It adds views to `graph`, and asks nothing of the sizes but their form.

@@ -77,6 +77,31 @@ INLINE u32 pack_bf16(f32 a, f32 b) {
 #endif
 }
 
+// @e5m2_to_f16x2
+// One half of a word's four elements.
+INLINE u32 e5m2_to_f16x2(u32 bytes, int half) { return __byte_perm(bytes, 0, half ? 0x3424 : 0x1404); }
+
+// @e4m3_to_f16x2
+// Without the instruction: the sign and the seven other bits move into place, and lack only a factor of 256. Adding 1
+// to those seven carries just where they mean NaN, into the bit that makes an f16 NaN of them.
+INLINE u32 e4m3_to_f16x2(u32 bytes, int half) {
+  u32 pair;
+#if __CUDA_ARCH__ >= 890
+  u16 halves[2];
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(bytes));
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(halves[half]));
+#else
+  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(pair) : "r"(bytes), "r"(half ? 0xb3a2 : 0x9180));
+  pair = pair << 7 & 0xbf80bf80;
+  pair |= (pair + 0x00800080) & 0x40004000;
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0x5c005c00));
+#endif
+  return pair;
+}
+
+// @f16x2_to_bf16x2
+INLINE u32 f16x2_to_bf16x2(u32 pair) { return pack_bf16(from_f16(u16(pair)), from_f16(u16(pair >> 16))); }
+
 // @magnitude_code
 // The code nearest to |x|, at most kLimit, which NaN gives too. Adding a power of two whose last place is the
 // format's step there makes the adder do the rounding, and leaves the count of steps in the sum's low bits.

@@ -143,8 +143,8 @@ INLINE void store_nibble(u8* base, i64 offset, u32 value, bool active = true) {
   atomicOr(whole, (value & 15) << shift);
 }
 
-// @row_cache Words keep_words fetch_words
-extern __shared__ __align__(16) u32 row_cache[];
+// @dynamic_shared Words keep_words fetch_words
+extern __shared__ __align__(16) u32 dynamic_shared[];
 template <int kWords>
 struct alignas(4 * kWords) Words {
   u32 all[kWords];
