@@ -6,6 +6,7 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "api/inspect.h"
@@ -80,7 +81,10 @@ BundleEntry plan_entry(const ManifestKernel& kernel, const std::string& arch) tr
 std::string compile_bundle(std::span<const ManifestKernel> kernels, const BuildOptions& options) {
   std::vector<std::pair<const ManifestKernel*, const std::string*>> targets;
   for (const ManifestKernel& kernel : kernels) {
-    for (const std::string& arch : kernel.architectures) targets.emplace_back(&kernel, &arch);
+    std::set<std::string_view> seen;
+    for (const std::string& arch : kernel.architectures) {
+      if (seen.insert(arch).second) targets.emplace_back(&kernel, &arch);
+    }
   }
   // All is planned first, so that a mistake anywhere in the manifest shows before the long part.
   std::vector<BundleEntry> entries(targets.size());

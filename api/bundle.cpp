@@ -86,8 +86,10 @@ std::vector<BundledPlan> search_bundles(const Source& source, const Gpu& gpu, st
   if (found.empty()) {
     notes += others.empty() ? "\n  no bundle has this program" : "\n  the program is bundled only for " + join(others);
   }
+  // Of one architecture, an `a` or `f` target has more instructions.
+  const auto rank = [](const BundledPlan& plan) { return std::pair(plan.capability, plan.entry->plan.arch.size()); };
   std::stable_sort(found.begin(), found.end(),
-                   [](const BundledPlan& a, const BundledPlan& b) { return a.capability > b.capability; });
+                   [&](const BundledPlan& a, const BundledPlan& b) { return rank(a) > rank(b); });
   return found;
 }
 

@@ -201,7 +201,6 @@ Manifest parse_manifest(std::string_view text, const std::string& path, std::spa
 }
 
 Manifest read_manifest(const std::string& path, std::span<const std::string> architectures) {
-  const auto read_text = [](const std::string& file) { return std::string(read_file(file).view); };
   Manifest manifest = parse_manifest(read_text(path), path, architectures, read_text);
   manifest.files.insert(manifest.files.begin(), path);
   return manifest;

@@ -18,7 +18,7 @@ std::string checkpoint_in(const std::string& folder) {
     std::error_code error;
     for (llvm::sys::fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
       const bool is_hidden = llvm::sys::path::filename(at->path()).front() == '.';
-      if (at->path().ends_with(ending) && !is_hidden) found.insert(at->path());
+      if (has_extension(at->path(), ending) && !is_hidden) found.insert(at->path());
     }
     if (error) fail("cannot read {}: {}", folder, error.message());
     if (found.size() > 1) fail("{} holds several checkpoints; name one of {}", folder, join(found));
@@ -31,8 +31,8 @@ std::string checkpoint_in(const std::string& folder) {
 
 Checkpoint::Checkpoint(const std::string& name, ElementOrder order) {
   const std::string path = llvm::sys::fs::is_directory(name) ? checkpoint_in(name) : name;
-  if (path.ends_with(".onnx")) fail("{} is an ONNX model, which only frit.audit() in Python reads", path);
-  if (path.ends_with(".json")) {
+  if (has_extension(path, ".onnx")) fail("{} is an ONNX model, which only frit.audit() in Python reads", path);
+  if (has_extension(path, ".json")) {
     add_shards(path);
   } else if (const std::optional<NpyName> npy = parse_npy_name(path)) {
     files.push_back(npy->path);
@@ -51,9 +51,7 @@ void Checkpoint::add_safetensors(const std::string& path) {
 
 void Checkpoint::add_shards(const std::string& index_path) {
   files.push_back(index_path);
-  SharedBytes text = read_file(index_path);
-  if (text.view.starts_with("\xef\xbb\xbf")) text = text.slice(3);
-  const Json index = parse_json(text.view, index_path);
+  const Json index = parse_json(read_text(index_path), index_path);
   const auto* weight_map = index.get<Json::Object>("weight_map");
   if (!weight_map) fail("{} is not an index of shards: it has no weight_map", index_path);
 

@@ -286,7 +286,7 @@ class Converter {
 Conversion convert_file(const std::string& path, DType to, const std::string& output_path,
                         const ConvertOptions& options) {
   check_target(to);
-  if (output_path.ends_with(".npy") || output_path.ends_with(".json")) {
+  if (has_extension(output_path, ".npy") || has_extension(output_path, ".json")) {
     fail("the output is one safetensors file, and {} is not a name for one", output_path);
   }
   return Converter(path, to, options).write(output_path);

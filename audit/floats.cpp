@@ -79,6 +79,15 @@ void load_floats(const HostTensor& tensor, std::int64_t begin, std::span<float> 
   release_pages(bytes);
 }
 
+Range range_of_doubles(const HostTensor& tensor, std::int64_t begin, std::int64_t count) {
+  Range range;
+  for (std::int64_t i = begin; i < begin + count; ++i) {
+    const double magnitude = std::fabs(load<double>(tensor.bytes.view.data(), i));
+    if (magnitude != 0 && std::isfinite(magnitude)) range.add({magnitude, magnitude});
+  }
+  return range;
+}
+
 Encoder::Encoder(DType to, Rounding rounding)
     : to_(to), dropped_bits_(kSingleMantissaBits - float_format(to).mantissa_bits - 1) {
   const auto code_of = [&](std::uint32_t key) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -28,6 +30,17 @@ enum class FromDouble {
 
 // Reads a float tensor's elements from `begin` on, and lets go of the pages of a file that held them.
 void load_floats(const HostTensor& tensor, std::int64_t begin, std::span<float> values, FromDouble from_double);
+
+// Of the magnitudes that are finite and not zero.
+struct Range {
+  double smallest = HUGE_VAL;
+  double largest = 0;
+
+  void add(const Range& other) { *this = {std::min(smallest, other.smallest), std::max(largest, other.largest)}; }
+};
+
+// Of some elements of an f64 tensor, which load_floats would confine to f32's range.
+Range range_of_doubles(const HostTensor& tensor, std::int64_t begin, std::int64_t count);
 
 // encode_float as a table.
 class Encoder {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
 #include <cmath>
 
 namespace frit::audit {
@@ -33,6 +34,13 @@ double rounded(const FloatFormat& format, double magnitude) {
   return (magnitude + shifter) - shifter;
 }
 
+// An f64 outside f32's range is binned at that range's end, so no scale may seem to bring it into the format's.
+int greatest_scale_log2(const FloatFormat& format, const Range& range) {
+  if (range.largest > FLT_MAX) return -kMaxScaleLog2 - 1;
+  if (range.smallest >= FLT_TRUE_MIN) return kMaxScaleLog2;
+  return std::min(exponent_of(format.min_subnormal()) - exponent_of(FLT_TRUE_MIN) - 1, kMaxScaleLog2);
+}
+
 }  // namespace
 
 struct Histogram::Outcome {
@@ -54,6 +62,7 @@ Histogram::Histogram(const HostTensor& tensor, std::int64_t begin, std::int64_t 
   std::vector<float> buffer(std::min(count, kLoadElements));
   for (std::int64_t done = 0; done < count; done += kLoadElements) {
     const std::span values(buffer.data(), std::min(count - done, kLoadElements));
+    if (tensor.type == f64) range_.add(range_of_doubles(tensor, begin + done, std::ssize(values)));
     load_floats(tensor, begin + done, values, FromDouble::to_odd);
     for (float value : values) {
       const std::uint32_t bits = std::bit_cast<std::uint32_t>(value) & kMagnitudeMask;
@@ -69,8 +78,7 @@ Histogram::Histogram(const HostTensor& tensor, std::int64_t begin, std::int64_t 
       largest = std::max(largest, bits < kInfinityBits ? bits : 0);
     }
   }
-  smallest_ = below_smallest + 1;
-  largest_ = largest;
+  if (tensor.type != f64) range_ = {value_of(below_smallest + 1), value_of(largest)};
 
   for (std::uint32_t exponent = 0; exponent < kExponents; ++exponent) {
     const std::size_t row_start = bins_.size();
@@ -108,8 +116,7 @@ void Histogram::add(const Histogram& other) {
   bins_ = std::move(merged);
   zero_ += other.zero_;
   nonfinite_ += other.nonfinite_;
-  smallest_ = std::min(smallest_, other.smallest_);
-  largest_ = std::max(largest_, other.largest_);
+  range_.add(other.range_);
 }
 
 Histogram::Outcome Histogram::cast(DType to, int scale_log2) const {
@@ -149,8 +156,8 @@ void Histogram::judge(DType to, TensorAudit& audit) const {
   audit.verdict = loses_nonfinite ? Verdict::keep_wider : Verdict::harmless;
   if (bins_.empty()) return;
 
-  audit.smallest = value_of(smallest_);
-  audit.largest = value_of(largest_);
+  audit.smallest = range_.smallest;
+  audit.largest = range_.largest;
   for (const Bin& bin : bins_) {
     const int exponent = exponent_of(value_of(bin.key));
     audit.exponents.try_emplace(audit.exponents.end(), exponent)->second += static_cast<std::int64_t>(bin.count);
@@ -161,7 +168,7 @@ void Histogram::judge(DType to, TensorAudit& audit) const {
   const Outcome plain = cast(to, 0);
   Outcome best = plain;
   const int safe = std::clamp(exponent_of(format.max) - exponent_of(audit.largest) - 1, -kMaxScaleLog2, kMaxScaleLog2);
-  for (int scale_log2 = safe; scale_log2 <= kMaxScaleLog2; ++scale_log2) {
+  for (int scale_log2 = safe; scale_log2 <= greatest_scale_log2(format, range_); ++scale_log2) {
     const Outcome scaled = cast(to, scale_log2);
     if (scaled.error < best.error * (1 - kNegligibleGain)) {
       best = scaled;

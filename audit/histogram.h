@@ -37,8 +37,7 @@ class Histogram {
   std::vector<Bin> bins_;  // the finite non-zero ones, by key
   std::int64_t zero_ = 0;
   std::int64_t nonfinite_ = 0;
-  std::uint32_t smallest_ = kInfinityBits;
-  std::uint32_t largest_ = 0;
+  Range range_;
 };
 
 }  // namespace frit::audit

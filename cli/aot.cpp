@@ -33,7 +33,7 @@ std::vector<std::string> split_architectures(llvm::StringRef list) {
 Manifest manifest_of(const AotOptions& options) {
   const JobOptions& job = options.job;
   const std::vector<std::string> architectures = split_architectures(options.arch);
-  if (job.program.ends_with(".toml")) {
+  if (has_extension(job.program, ".toml")) {
     if (!job.inputs.empty() || job.compiler.fast || job.compiler.batch_invariant || options.dense_only) {
       fail("a manifest holds its own signatures and options; --in, --fast and the like go with a program");
     }

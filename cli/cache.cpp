@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "runtime/disk_cache.h"
+#include "runtime/environment.h"
 #include "support/error.h"
 
 namespace frit::cli {
@@ -20,6 +21,7 @@ void cache(const CacheOptions& options) {
   if (options.action != "stats" && options.action != "verify" && options.action != "clear") {
     fail("'{}' is not something to do with the cache; write stats, verify or clear", options.action);
   }
+  for (const std::string& setting : environment().ignored) note(setting);
   const DiskCache disk = DiskCache::from_environment();
   const std::string& folder = disk.folder();
   if (folder.empty()) fail_system("there is no cache: none of FRIT_CACHE_DIR, XDG_CACHE_HOME and HOME is set");

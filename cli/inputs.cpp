@@ -52,11 +52,12 @@ Input with_shape(const std::string& name, std::string_view type) {
 
 // PATH.safetensors:NAME, PATH.npy or PATH.npy:TYPE.
 std::optional<Input> read_input(const std::string& name, const std::string& value) {
-  if (const std::size_t at = value.find(fmt::format("{}:", kSafetensors)); at != std::string::npos) {
+  if (const std::size_t at = llvm::StringRef(value).lower().find(fmt::format("{}:", kSafetensors));
+      at != std::string::npos) {
     const std::string path = value.substr(0, at + kSafetensors.size());
     return with_data(name, SafetensorsFile(path).tensor(value.substr(path.size() + 1)), path);
   }
-  if (value.ends_with(kSafetensors)) return with_data(name, SafetensorsFile(value).tensor(name), value);
+  if (has_extension(value, kSafetensors)) return with_data(name, SafetensorsFile(value).tensor(name), value);
   const std::optional<NpyName> npy = parse_npy_name(value);
   if (!npy) return std::nullopt;
   return with_data(name, read_npy(npy->path, npy->declared), npy->path);
@@ -129,7 +130,7 @@ std::vector<Input> parse_inputs(std::span<const std::string> words, std::span<co
     const std::size_t equals = word.find('=');
     const std::string name = word.substr(0, equals);
     if (equals == std::string::npos || !is_name(name)) {
-      if (!word.ends_with(kSafetensors)) fail("--in {}: expected NAME=VALUE or FILE.safetensors", word);
+      if (!has_extension(word, kSafetensors)) fail("--in {}: expected NAME=VALUE or FILE.safetensors", word);
       files.push_back(word);
       continue;
     }

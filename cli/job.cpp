@@ -15,7 +15,7 @@ std::vector<Option> JobOptions::with(std::initializer_list<Option> others) {
 }
 
 std::string read_program(const std::string& program) {
-  return program.ends_with(".frit") ? std::string(read_file(program).view) : program;
+  return has_extension(program, ".frit") ? read_text(program) : program;
 }
 
 Job::Job(const JobOptions& options) : compiler(options.compiler), text(read_program(options.program)) {
@@ -24,7 +24,7 @@ Job::Job(const JobOptions& options) : compiler(options.compiler), text(read_prog
   std::vector<ArgumentSpec> signature;
   signature.reserve(inputs.size());
   for (const Input& input : inputs) signature.push_back(input.spec);
-  if (options.program.ends_with(".frit")) files.push_back(options.program);
+  if (has_extension(options.program, ".frit")) files.push_back(options.program);
   for (const Input& input : inputs) {
     if (!input.file.empty()) files.push_back(input.file);
   }

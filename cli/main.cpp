@@ -36,6 +36,9 @@ void add_option(CLI::App& app, const Option& option) {
   CLI::Option* added = single ? app.add_option(option.names, **single, option.help)
                               : app.add_option(option.names, *std::get<2>(option.target), option.help);
   added->type_name(option.value_name)->required(option.required)->transform(unhide);
+  // An empty value, as from a variable that is not set, must not pass for leaving the option out.
+  if (option.names.starts_with('-'))
+    added->check([](const std::string& word) { return word.empty() ? "its value is empty" : ""; });
   if (option.one_word_each_time) added->allow_extra_args(false);  // else CLI11 takes "[a,b]" for two words
 }
 

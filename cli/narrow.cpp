@@ -63,7 +63,7 @@ double error_limit(const std::string& text) {
 
 void check_page(const AuditArguments& arguments) {
   const std::string& page = arguments.html;
-  if (page.ends_with(".safetensors") || page.ends_with(".npy") || page.ends_with(".json")) {
+  if (has_extension(page, ".safetensors") || has_extension(page, ".npy") || has_extension(page, ".json")) {
     fail("--html names the page to write, and {} looks like a checkpoint", page);
   }
   for (const std::string& path : arguments.files) check_output(page, audit::Checkpoint(path, ElementOrder::any).files);

@@ -30,10 +30,10 @@ Device choose_device(const std::string& name) {
 // The results may replace the file of their inputs, but not take its other tensors with it.
 void check_destination(const RunOptions& options, const Job& job) {
   std::vector<std::string> others = options.bundles;
-  if (options.job.program.ends_with(".frit")) others.push_back(options.job.program);
+  if (has_extension(options.job.program, ".frit")) others.push_back(options.job.program);
   check_output(options.out, others);
   const auto is_replaced = [&](const std::string& file) { return llvm::sys::fs::equivalent(file, options.out); };
-  if (options.out.ends_with(".npy") || std::none_of(job.files.begin(), job.files.end(), is_replaced)) return;
+  if (has_extension(options.out, ".npy") || std::none_of(job.files.begin(), job.files.end(), is_replaced)) return;
   const std::vector<PlanParameter>& parameters = job.elaboration.graph.parameters;
   const SafetensorsFile file(options.out);
   for (const std::string& name : file.names()) {
@@ -48,7 +48,7 @@ void check_destination(const RunOptions& options, const Job& job) {
 }
 
 void save(const std::string& path, const std::vector<NamedTensor>& results) {
-  if (!path.ends_with(".npy")) return write_safetensors(path, results);
+  if (!has_extension(path, ".npy")) return write_safetensors(path, results);
   if (results.size() != 1)
     fail("{} can hold one tensor, and the program gives {}: use .safetensors", path, results.size());
   write_npy(path, results[0].tensor);

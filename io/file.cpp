@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <llvm/ADT/ScopeExit.h>
+#include <llvm/Support/ConvertUTF.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <sys/stat.h>
@@ -45,6 +46,20 @@ SharedBytes read_file(const std::string& path) {
   if (!buffer) fail("cannot read {}: {}", path, buffer.getError().message());
   const std::string_view view((*buffer)->getBufferStart(), (*buffer)->getBufferSize());
   return {view, std::move(*buffer)};
+}
+
+std::string read_text(const std::string& path) {
+  std::string text(read_file(path).view);
+  if (text.starts_with("\xef\xbb\xbf")) return text.substr(3);
+  const llvm::ArrayRef<char> bytes(text.data(), text.size());
+  if (!llvm::hasUTF16ByteOrderMark(bytes)) return text;
+  std::string converted;
+  if (!llvm::convertUTF16ToUTF8String(bytes, converted)) fail("{} starts as UTF-16 text, but is not that", path);
+  return converted;
+}
+
+bool has_extension(std::string_view path, std::string_view extension) {
+  return llvm::StringRef(path).take_back(extension.size()).lower() == extension;
 }
 
 void write_file(const std::string& path, std::span<const std::string_view> pieces) {

@@ -158,9 +158,9 @@ std::string rearrange(const char* data, DType type, const Header& header, std::i
 }  // namespace
 
 std::optional<NpyName> parse_npy_name(const std::string& text) {
-  if (text.ends_with(".npy")) return NpyName{text};
+  if (has_extension(text, ".npy")) return NpyName{text};
   const auto [path, type] = llvm::StringRef(text).rsplit(':');
-  if (!std::string_view(path).ends_with(".npy")) return std::nullopt;
+  if (!has_extension(path, ".npy")) return std::nullopt;
   const std::optional<DType> declared = parse_dtype(type);
   if (!declared) fail("'{}' is not a type; the types are {}", type.str(), join(kAllTypes, " ", dtype_name));
   return NpyName{path.str(), declared};

@@ -63,7 +63,10 @@ std::string jit_arch(const Gpu& gpu, const Nvrtc& nvrtc) {
     fail_system("{} ({}, {}) is too old for frit with {} and the driver for CUDA {}; use a GPU of sm_{} or later",
                 gpu.name(), gpu.model(), gpu.arch(), nvrtc.name(), gpu.driver().version_text(), kOldest);
   }
-  return fmt::format("sm_{}", later[-1]);
+  // Only code for exactly one chip may use its conversions of e2m1 and e8m0.
+  constexpr int kFirstWithBlockFormats = 100;
+  const bool is_specific = later[-1] == gpu.capability() && gpu.capability() >= kFirstWithBlockFormats;
+  return fmt::format("sm_{}{}", later[-1], is_specific ? "a" : "");
 }
 
 }  // namespace frit

@@ -64,7 +64,7 @@ def audit(model: Path | Mapping[str, Any] | Any, to: str) -> Audit:
     named: Iterable[tuple[str, Any]]
     if isinstance(model, str | os.PathLike):
         path = os.fspath(model)
-        if not path.endswith(".onnx"):
+        if not path.lower().endswith(".onnx"):
             return Audit(_native.audit_paths([os.fsencode(path)], to))
         named = _onnx_weights(_load_onnx(path), os.path.dirname(path))
     elif isinstance(model, Mapping):

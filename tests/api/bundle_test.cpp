@@ -54,6 +54,13 @@ TEST_F(Bundles, HaveTheSameBytesHoweverTheyAreSavedAndBuilt) {
   ASSERT_TRUE(
       says(run({FRIT_PROGRAM, "aot", folder + "/m.toml", "-o", "messy", "-j", "4", "--depfile", "d"}), {"wrote"}));
   EXPECT_TRUE(scratch.get("clean") == scratch.get("messy"));
+  const auto utf16 = [](const std::string& text) {
+    return "\xff\xfe" + join(text, "", [](char c) { return std::string{c, '\0'}; });
+  };
+  scratch.put("M.TOML", utf16(kScaleManifest));
+  scratch.put("scale.frit", utf16("y = x * s + 1\r\n"));
+  ASSERT_TRUE(says(run({FRIT_PROGRAM, "aot", "M.TOML", "-o", "wide", "--arch", "sm_75,sm_90,sm_75"}), {"wrote"}));
+  EXPECT_TRUE(scratch.get("clean") == scratch.get("wide"));
   EXPECT_EQ(scratch.get("d"), "messy: r\xc3\xa9sum\xc3\xa9\\ 1/m.toml r\xc3\xa9sum\xc3\xa9\\ 1/scale.frit\n");
 }
 

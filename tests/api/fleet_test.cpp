@@ -112,6 +112,7 @@ TEST_F(Fleet, TheCacheIsFoundThroughTheEnvironmentAndCanMove) {
 TEST_F(Fleet, TheCacheCommandCountsRepairsAndClears) {
   ASSERT_EQ(run_worker("scale-and-widen"), "compiles: 2\n");
   EXPECT_TRUE(says(run({FRIT_PROGRAM, "cache", "stats"}, variables), {cache.folder(), "entries  2"}));
+  EXPECT_TRUE(says(run({FRIT_PROGRAM, "cache", "stats"}, {variables[0], "FRIT_CACHE_MAX_BYTES=9G"}), {"'9G'"}));
   const Words names = cache_files();
   const std::string damaged =
       *std::find_if(names.begin(), names.end(), [](auto& name) { return name.ends_with("-code"); });

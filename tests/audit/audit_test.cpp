@@ -125,6 +125,17 @@ TEST(Audit, GivesVerdicts) {
   EXPECT_TRUE(refuses([&] { audit_tensor("x", TensorView(data, f32, {2}, {2}), f16); }, {"row-major"}));
 }
 
+TEST(Audit, PromisesNoScaleForDoublesThatNoneReaches) {
+  for (const double size : {1e-300, 1e300}) {
+    const double values[] = {0, size, -2 * size, HUGE_VAL};
+    for (DType to : {f16, bf16}) {
+      const TensorAudit audit = audit_tensor("x", TensorView(values, f64, {4}), to);
+      EXPECT_EQ(std::tuple(audit.smallest, audit.largest, audit.scale_log2), std::tuple(size, 2 * size, 0));
+      EXPECT_EQ(audit.verdict, Verdict::keep_wider);
+    }
+  }
+}
+
 TEST_F(Narrowing, ScalesWithTheBitsOfTheKernels) {
   struct Case {
     const char* scaling;
@@ -288,6 +299,7 @@ TEST_F(Narrowing, ReportsTheWorstFirstAndNamesAsText) {
   EXPECT_EQ(cli::at(cli::at<Json::Array>(gate.json(), {"tensors"}).at(0), {"underflow"}), 1);
   EXPECT_EQ(frit({"audit", "m", "--to", "bf16", "--max-error", "0"}).status, 0);
   EXPECT_EQ(frit({"audit", "m", "--to", "f16", "--max-error", "much"}).status, 2);
+  EXPECT_TRUE(has(frit({"audit", "m", "--to", "f16", "--max-error", ""}).err, "--max-error: its value is empty"));
   EXPECT_TRUE(has(frit({"audit", "m", "--to", "f16", "--html", "./m"}).err, "is an input"));
 
   const TensorAudit accented{.name = "caf\xc3\xa9"};

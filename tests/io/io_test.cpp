@@ -264,6 +264,15 @@ TEST(Files, WriteFollowsALinkAndKeepsTheMode) {
   EXPECT_EQ(*llvm::sys::fs::getPermissions(target), 0600);
 }
 
+TEST(Files, TextIsReadAsEditorsSaveIt) {
+  const Scratch scratch;
+  for (const std::string& bytes :
+       {"a\xc3\xa9"s, "\xef\xbb\xbf\x61\xc3\xa9"s, "\xff\xfe\x61\0\xe9\0"s, "\xfe\xff\0a\0\xe9"s}) {
+    EXPECT_EQ(read_text(scratch.put("f", bytes)), "a\xc3\xa9");
+  }
+  EXPECT_TRUE(refuses([&] { read_text(scratch.put("odd", "\xff\xfe\x61")); }, {"odd", "UTF-16"}));
+}
+
 TEST(Files, BadPathsAreInputErrors) {
   const Scratch scratch;
   EXPECT_TRUE(refuses([&] { read_file(scratch.path("absent")); }, {"absent", "No such file"}));

@@ -42,6 +42,12 @@ TEST(Nvrtc, AnOldReleaseGetsOnlyOptionsAndArchitecturesThatItKnows) {
   EXPECT_EQ(jit_arch(Gpu::simulated(75), old), "sm_75");
 }
 
+TEST(Nvrtc, ABlackwellChipGetsItsOwnInstructions) {
+  EXPECT_EQ(jit_arch(Gpu::simulated(90), Nvrtc::get()), "sm_90");
+  EXPECT_EQ(jit_arch(Gpu::simulated(100), Nvrtc::get()), "sm_100a");
+  EXPECT_EQ(jit_arch(Gpu::simulated(120), Nvrtc::get()), "sm_120a");
+}
+
 TEST(Nvrtc, TheKeyCoversSourceOptionsArchitectureAndCompilerButNoPath) {
   const Scratch scratch;
   const Nvrtc one = Nvrtc::find({.nvrtc = install_fake(scratch.path("one"))}, 12);
