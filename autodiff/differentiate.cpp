@@ -132,6 +132,7 @@ class BackwardPass {
       case Op::concatenate: return {through_concatenate(node, operand, start, g)};
       case Op::store: return {through_store(node, operand, g, facts_)};
       case Op::reduce: return {through_reduce(node, computed())};
+      case Op::matmul: return {through_matmul(node, operand, computed())};
       default: return {through_map(node, operand, computed())};
     }
   }

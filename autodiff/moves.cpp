@@ -45,29 +45,93 @@ Cotangent through_broadcast(const Inverse& inverse, const Cotangent& g, const Fa
 
 // Each place of the source sums the gradients of the reads that name it. That needs no atomics, so it repeats bit for
 // bit, but every read is compared with every place.
-Cotangent through_gather(Formula node, const std::vector<Subscript>& subscripts, const Inverse& inverse,
-                         const Cotangent& g, Facts& facts, OneHotSum& cost) {
-  Shape pairs = inverse.shape;
-  std::vector<Subscript> spread;
-  std::vector<int> reads;
-  for (int axis = 0; axis < node->rank(); ++axis) {
-    if (inverse.followed[axis] || facts.simplify(node->shape[axis]) == 1) {
-      spread.push_back(inverse.followed[axis].value_or(Subscript::at(0)));
-      continue;
+class Gather {
+ public:
+  Gather(Formula node, const std::vector<Subscript>& subscripts, const Inverse& inverse, Facts& facts)
+      : inverse_(inverse), facts_(facts), cost_{node->position, 1, 1} {
+    for (int axis = 0; axis < node->rank(); ++axis) {
+      if (inverse.followed[axis]) continue;
+      read_axes_.push_back({axis, facts.simplify(node->shape[axis])});
+      cost_.reads = cost_.reads * read_axes_.back().extent;
     }
-    spread.push_back(Subscript::along(reads.emplace_back(static_cast<int>(pairs.size()))));
-    pairs.push_back(node->shape[axis]);
-    cost.reads = cost.reads * node->shape[axis];
+    for (int axis = 0; axis < std::ssize(subscripts); ++axis) {
+      if (subscripts[axis].index < 0) continue;
+      indices_.push_back({axis, resolved_index(node.operand(subscripts[axis].index), inverse.shape[axis], facts)});
+      cost_.places = cost_.places * inverse.shape[axis];
+    }
   }
-  Cotangent hits = g.view(pairs, spread);
-  for (int axis = 0; axis < std::ssize(subscripts); ++axis) {
-    if (subscripts[axis].index < 0) continue;
-    const Formula index = resolved_index(node.operand(subscripts[axis].index), pairs[axis], facts);
-    hits = hits.only(equals(index.view(pairs, spread), node.with(node.graph().coordinate(pairs, axis, index->type))));
-    cost.places = cost.places * pairs[axis];
+
+  const OneHotSum& cost() const { return cost_; }
+
+  Cotangent gradient(const Cotangent& g) const {
+    const std::int64_t reads = cost_.reads.as_int().value_or(0);
+    return reads >= 1 && reads <= kMostUnrolled ? unrolled(g, reads) : reduced(g);
   }
-  return sum_over(hits, reads, facts);
-}
+
+ private:
+  // A few reads, such as a top-k's, are summed by the thread that has the place.
+  static constexpr std::int64_t kMostUnrolled = 16;
+
+  struct ReadAxis {
+    int axis;  // of the view
+    Expr extent;
+  };
+  struct Index {
+    int axis;  // of the source
+    Formula coordinates;
+  };
+
+  std::vector<Subscript> followed() const {
+    std::vector<Subscript> subscripts;
+    subscripts.reserve(inverse_.followed.size());
+    for (const std::optional<Subscript>& subscript : inverse_.followed)
+      subscripts.push_back(subscript.value_or(Subscript()));
+    return subscripts;
+  }
+
+  // The gradients of the reads that `reads` picks, at the places that they name.
+  Cotangent hits(const Cotangent& g, const Shape& shape, const std::vector<Subscript>& reads) const {
+    Cotangent result = g.view(shape, reads);
+    for (const Index& index : indices_) {
+      const Formula named = index.coordinates.view(shape, reads);
+      result = result.only(equals(named, named.with(named.graph().coordinate(shape, index.axis, named->type))));
+    }
+    return result;
+  }
+
+  Cotangent unrolled(const Cotangent& g, std::int64_t count) const {
+    std::vector<Subscript> read = followed();
+    Cotangent total;
+    for (std::int64_t number = 0; number < count; ++number) {
+      std::int64_t rest = number;
+      for (const ReadAxis& along : read_axes_) {
+        read[along.axis] = Subscript::at(rest % along.extent.offset());
+        rest /= along.extent.offset();
+      }
+      const Cotangent next = hits(g, inverse_.shape, read);
+      const auto added = [&] { return where(next.mask, total.settled() + next.value, total.settled()); };
+      total = number == 0 ? next : Cotangent{added(), total.mask | next.mask, true};
+    }
+    return total;
+  }
+
+  Cotangent reduced(const Cotangent& g) const {
+    Shape pairs = inverse_.shape;
+    std::vector<Subscript> reads = followed();
+    std::vector<int> summed;
+    for (const ReadAxis& along : read_axes_) {
+      reads[along.axis] = Subscript::along(summed.emplace_back(static_cast<int>(pairs.size())));
+      pairs.push_back(along.extent);
+    }
+    return sum_over(hits(g, pairs, reads), summed, facts_);
+  }
+
+  const Inverse& inverse_;
+  const Facts& facts_;
+  OneHotSum cost_;
+  std::vector<ReadAxis> read_axes_;
+  std::vector<Index> indices_;
+};
 
 }  // namespace
 
@@ -77,8 +141,9 @@ Piece through_view(Formula node, const Cotangent& g, Facts& facts, std::vector<O
   if (std::none_of(subscripts.begin(), subscripts.end(), [](const Subscript& s) { return s.index >= 0; })) {
     return {through_broadcast(inverse, g, facts), inverse.places};
   }
-  OneHotSum& cost = one_hot_sums.emplace_back(OneHotSum{node->position, 1, 1});
-  return {through_gather(node, subscripts, inverse, g, facts, cost), inverse.places};
+  const Gather gather(node, subscripts, inverse, facts);
+  one_hot_sums.push_back(gather.cost());
+  return {gather.gradient(g), inverse.places};
 }
 
 Cotangent through_store(Formula node, int operand, const Cotangent& g, Facts& facts) {

@@ -1,15 +1,16 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "autodiff/rules.h"
 
 namespace frit::autodiff {
 namespace {
 
-// Reduces over a node's axes, and spreads the result over them again.
+// Reduces over some axes of a shape, and spreads the result over them again.
 class Rows {
  public:
-  explicit Rows(const Node& reduce) : shape_(reduce.operands[0]->shape), axes_(reduce.axes) {
+  Rows(Shape shape, std::vector<int> axes) : shape_(std::move(shape)), axes_(std::move(axes)) {
     for (int axis = 0; axis < std::ssize(shape_); ++axis) {
       if (!std::binary_search(axes_.begin(), axes_.end(), axis)) kept_.push_back(Subscript::along(axis));
     }
@@ -20,8 +21,8 @@ class Rows {
   Formula combined(Op op, Formula x) const { return spread(x.reduce(op, axes_)); }
 
  private:
-  const Shape& shape_;
-  const std::vector<int>& axes_;
+  Shape shape_;
+  std::vector<int> axes_;
   std::vector<Subscript> kept_;
 };
 
@@ -39,10 +40,17 @@ Formula product_of_others(const Rows& rows, Formula x) {
   return where(equals(other_zeros, 0.0), rest, beside_zero);
 }
 
+Formula transposed(Formula matrices) {
+  std::vector<int> order(matrices->rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::iter_swap(order.rbegin(), order.rbegin() + 1);
+  return matrices.with(matrices.graph().transpose(matrices.node(), order));
+}
+
 }  // namespace
 
 Cotangent through_reduce(Formula node, const Cotangent& g) {
-  const Rows rows(*node.node());
+  const Rows rows(node->operands[0]->shape, node->axes);
   const Cotangent each = rows.spread(g);
   const Formula x = node.operand(0);
   const DType type = g.value->type;
@@ -50,6 +58,20 @@ Cotangent through_reduce(Formula node, const Cotangent& g) {
   if (node->combine == Op::multiply) return each.with_value(each.value * product_of_others(rows, x.to(type)));
   const Formula is_extreme = equals(x, rows.spread(node)) | is_nan(x);
   return each.with_value(each.value / rows.combined(Op::add, is_extreme.to(type))).only(is_extreme);
+}
+
+// A product cannot select term by term. So a row of a, or a column of b, is left out if all that it makes is.
+Cotangent through_matmul(Formula node, int operand, const Cotangent& g) {
+  const auto is_used = [&](int index) {
+    // The product's other axis is where this operand has its inner one.
+    const int across = node->rank() - 1 - index;
+    return Rows(node->operands[index]->shape, {across}).spread(g.mask.reduce(Op::bit_or, {across}));
+  };
+  Formula other = node.operand(1 - operand);
+  if (g.mask) other = where_else_zero(is_used(1 - operand), other);
+  const Node* left = (operand == 0 ? g.settled() : transposed(other)).node();
+  const Node* right = (operand == 0 ? transposed(other) : g.settled()).node();
+  return {node.with(node.graph().matmul(left, right, g.value->type)), g.mask ? is_used(operand) : Formula()};
 }
 
 }  // namespace frit::autodiff

@@ -18,5 +18,6 @@ Cotangent through_concatenate(Formula node, int operand, const Expr& start, cons
 
 // reductions.cpp
 Cotangent through_reduce(Formula node, const Cotangent& g);
+Cotangent through_matmul(Formula node, int operand, const Cotangent& g);
 
 }  // namespace frit::autodiff

@@ -14,13 +14,21 @@ bool is_name(llvm::StringRef word) {
   return !word.empty() && !llvm::isDigit(word[0]) && std::all_of(word.begin(), word.end(), is_letter);
 }
 
-bool read_pairs(llvm::StringRef text, std::vector<BackwardStep::Pair>& pairs) {
+bool read_key(llvm::StringRef word, std::size_t& position) { return !word.getAsInteger(10, position); }
+
+bool read_key(llvm::StringRef word, std::string& name) {
+  name = word.str();
+  return is_name(word);
+}
+
+template <class Key>
+bool read_pairs(llvm::StringRef text, std::vector<std::pair<Key, std::string>>& pairs) {
   llvm::SmallVector<llvm::StringRef> words;
   text.split(words, ' ', -1, false);
   for (const llvm::StringRef word : words) {
-    const auto [value, gradient] = word.split(':');
-    if (!is_name(value) || !is_name(gradient)) return false;
-    pairs.push_back({value.str(), gradient.str()});
+    const auto [key, gradient] = word.split(':');
+    auto& pair = pairs.emplace_back();
+    if (!read_key(key, pair.first) || !read_key(gradient, pair.second)) return false;
   }
   return !pairs.empty();
 }

@@ -167,18 +167,16 @@ class Elaboration {
 
   std::vector<Output> gradients_of(const std::vector<Output>& outputs, const BackwardStep& step) {
     std::vector<Value> y, dy, x;
-    for (const BackwardStep::Pair& pair : step.outputs) {
-      const auto has_name = [&](const Output& output) { return output.name == pair.value; };
-      const auto output = std::find_if(outputs.begin(), outputs.end(), has_name);
-      if (output == outputs.end()) fail("the program has no output {}", quoted(pair.value));
-      y.push_back(output->value);
-      dy.emplace_back(input_named(pair.gradient));
+    for (const auto& [position, gradient] : step.outputs) {
+      if (position >= outputs.size()) fail("the program has no output at position {}", position);
+      y.push_back(outputs[position].value);
+      dy.emplace_back(input_named(gradient));
     }
-    for (const BackwardStep::Pair& pair : step.inputs) x.emplace_back(input_named(pair.value));
+    for (const auto& [name, gradient] : step.inputs) x.emplace_back(input_named(name));
     const Value dx = vjp(context_, Sequence(std::move(y)), Sequence(std::move(x)), Sequence(std::move(dy)));
     std::vector<Output> gradients;
     for (const Value& gradient : *dx.items()) {
-      gradients.push_back({step.inputs[gradients.size()].gradient, gradient, graph_.position});
+      gradients.push_back({step.inputs[gradients.size()].second, gradient, graph_.position});
     }
     return gradients;
   }
@@ -231,7 +229,7 @@ std::shared_ptr<const ParsedProgram> parse_program(std::string_view text) {
   program->free_names = frontend::find_free_names(program->body);
   program->normalised_text = frontend::spell(tokens).append(text.substr(source.size()));
   for (const frontend::BackwardStep& step : program->backward_steps) {
-    for (const frontend::BackwardStep::Pair& pair : step.outputs) program->free_names.push_back(pair.gradient);
+    for (const auto& [position, gradient] : step.outputs) program->free_names.push_back(gradient);
   }
   const auto asks_for_gradient = [](const frontend::Token& token) {
     return token.text == "grad" || token.text == "vjp";

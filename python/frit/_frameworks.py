@@ -31,8 +31,9 @@ class Framework:
     is_immutable = False
     # Where its type has DLPack's table of C functions, that stands in for `lend` and `stream`.
     may_exchange = False
-    # Called on each of the caller's arrays before the launch, and on each that was written after it.
-    check: Callable[[Any], None] | None = None
+    # Called on each of the caller's arrays before the launch, and on each that was written after it. If a check gives
+    # True, autograd must see the call, which then goes through frit._autograd.
+    check: Callable[[Any], bool] | None = None
     wrote: Callable[[Any], None] | None = None
 
     def __init__(self, module: Any) -> None:
@@ -133,11 +134,10 @@ class Torch(Framework):
         self.check = self._check
         self.wrote = self._wrote
 
-    def _check(self, tensor: Any) -> None:
-        if tensor.requires_grad and self.module.is_grad_enabled():
-            raise Error("a tensor requires grad, and autograd would not see this call; use torch.no_grad() or detach()")
+    def _check(self, tensor: Any) -> bool:
         if tensor.is_neg():
             raise Error("a tensor is lazily negated; pass tensor.resolve_neg()")
+        return tensor.requires_grad and self.module.is_grad_enabled()  # type: ignore[no-any-return]
 
     def _wrote(self, tensor: Any) -> None:
         # So that autograd notices if it had saved the old contents.

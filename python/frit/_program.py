@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
@@ -19,8 +20,34 @@ class Program(_native.Callable):
     a named tuple of them. An array passed under an output's name is written, and the other outputs are allocated.
     """
 
+    def __init__(self, text: str, *options: Any) -> None:
+        super().__init__(text, *options)
+        self._text, self._options = text, options
+        self._backwards: dict[tuple[tuple[int, ...], tuple[str, ...]], tuple[Program, list[str]]] = {}
+
     def _by_name(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         return keywords
+
+    def _backward(self, outputs: tuple[int, ...], inputs: tuple[str, ...]) -> tuple["Program", list[str]]:
+        """The program that gives the gradients of these inputs, and its names for those of the outputs at these places.
+
+        frontend/backward.h describes its text.
+        """
+        if known := self._backwards.get((outputs, inputs)):
+            return known
+        taken = set(re.findall(r"\w+", self._text))
+
+        def unused(name: str) -> str:
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            return name
+
+        names = [unused(f"d_out{place}") for place in outputs]
+        given = " ".join(f"{place}:{name}" for place, name in zip(outputs, names, strict=True))
+        wanted = " ".join(f"{name}:{unused(f'd_{name}')}" for name in inputs)
+        backward = Program(f"{self._text}\n$vjp {given} > {wanted}", *self._options)
+        return self._backwards.setdefault((outputs, inputs), (backward, names))
 
 
 class _Function(Program):

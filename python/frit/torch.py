@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from frit import _native
+from frit._autograd import gradients
 from frit._frameworks import framework_of
 from frit._program import Program
 from frit._results import Error
@@ -18,7 +19,7 @@ def custom_op(name: str, program: Callable[..., Any], schema: str) -> Any:
 
     `schema` is in PyTorch's notation, with the program's names: "(Tensor x, Tensor(a!) total, float eps) -> Tensor".
     It marks the tensors that are written, and returns the outputs that are not arguments. The result is that of
-    torch.library.custom_op.
+    torch.library.custom_op. An operator that writes to none of its arguments has the program's fused backward pass.
     """
     if not isinstance(program, Program):
         raise TypeError(f"custom_op takes what frit.compile or frit.jit gives, not {type(program).__name__}")
@@ -65,7 +66,51 @@ def custom_op(name: str, program: Callable[..., Any], schema: str) -> Any:
 
     operator = torch.library.custom_op(name, run, mutates_args=written, schema=schema)
     operator.register_fake(describe)
+    if not written:
+        _register_backward(operator, name, program, schema, by_name)
     return operator
+
+
+def _register_backward(
+    operator: Any, name: str, program: Program, schema: str, by_name: Callable[..., dict[str, Any]]
+) -> None:
+    """The backward pass is an operator too, so that torch.compile can trace it."""
+    names = [argument.name for argument in torch._C.parse_schema(name + schema).arguments]
+
+    def chosen(needed: list[bool]) -> list[str]:
+        return [argument for argument, is_needed in zip(names, needed, strict=False) if is_needed]
+
+    def run(cotangents: list[Any], needed: list[bool], /, *positional: Any, **keywords: Any) -> list[Any]:
+        arguments = by_name(positional, keywords)
+        wanted = [argument for argument in chosen(needed) if argument in arguments]
+        with torch.no_grad():
+            results = gradients(program, arguments, cotangents, wanted) if wanted else []
+        found = dict(zip(wanted, results, strict=True))
+        # A function may have a parameter that it never reads.
+        given = dict(zip(names, positional, strict=False))
+        return [found[key] if key in found else given[key].new_zeros(given[key].shape) for key in chosen(needed)]
+
+    def describe(cotangents: list[Any], needed: list[bool], /, *positional: Any, **keywords: Any) -> list[Any]:
+        return [x.new_empty(x.shape) for x, is_needed in zip(positional, needed, strict=False) if is_needed]
+
+    parameters = schema[schema.index("(") + 1 : schema.rindex(")", 0, schema.rindex("->"))]
+    backward_schema = f"(Tensor?[] frit_cotangents, bool[] frit_needed, {parameters}) -> Tensor[]"
+    backward_operator = torch.library.custom_op(f"{name}_frit_vjp", run, mutates_args=(), schema=backward_schema)
+    backward_operator.register_fake(describe)
+
+    def save(ctx: Any, inputs: Any, output: Any, keyword_only_inputs: Any = None) -> None:
+        ctx.save_for_backward(*(value if isinstance(value, torch.Tensor) else None for value in inputs))
+        ctx.scalars = [None if isinstance(value, torch.Tensor) else value for value in inputs]
+        ctx.keywords = keyword_only_inputs or {}
+        ctx.set_materialize_grads(False)
+
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        inputs = [scalar if x is None else x for x, scalar in zip(ctx.saved_tensors, ctx.scalars, strict=True)]
+        needed = list(ctx.needs_input_grad)
+        results = iter(backward_operator(list(cotangents), needed, *inputs, **ctx.keywords))
+        return tuple(next(results) if is_needed else None for is_needed in needed)
+
+    operator.register_autograd(backward, setup_context=save)
 
 
 def _example(value: Any) -> Any:

@@ -91,7 +91,7 @@ void Arguments::add(std::string_view name, nb::handle value) {
     fail("'{}' is a {} and '{}' is a {}; the arrays of one call must come from one framework", first_name_,
          class_name(first_array_), name, class_name(value));
   }
-  if (!type.check.is_none()) type.check(value);
+  if (!type.check.is_none() && type.check(value).ptr() == Py_True) needs_autograd_ = true;
   const TensorView view = borrow(name, value, type);
   named_.push_back({name, view});
 }

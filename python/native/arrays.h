@@ -50,11 +50,17 @@ class Arguments {
   // Allocates the output with the framework, and adds it.
   void add_output(std::string_view name, DType type, std::span<const std::int64_t> shape);
   void* allocate_workspace(std::size_t bytes);
+  // Lets go of the arrays, for a call that will not be made.
+  void release() {
+    objects_.clear();
+    held_.clear();
+  }
 
   std::span<const NamedArgument> named() const { return named_; }
   const nb::object& object(int place) const { return objects_[place]; }
 
   bool has_arrays() const { return first_array_.is_valid(); }
+  bool needs_autograd() const { return needs_autograd_; }
   int gpu() const { return gpu_; }
   // With no arrays it is NumPy.
   const ArrayType& array_type();
@@ -72,6 +78,7 @@ class Arguments {
   std::string_view first_name_;
   const ArrayType* array_type_ = nullptr;
   int gpu_ = kHost;
+  bool needs_autograd_ = false;
 };
 
 }  // namespace frit::python

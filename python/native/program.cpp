@@ -53,6 +53,24 @@ void report_writes(const Interface& interface, Arguments& arguments) {
   }
 }
 
+// Hands the call to frit._autograd, which makes it again with grad mode off.
+nb::object record(nb::handle program, const nb::kwargs& keywords, const Interface& interface) {
+  using Role = PlanParameter::Role;
+  const std::span<const PlanParameter> parameters = interface.flat.plan().parameters;
+  nb::list buffers, updates, returned;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].is_written() || interface.places[i] >= std::ssize(interface.names)) continue;
+    (parameters[i].role == Role::updated ? updates : buffers).append(parameters[i].name.c_str());
+  }
+  for (const int i : interface.returned) {
+    returned.append(parameters[i].role == Role::updated ? nb::object(nb::str(parameters[i].name.c_str())) : nb::none());
+  }
+  const nb::object results =
+      nb::module_::import_("frit._autograd").attr("record")(program, keywords, buffers, updates, returned);
+  if (interface.returned.empty()) return nb::none();
+  return interface.returned.size() == 1 ? nb::object(results[0]) : interface.result_type(*results);
+}
+
 nb::object results_of(const Interface& interface, const Arguments& arguments) {
   if (interface.returned.empty()) return nb::none();
   if (interface.returned.size() == 1) return arguments.object(interface.places[interface.returned[0]]);
@@ -71,6 +89,10 @@ nb::object Callable::call(const nb::kwargs& keywords) {
   for (const auto [name, value] : keywords) arguments.add(text_of(name), value);
   const Program& program = program_for(arguments);
   const Interface& interface = add_outputs(arguments);
+  if (arguments.needs_autograd()) {
+    arguments.release();
+    return record(nb::find(*this), keywords, interface);
+  }
   launch(program, arguments);
   report_writes(interface, arguments);
   return results_of(interface, arguments);

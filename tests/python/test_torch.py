@@ -68,7 +68,6 @@ class Tensors(unittest.TestCase):
     def test_autograd_is_never_misled(self):
         weight, x = torch.nn.Parameter(random(4)), random(4)
         add = program("x += w")
-        self.assertRaisesRegex(frit.Error, "requires grad", add, x=x, w=weight)
         loss = (weight * x).sum()
         with torch.no_grad():
             add(x=x, w=weight)
