@@ -1,4 +1,4 @@
-// Expected values are worked out by hand; at kinks they are PyTorch's.
+// Expected values are worked out by hand.
 
 #include <gtest/gtest.h>
 

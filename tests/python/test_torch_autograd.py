@@ -51,8 +51,9 @@ class FiniteDifferences(unittest.TestCase):
 
 class Calls(unittest.TestCase):
     def test_kinks_are_pytorchs(self):
+        # Its releases disagree about clamp and fmax, so tests/autodiff has those.
         x = torch.tensor([-2.0, -1, 0, 0, 1, 2, 2], device=PLACE, requires_grad=True)
-        texts = ["F.relu(x)", "x.abs()", "x.clamp(-1, 1)", "torch.maximum(x, -x)", "torch.fmax(x, -x)", "x.amax(0)"]
+        texts = ["F.relu(x)", "x.abs()", "torch.maximum(x, -x)", "x.amax(0)"]
         texts += ["x[3:].prod()", "x.abs() ** (x + 2)", "torch.copysign(x, 1 - x)", "x % (x + 3)", "F.softplus(x)"]
         for text in texts:
             with self.subTest(text):
