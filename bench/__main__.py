@@ -10,6 +10,7 @@ from bench.check import check
 from bench.compare import compare
 from bench.driver import Device
 from bench.launches import ask_frit, compile_frit
+from bench.probe import probe
 from bench.suite import TOKENS, Case, select
 from bench.sweep import sweep
 from bench.table import table
@@ -74,8 +75,9 @@ def main() -> int:
     codes = argparse.ArgumentParser(add_help=False)
     codes.add_argument("--fast", action="store_true", help="also with frit's fast option")
     codes.add_argument("--triton", action="store_true", help="also the Triton kernel")
-    timed = argparse.ArgumentParser(add_help=False)
-    timed.add_argument("--device", default="cuda", help="cuda, cuda:N, or sim for a dry run")
+    placed = argparse.ArgumentParser(add_help=False)
+    placed.add_argument("--device", default="cuda", help="cuda, cuda:N, or sim for a dry run")
+    timed = argparse.ArgumentParser(add_help=False, parents=[placed])
     timed.add_argument("--seconds", type=float, default=3600, help="cases that do not fit in this time are left out")
 
     command = commands.add_parser("proxies", parents=[cases, codes], help="instructions, bytes and registers")
@@ -97,6 +99,8 @@ def main() -> int:
     command.set_defaults(run=lambda args: compare(args.device, timed_cases(args, [*TOKENS]), args.seconds, args.out))
     command = commands.add_parser("sweep", parents=[cases, timed], help="GPU times under neighbouring schedules")
     command.set_defaults(run=lambda args: sweep(args.device, timed_cases(args, [*TOKENS]), args.seconds))
+    command = commands.add_parser("probe", parents=[placed], help="whether a GPU does what frit assumes of it")
+    command.set_defaults(run=lambda args: probe(args.device))
 
     args = parser.parse_args()
     return int(args.run(args))

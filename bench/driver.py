@@ -2,12 +2,15 @@
 
 import ctypes
 import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
 from bench.launches import Compiled, build_path
 
 L2_BYTES, MAJOR, MINOR = 38, 75, 76  # device attributes
 MAX_DYNAMIC_SHARED_BYTES = 8  # a function attribute
+GLOBAL_CAPTURE = 0  # the mode that bars the most
 SIMULATOR_COUNTERS = (
     *("launches", "warp_instructions", "thread_instructions", "sectors_loaded", "sectors_stored"),
     *("bank_conflicts", "barriers", "shuffles", "local_accesses"),
@@ -60,11 +63,33 @@ class Device:
     def upload(self, address: int, data: bytes) -> None:
         self.call("cuMemcpyHtoD_v2", c_void_p(address), data, c_size_t(len(data)))
 
+    def download(self, address: int, size: int) -> bytes:
+        data = ctypes.create_string_buffer(size)
+        self.synchronise()
+        self.call("cuMemcpyDtoH_v2", data, c_void_p(address), c_size_t(size))
+        return data.raw
+
     def copy(self, to: int, source: int, size: int) -> None:
         self.call("cuMemcpyDtoDAsync_v2", c_void_p(to), c_void_p(source), c_size_t(size), self.stream)
 
     def synchronise(self) -> None:
         self.call("cuCtxSynchronize")
+
+    @contextmanager
+    def captured(self, work: Callable[[], object]) -> Iterator[Callable[[], None]]:
+        """A function that replays, as a graph, what `work` queues on the stream."""
+        graph = c_void_p()
+        self.call("cuStreamBeginCapture_v2", self.stream, GLOBAL_CAPTURE)
+        try:
+            work()
+        finally:
+            self.call("cuStreamEndCapture", self.stream, byref(graph))
+        executable = self.create("cuGraphInstantiateWithFlags", graph, c_uint64(0))
+        try:
+            yield lambda: self.call("cuGraphLaunch", executable, self.stream)
+        finally:
+            self.call("cuGraphExecDestroy", executable)
+            self.call("cuGraphDestroy", graph)
 
     def simulated_traffic(self, address: int) -> int:
         loaded, stored = c_uint64(), c_uint64()

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from ctypes import byref, c_float, c_uint64, c_void_p
+from ctypes import byref, c_float
 from typing import TypeVar
 
 from bench.buffers import buffers
@@ -50,18 +50,8 @@ class Stopwatch:
 
     def time_calls(self, call: Callable[[T], object], sets: Sequence[T]) -> float:
         """Microseconds for one call, which queues its work on the device's stream."""
-        device, graph = self.device, c_void_p()
-        device.call("cuStreamBeginCapture_v2", device.stream, 1)
-        try:
-            for each in sets:
-                call(each)
-        finally:
-            device.call("cuStreamEndCapture", device.stream, byref(graph))
-        executable = device.create("cuGraphInstantiateWithFlags", graph, c_uint64(0))
-        microseconds = self.time_replays(lambda: device.call("cuGraphLaunch", executable, device.stream))
-        device.call("cuGraphExecDestroy", executable)
-        device.call("cuGraphDestroy", graph)
-        return microseconds / len(sets)
+        with self.device.captured(lambda: [call(each) for each in sets]) as replay:
+            return self.time_replays(replay) / len(sets)
 
     def time_copy(self, case: Case, compiled: Compiled) -> float:
         """Of a copy that moves as many bytes as the case must, half of them in and half out."""

@@ -22,6 +22,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 FRIT = str(ROOT / "bin" / "frit")
 MAX_OUTPUT = 20_000  # characters kept from each end of a step's output
+# A rehearsal tries each step of this script. It leaves the kernels' own tests to `make test`.
+REHEARSED_TESTS = "Program.Takes*:Kernel.Runs*:Variants.TokenCounts"
+REHEARSED_CASES = ["blend", "router_deepseek"]
 
 # name: (program, arguments). R is the number of rows.
 PROGRAMS = {
@@ -122,7 +125,8 @@ def check_python(device: str, deadline: float, workers: int) -> list[Result]:
     steps = [Step("python: import", [sys.executable, "-c", parse], environment)]
     skipped = []
     unittest = [sys.executable, "-m", "unittest", "discover", "-v", "-s", str(ROOT / "python" / "tests"), "-p"]
-    for module, tests in {"torch": "torch", "cupy": "cupy", "jax": "jax", "numpy": "jit"}.items():
+    frameworks = {"torch": "torch", "cupy": "cupy", "jax": "jax"} if device.startswith("cuda") else {}
+    for module, tests in (frameworks | {"numpy": "jit"}).items():
         if importlib.util.find_spec(module):
             steps.append(Step(f"python: {module}", [*unittest, f"test_{tests}.py"], environment))
         else:
@@ -138,22 +142,26 @@ def library_path() -> str:
     return os.pathsep.join(filter(None, [str(ROOT / "lib"), os.environ.get("LD_LIBRARY_PATH"), *nvrtc]))
 
 
+def bench_step(verb: str, device: str, *options: str) -> Step:
+    folders = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    command = [sys.executable, "-m", "bench", verb, f"--device={device}", *options]
+    return Step(verb, command, {"PYTHONPATH": folders, "FRIT_BUILD": str(ROOT)})
+
+
 def run_suite(device: str, deadline: float, report: Path) -> list[Result]:
     """The schedule sweep, then the comparison with PyTorch and Triton. Each leaves out what it has no time for."""
 
     def run_bench(verb: str, share: float, *options: str) -> Result:
         seconds = share * (deadline - time.monotonic())
-        cases = [] if device.startswith("cuda") else ["five"]
-        command = [sys.executable, "-m", "bench", verb, *cases, f"--device={device}", f"--seconds={seconds:.0f}"]
-        folders = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-        return run(Step(verb, [*command, *options], {"PYTHONPATH": folders, "FRIT_BUILD": str(ROOT)}), deadline)
+        cases = [] if device.startswith("cuda") else REHEARSED_CASES
+        return run(bench_step(verb, device, f"--seconds={seconds:.0f}", *options, *cases), deadline)
 
     if not importlib.util.find_spec("torch"):
         return [run_bench("sweep", 0.9), Result("compare: needs PyTorch", "skipped")]
     return [run_bench("sweep", 0.3), run_bench("compare", 0.95, f"--out={report.with_name('comparison')}")]
 
 
-def check(device: str, seconds: float, pattern: str, report: Path) -> list[Result]:
+def check(device: str, seconds: float, pattern: str | None, report: Path) -> list[Result]:
     on_gpu = device.startswith("cuda")
     workers = min(len(os.sched_getaffinity(0)), 8)
     on_device = ["--device", device]
@@ -165,6 +173,7 @@ def check(device: str, seconds: float, pattern: str, report: Path) -> list[Resul
     results = [run(Step("doctor", [FRIT, "doctor"]), until(0.1))]
     if shutil.which("nvidia-smi"):
         results.append(run(Step("nvidia-smi", ["nvidia-smi"]), until(0.1)))
+    results.append(run(bench_step("probe", device), until(0.1)))
 
     # Timing comes first and alone, on tensors far larger than the L2 cache. The simulator has no clock.
     timed = frit_steps("bench", "bench", 16384, on_device) if on_gpu else frit_steps("run", "run", 3, on_device)
@@ -172,7 +181,7 @@ def check(device: str, seconds: float, pattern: str, report: Path) -> list[Resul
 
     results += check_python(device, until(0.3), workers)
 
-    tests = test_steps(device, workers, pattern)
+    tests = test_steps(device, workers, pattern or ("*" if on_gpu else REHEARSED_TESTS))
     results += run_all(tests, until(0.55), workers) if tests else [Result("tests: none in bin/", "FAILED")]
 
     sanitizer = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
@@ -190,7 +199,7 @@ def main() -> int:
     parser.add_argument("--device", default="cuda", help="cuda, cuda:N, or sim to rehearse without a GPU")
     parser.add_argument("--report", type=Path, default=Path("gpu-check.txt"))
     parser.add_argument("--seconds", type=float, default=450, help="the limit on the whole check (default: 450)")
-    parser.add_argument("--filter", default="*", help="run only the tests that this GoogleTest pattern matches")
+    parser.add_argument("--filter", help="a GoogleTest pattern; by default every test on a GPU, and a few on sim")
     args = parser.parse_args()
 
     title = f"frit on {args.device}, {time.strftime('%Y-%m-%d %H:%M %Z')}, {(ROOT / 'BUILD').read_text().strip()}"

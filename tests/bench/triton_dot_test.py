@@ -16,7 +16,6 @@ class TritonDotTest(unittest.TestCase):
     def check(self, arch, types, transposed, instruction):
         import ml_dtypes
         import numpy as np
-
         from bench import triton_kernels, triton_peer
 
         known = {"f16": np.float16, "bf16": ml_dtypes.bfloat16}
