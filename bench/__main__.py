@@ -11,7 +11,7 @@ from bench.compare import compare
 from bench.driver import Device
 from bench.launches import ask_frit, compile_frit
 from bench.probe import probe
-from bench.suite import TOKENS, Case, select
+from bench.suite import Case, select
 from bench.sweep import sweep
 from bench.table import table
 
@@ -62,8 +62,11 @@ def show_launch_times(args: argparse.Namespace) -> int:
     return python_launch.show_launch_times()
 
 
-def timed_cases(args: argparse.Namespace, usual_tokens: list[int]) -> list[Case]:
-    return select(args.cases, args.tokens or ([3] if args.device == "sim" else usual_tokens))
+def timed_cases(args: argparse.Namespace) -> list[Case]:
+    if args.device.startswith("cuda") or args.tokens:
+        return select(args.cases, args.tokens, every_size=True)
+    # A dry run is small. A product's weights do not shrink with the tokens.
+    return [replace(case, width=512) if case.is_product else case for case in select(args.cases, [3])]
 
 
 def main() -> int:
@@ -96,9 +99,9 @@ def main() -> int:
         "compare", parents=[cases, timed], help="GPU times, beside PyTorch, Triton and a copy"
     )
     command.add_argument("--out", type=Path, default=Path("comparison"), help="written as OUT.md and OUT.svg")
-    command.set_defaults(run=lambda args: compare(args.device, timed_cases(args, [*TOKENS]), args.seconds, args.out))
+    command.set_defaults(run=lambda args: compare(args.device, timed_cases(args), args.seconds, args.out))
     command = commands.add_parser("sweep", parents=[cases, timed], help="GPU times under neighbouring schedules")
-    command.set_defaults(run=lambda args: sweep(args.device, timed_cases(args, [*TOKENS]), args.seconds))
+    command.set_defaults(run=lambda args: sweep(args.device, timed_cases(args), args.seconds))
     command = commands.add_parser("probe", parents=[placed], help="whether a GPU does what frit assumes of it")
     command.set_defaults(run=lambda args: probe(args.device))
 

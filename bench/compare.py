@@ -48,6 +48,14 @@ def cell(outcome: Outcome, is_timed: bool) -> str:
     return "" if outcome is None else NO_TIME if outcome == NO_TIME else "FAILED"
 
 
+def verdict(times: dict[str, float]) -> list[str]:
+    """frit's rate as a share of the copy's and of eager PyTorch's, and the fastest contender."""
+    if "frit" not in times:
+        return ["", "", ""]
+    shares = [f"{times[peer] / times['frit']:.0%}" if peer in times else "" for peer in ("copy", "eager")]
+    return [*shares, min(times.keys() - {"copy"}, key=lambda peer: times[peer])]
+
+
 def compare(device_name: str, cases: list[Case], seconds: float, out: Path) -> int:
     device, end = Device(device_name), time.monotonic() + seconds
     # If time runs out, the middle sizes are the ones to lose.
@@ -68,16 +76,14 @@ def compare(device_name: str, cases: list[Case], seconds: float, out: Path) -> i
             shares = dict.fromkeys(shares, 0)
         if case.tokens == ends[case.name]:
             rates[case.label] = shares
-        verdict = [f"{shares['frit']:.0f}%", max(shares, key=lambda peer: shares[peer])] if shares.get("frit") else []
-        rows.append(
-            [case.label, *(cell(found[peer], not device.is_simulated) for peer in PEERS), *(verdict or ["", ""])]
-        )
+        cells = [cell(found[peer], not device.is_simulated) for peer in PEERS]
+        rows.append([case.label, *cells, *verdict({} if device.is_simulated else times)])
         failures += [
             f"{peer}, {case.label}: {found[peer]}"[:500] for peer in PEERS if cell(found[peer], True) == "FAILED"
         ]
 
     title = "A dry run: results are checked, and nothing is timed" if device.is_simulated else device.model
-    header = ["microseconds a call", *PEERS, "frit / copy's rate", "fastest"]
+    header = ["microseconds a call", *PEERS, "frit / copy's rate", "frit / eager's rate", "fastest"]
     report = "\n\n".join([title, table(header, rows), *failures])
     out.with_suffix(".md").write_text(report + "\n")
     out.with_suffix(".svg").write_text(bar_chart(f"{title}: % of a copy's rate", rates))

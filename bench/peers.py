@@ -69,9 +69,11 @@ class Timer:
             backend = "eager" if self.device.is_simulated else "inductor"
             return self.time_torch(case, torch.compile(function(case), fullgraph=True, dynamic=False, backend=backend))
         if peer == "Triton":
-            from bench.triton_peer import compile_triton, recipe
+            from bench.triton_peer import compile_triton, has_kernel
 
-            return self.time_kernels(case, compile_triton(case, self.device.arch)) if recipe(case) else None
+            # Triton's products for sm_90 use wgmma, which the simulator lacks.
+            arch = "sm_89" if self.device.is_simulated and case.is_product else self.device.arch
+            return self.time_kernels(case, compile_triton(case, arch)) if has_kernel(case, arch) else None
         compiled = compile_frit(case, self.device.arch)
         return self.stopwatch.time_copy(case, compiled) if peer == "copy" else self.time_kernels(case, compiled)
 

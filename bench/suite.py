@@ -24,11 +24,12 @@ class Tensor:
 @dataclass(frozen=True)
 class Case:
     family: str
-    width: int  # the length of a row
+    width: int  # the length of a row; in a matrix product, of the axis that is summed
     program: str
     arguments: str  # as for `frit run --in`, with T for the tokens and N for the width
     broadcast: tuple[str, ...] = ()  # the inputs that many threads share, which stay in the cache
     constants: dict[str, int] = field(default_factory=dict, hash=False)
+    usual_tokens: tuple[int, ...] = TOKENS
     tokens: int = TOKENS[-1]
     fast: bool = False
 
@@ -43,6 +44,10 @@ class Case:
     @property
     def is_router(self) -> bool:
         return self.family.startswith("router")
+
+    @property
+    def is_product(self) -> bool:
+        return "@" in self.program
 
     def words(self) -> list[str]:
         sizes = {"T": self.tokens, "N": self.width, "2N": 2 * self.width}
@@ -69,6 +74,8 @@ c, s = cosines[:, None, :], sines[:, None, :]
 y = bf16(concatenate([a*c - b*s, b*c + a*s], -1))
 """
 CROSS_ENTROPY = "loss = logsumexp(f32(x), -1) - take_along_axis(x, target[:, None], -1)[:, 0]"
+CROSS_ENTROPY_BACKWARD = CROSS_ENTROPY + "\ndx = grad(sum(loss), x)\nreturn loss, dx"
+LINEAR = "y = bf16(a @ b.T)"
 ROUTER = "y, indices = fused_add_topk_div(x, bias, groups, kept, 2, k, True, 2.5)"
 # The same router as a user might write it, with the parts that models disagree on left open.
 WRITTEN_ROUTER = """
@@ -106,6 +113,24 @@ def model_cases(n: int) -> list[Case]:
     ]
 
 
+def backward_cases(n: int) -> list[Case]:
+    rows = "x=bf16[T,N] dy=bf16[T,N]"
+    return [
+        Case("softmax_backward", n, "dx = vjp(softmax(x), x, dy)", rows),
+        Case("swiglu_backward", n, "dx, du = vjp(silu(x) * u, (x, u), dy)", rows + " u=bf16[T,N]"),
+        Case("rms_norm_backward", n, "dx, dw = vjp(rms_norm(x, w, 1e-6), (x, w), dy)", rows + " w=bf16[N]", ("w",)),
+    ]
+
+
+def product_cases(element: str) -> list[Case]:
+    left = f"a={element}[T,N]"
+    return [
+        Case(f"linear_{element}", 4096, LINEAR, f"{left} b={element}[4096,N]", usual_tokens=(4096,)),
+        Case(f"matmul_{element}", 4096, "y = bf16(a @ b)", f"{left} b={element}[N,4096]", usual_tokens=(4096,)),
+        Case(f"decode_{element}", 8192, LINEAR, f"{left} b=e4m3[8192,N]", ("a",), usual_tokens=(1, 16)),
+    ]
+
+
 CASES = [
     Case("blend", 4096, BLEND, "A=bf16[T,N] B=bf16[T,N] m=bf16[T,N]"),
     Case("blend_fp8", 4096, BLEND, "A=e4m3[T,N] B=e4m3[T,N] m=bool[T,N]"),
@@ -124,14 +149,21 @@ CASES = [
     written_router("router_softmax", score="softmax(x)"),
     router("router_other", 144, 8, 4),
     router("router_other", 160, 8, 3),
+    *backward_cases(4096),
+    Case("cross_entropy_backward", 32000, CROSS_ENTROPY_BACKWARD, "x=bf16[T,N] target=i64[T]", ("target",)),
+    *product_cases("bf16"),
+    *product_cases("e4m3"),
 ]
 
 # The kernels on which frit is held to Triton's instruction count and compile time.
 FIVE = ("blend/4096", "silu_and_mul/4096", "rms_norm_fp8/4096", "softmax/4096", "router_deepseek/256")
 
 
-def select(patterns: list[str], tokens: list[int]) -> list[Case]:
-    """The cases whose family or name matches a shell pattern, at each count that fits; with none, at the largest."""
+def select(patterns: list[str], tokens: list[int], every_size: bool = False) -> list[Case]:
+    """The cases whose family or name matches a shell pattern, at each count that fits.
+
+    With no counts, a case has the largest of its usual ones, or all of them.
+    """
 
     def matches(case: Case, pattern: str) -> bool:
         return fnmatchcase(case.name, pattern) or case.family == pattern or (pattern == "five" and case.name in FIVE)
@@ -142,6 +174,6 @@ def select(patterns: list[str], tokens: list[int]) -> list[Case]:
     chosen = []
     for case in CASES:
         if not patterns or any(matches(case, pattern) for pattern in patterns):
-            sized = [each for count in tokens or TOKENS if (each := replace(case, tokens=count)).fits()]
-            chosen += sized if tokens else sized[-1:]
+            sized = [each for count in tokens or case.usual_tokens if (each := replace(case, tokens=count)).fits()]
+            chosen += sized if tokens or every_size else sized[-1:]
     return chosen

@@ -15,6 +15,8 @@ RULES = "rules"
 
 def neighbours(case: Case) -> list[tuple[str, int]]:
     """Values for one field of Tuning at a time. Most cases ignore some of them."""
+    if case.is_product:
+        return []
     row_threads = [n for n in (8, 16, 32, 64, 128, 256, 512) if 4 * n <= case.width and min(case.width / 128, 128) <= n]
     return [
         *(("block_threads", count) for count in (64, 128, 256, 512)),

@@ -1,7 +1,7 @@
 """The suite in PyTorch. On f32 copies of the inputs, the same functions are the reference for everyone's results."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import torch
 import torch.nn.functional as F
@@ -91,15 +91,53 @@ def router(x: Tensor, bias: Tensor, groups: int, kept: int, k: int, variation: s
     return weights / weights.sum(-1, keepdim=True) * 2.5, indices.int()
 
 
+def softmax_backward(x: Tensor, dy: Tensor) -> Results:
+    return tuple(torch.func.vjp(softmax, x)[1]((dy,)))
+
+
+def swiglu_backward(x: Tensor, dy: Tensor, u: Tensor) -> Results:
+    return tuple(torch.func.vjp(lambda gate, up: F.silu(gate) * up, x, u)[1](dy))
+
+
+def rms_norm_backward(x: Tensor, dy: Tensor, w: Tensor) -> Results:
+    return tuple(torch.func.vjp(rms_norm, x, w)[1]((dy,)))
+
+
+def cross_entropy_backward(x: Tensor, target: Tensor) -> Results:
+    (loss,), pull_back = torch.func.vjp(partial(cross_entropy, target=target), x)[:2]
+    return loss, *pull_back((torch.ones_like(loss),))
+
+
+@cache
+def unit_scale(device: torch.device) -> Tensor:
+    return torch.ones((), device=device)
+
+
+def linear(a: Tensor, b: Tensor) -> Results:
+    """cuBLAS takes fp8 only from sm_89 on, in both operands, and with the summed axis contiguous in each."""
+    if a.dtype == E4M3 and (a.is_cpu or torch.cuda.get_device_capability(a.device) >= (8, 9)):
+        one = unit_scale(a.device)
+        return (torch._scaled_mm(a, b.contiguous().T, one, one, out_dtype=torch.bfloat16),)
+    wide = torch.bfloat16 if a.dtype == E4M3 else a.dtype
+    return (a.to(wide) @ b.to(wide).T,)
+
+
+def matmul(a: Tensor, b: Tensor) -> Results:
+    return linear(a, b.T)
+
+
 FUNCTIONS: list[Callable[..., Results]] = [
     *(blend, blend_fp8, silu_and_mul, silu_and_mul_fp8, rms_norm, rms_norm_fp8, add_rms_norm_fp8),
     *(add_rms_norm_fp8_group, softmax, rope, cross_entropy, transpose_cast),
+    *(softmax_backward, swiglu_backward, rms_norm_backward, cross_entropy_backward),
 ]
 
 
 def function(case: Case) -> Callable[..., Results]:
     if case.is_router:
         return partial(router, **case.constants, variation=case.family.removeprefix("router_"))
+    if case.is_product:
+        return matmul if case.family.startswith("matmul") else linear
     return next(each for each in FUNCTIONS if each.__name__ == case.family)
 
 
@@ -129,6 +167,7 @@ def check_results(case: Case, inputs: dict[str, Tensor], results: Results, round
         relative = {E4M3: 2**-3, torch.bfloat16: 2**-8, torch.float32: 2**-16}.get(result.dtype, 0)
         size = expected.square().mean().sqrt()
         slack = 2**-16 if not rounds_often or case.is_router else 2**-4
+        slack = 2**-6 if case.is_product else slack  # tensor cores keep as few as 13 bits of a sum of fp8 products
         bound = relative * expected.abs() + slack * (size + expected.abs()) + (2**-9 if result.dtype == E4M3 else 0)
         wrong = ~((actual - expected).abs() <= bound)
         # One step of e4m3 is so wide that only a few values, those near a tie, may be off by it.

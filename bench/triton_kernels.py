@@ -139,6 +139,24 @@ def cross_entropy(x, target, loss, N: tl.constexpr, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def softmax_backward(x, dy, dx, N: tl.constexpr, BLOCK: tl.constexpr):
+    row, columns = tl.program_id(0) * N, tl.arange(0, BLOCK)
+    values, pulled = load_row(x + row, columns, N, BLOCK, -float("inf")), load_row(dy + row, columns, N, BLOCK)
+    powers = tl.exp(values - tl.max(values))
+    shares = powers * (1 / tl.sum(powers))
+    store_row(dx + row, columns, shares * (pulled - tl.sum(pulled * shares)), N, BLOCK)
+
+
+@triton.jit
+def swiglu_backward(x, u, dy, dx, du, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    gate, up, pulled = tl.load(x + at).to(tl.float32), tl.load(u + at).to(tl.float32), tl.load(dy + at).to(tl.float32)
+    opening = tl.sigmoid(gate)
+    tl.store(dx + at, pulled * opening * up * (1 + gate * (1 - opening)))
+    tl.store(du + at, pulled * opening * gate)
+
+
+@triton.jit
 def rope(x, cosines, sines, y, HEADS: tl.constexpr, HALF: tl.constexpr):
     token, columns = tl.program_id(0), tl.arange(0, HALF)[None, :]
     at = (token * HEADS + tl.arange(0, HEADS)[:, None]) * (2 * HALF) + columns

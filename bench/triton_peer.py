@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import triton
+import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from bench import triton_kernels as kernels
 from bench.launches import Argument, Compiled, Launch, compile_frit, placeholder
-from bench.suite import Case, Tensor
+from bench.suite import ELEMENT_BYTES, Case, Tensor
 
 TYPES = {"bool": "u8", "e4m3": "fp8e4nv", "e5m2": "fp8e5", "f16": "fp16", "f32": "fp32"}  # the rest keep their names
 MAX_ROW_IN_REGISTERS = 32768
@@ -30,8 +31,19 @@ class Recipe:
     count: int | None = None  # the one size that is given at launch
 
 
+def product_recipe(case: Case) -> Recipe:
+    """Tiles of 128 x 256 outputs and 128 bytes of depth, or narrow and deep ones for a few rows."""
+    a, b = case.inputs().values()
+    transposed = not case.family.startswith("matmul")
+    m, n = case.tokens, b.shape[0 if transposed else 1]
+    rows, columns, depth, warps = (16, 64, 256, 4) if m <= 16 else (128, 256, 128 // ELEMENT_BYTES[a.type], 8)
+    constants = {"M": m, "N": n, "K": case.width, "A_TRANSPOSED": False, "B_TRANSPOSED": transposed}
+    tile = {"ROWS": rows, "COLUMNS": columns, "DEPTH": depth, "WIDEN": None if a.type == b.type else tl.bfloat16}
+    return Recipe(kernels.matmul, -(-m // rows) * -(-n // columns), warps, constants | tile)
+
+
 def recipe(case: Case) -> Recipe | None:
-    """None for the variations on a router, which have no Triton kernel."""
+    """None for a case that has no Triton kernel."""
     tokens, n, family = case.tokens, case.width, case.family
     block = 1 << (n - 1).bit_length()
     if family in ("blend", "blend_fp8"):
@@ -46,11 +58,20 @@ def recipe(case: Case) -> Recipe | None:
     if family in ("router_deepseek", "router_kimi"):
         constants = {name.upper(): value for name, value in case.constants.items()}
         return Recipe(kernels.router, tokens, 1, {"N": n, "BLOCK": block} | constants)
-    if case.is_router:
+    if family == "swiglu_backward":
+        return Recipe(kernels.swiglu_backward, tokens * n // 1024, 4, {"BLOCK": 1024})
+    if case.is_product:
+        return product_recipe(case)
+    if case.is_router or family in ("rms_norm_backward", "cross_entropy_backward"):
         return None
     if family == "cross_entropy" or block > MAX_ROW_IN_REGISTERS:
         block = STREAMED_BLOCK
     return Recipe(getattr(kernels, family), tokens, max(1, block // 1024), {"N": n, "BLOCK": block})
+
+
+def has_kernel(case: Case, arch: str = "sm_90") -> bool:
+    """Triton has e4m3 only from sm_89 on."""
+    return recipe(case) is not None and (int(arch[3:]) >= 89 or "e4m3" not in case.arguments + case.program)
 
 
 def build(chosen: Recipe, tensors: dict[str, Tensor], arch: str) -> Any:
