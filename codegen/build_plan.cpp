@@ -49,8 +49,12 @@ EmittedKernel emit_kernel(const FusedKernel& kernel, std::string name, KernelCon
   result.launch.arguments = context.signature.arguments();
   result.launch.description = join(sections, "; ", [](const Section* section) { return section->description; });
   if (!kernel.reason.empty()) result.launch.description += ". A kernel of its own because " + kernel.reason;
+  // Left to itself, the assembler saves registers for more blocks than these kernels have, by putting loads off.
+  const bool has_few_blocks = std::any_of(sections.begin(), sections.end(), [](const Section* section) {
+    return section->turns || (section->product && section->product->stages == 0);
+  });
   result.source =
-      fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}) {}(\n    {}) {{\n{}}}\n", result.launch.threads,
+      fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {}) {{\n{}}}\n", result.launch.threads, has_few_blocks ? fmt::format(", {}", result.launch.threads > 256 ? 1 : 2) : "",
                   result.launch.name, join(context.signature.declarations(), ",\n    "), writer.text());
   return result;
 }

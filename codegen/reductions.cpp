@@ -15,6 +15,10 @@ std::string spell_combine(Op op, DType type, std::string a, std::string b) {
   return spell_map(op, type, operands, false);
 }
 
+std::string as_lambda(Op op, DType type) {
+  return fmt::format("[]({0} a, {0} b) -> {0} {{ return {1}; }}", c_type(type), spell_combine(op, type, "a", "b"));
+}
+
 std::string as_tree(std::span<const std::string> terms,
                     const std::function<std::string(const std::string&, const std::string&)>& combine) {
   const std::size_t half = terms.size() / 2;
@@ -62,8 +66,7 @@ void combine_threads(KernelContext& context, const Section& section, const Split
   Writer& writer = context.writer;
   const std::uint32_t lanes = split.combined_bits & kLaneBits;
   const std::uint32_t warps = split.combined_bits & ~kLaneBits;
-  const std::string combine =
-      fmt::format("[]({0} a, {0} b) -> {0} {{ return {1}; }}", c_type(type), spell_combine(op, type, "a", "b"));
+  const std::string combine = as_lambda(op, type);
   if (const std::string_view intrinsic = warp_intrinsic(context, split, op, type); !intrinsic.empty() && lanes != 0) {
     writer.line("EACH({0}) {1}[i] = {2}(~0u, {1}[i]);", count, name, intrinsic);
   } else if (lanes != 0) {
@@ -89,6 +92,18 @@ void combine_threads(KernelContext& context, const Section& section, const Split
   }
   writer.line("EACH({}) {}[i] = fold<{}>(&{}[i][{}], {});", count, name, partials, shared, context.indices.spell(first),
               combine);
+}
+
+std::int64_t combine_in_first_thread(KernelContext& context, const Section& section, std::uint32_t bits,
+                                     const Node* reduce, const Accumulators& totals) {
+  constexpr int kAtOnce = 4;
+  const std::size_t count = totals.results().size();
+  const std::string& name = totals.variable()->name;
+  combine_threads(context, section, {.combined_bits = bits & kLaneBits}, reduce->combine, reduce->type, name, count);
+  if (bits <= kLaneBits) return 0;
+  context.writer.line("into_first_warp<{:#x}, {}, {}>({}, {});", bits & ~kLaneBits, kAtOnce, section.threads, name,
+                      as_lambda(reduce->combine, reduce->type));
+  return byte_count(reduce->type, kAtOnce * section.threads);
 }
 
 Accumulators::Accumulators(KernelContext& context, const Node* reduce, std::span<const Point> points)

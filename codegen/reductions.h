@@ -46,4 +46,9 @@ class Accumulators {
   const Variable* variable_;
 };
 
+// Combines totals that are too many for combine_threads() among the threads that differ in `bits`. Only the first gets
+// the result. Returns the bytes of dynamic shared memory that it takes.
+std::int64_t combine_in_first_thread(KernelContext& context, const Section& section, std::uint32_t bits,
+                                     const Node* reduce, const Accumulators& totals);
+
 }  // namespace frit

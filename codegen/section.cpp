@@ -1,6 +1,7 @@
 #include "codegen/section.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/product.h"
 #include "codegen/reductions.h"
@@ -26,6 +27,8 @@ class SectionEmitter {
         slice_.assign(trips.begin(), trips.end());
         emit_sites();
       });
+    } else if (section_.turns) {
+      take_turns();
     } else {
       leave_if_idle();
       emit_sites();
@@ -41,6 +44,7 @@ class SectionEmitter {
         case Site::Kind::anchor: site.node->op == Op::reduce ? reduce(site) : top_k(site); break;
         case Site::Kind::product:
         case Site::Kind::stage: stage(site); break;
+        case Site::Kind::subtotal: add_terms(site, subtotals_.at(&site)); break;
         case Site::Kind::store: store(site); break;
       }
     }
@@ -108,17 +112,48 @@ class SectionEmitter {
     while (depth-- > 0) writer_.close();
   }
 
-  void reduce(const Site& site) {
-    const SplitLayout split = split_layout(section_, site);
+  void add_terms(const Site& site, Accumulators& totals) {
     const std::vector<Point> own = points(site);
     int vector = 1;
     for (const Spread& spread : site.layout) vector *= spread.vector;
-    Accumulators totals(context_, site.node, own);
-    in_loops(site.layout, [&] {
-      std::vector<Value> sources;
-      for (const Node* source : totals.sources()) sources.push_back(puller_.pull(source, own));
-      totals.add(own, sources, vector, split.combined_axes);
-    });
+    std::vector<Value> sources;
+    for (const Node* source : totals.sources()) sources.push_back(puller_.pull(source, own));
+    totals.add(own, sources, vector, split_layout(section_, site).combined_axes);
+  }
+
+  void take_turns() {
+    Indices& indices = context_.indices;
+    const Expr real_block = std::exchange(block_, indices.variable("turn", {0, INT64_MAX}, kPositionTag));
+    for (const Site& site : section_.sites) {
+      if (site.kind == Site::Kind::subtotal) subtotals_.try_emplace(&site, context_, site.node, points(site));
+    }
+    const std::string turns = indices.spell(*section_.turns);
+    writer_.line("#pragma unroll 1");
+    writer_.open(fmt::format("for ({} turn = {}; turn < {}; turn += {})", indices.type(), indices.spell(real_block),
+                             turns, indices.spell(section_.blocks)));
+    puller_.in_scope([&] { emit_sites(); });
+    wait_for_tile();  // the next turn uses shared memory again
+    writer_.close();
+    indices.scope.top = writer_.mark();
+    for (const auto& [site, totals] : subtotals_) store_subtotal(*site, totals, real_block);
+  }
+
+  void store_subtotal(const Site& site, const Accumulators& totals, const Expr& block) {
+    const std::uint32_t tile_number_bits = (section_.threads - 1) & ~section_.tile_bits;
+    Expr& bytes = puller_.accesses.footprint.dynamic_shared_bytes;
+    bytes = maximum(bytes, combine_in_first_thread(context_, section_, tile_number_bits, site.node, totals));
+    std::vector<Accesses::Store> stores;
+    for (Point point : totals.results()) {
+      point.index.insert(point.index.begin(), block);
+      stores.push_back({site.writes[0].parameter, point, {totals.variable(), static_cast<int>(stores.size())}, false});
+    }
+    puller_.accesses.store(stores, tile_number_bits | replicas(site));
+  }
+
+  void reduce(const Site& site) {
+    const SplitLayout split = split_layout(section_, site);
+    Accumulators totals(context_, site.node, points(site));
+    in_loops(site.layout, [&] { add_terms(site, totals); });
     const std::size_t count = totals.results().size();
     combine_threads(context_, section_, split, site.node->combine, site.node->type, totals.variable()->name, count);
     Held held(context_, section_, site.node, split.kept);
@@ -196,6 +231,7 @@ class SectionEmitter {
   const Section& section_;
   Expr block_;
   Puller puller_;
+  std::map<const Site*, Accumulators> subtotals_;
   std::optional<Products> products_;
   std::vector<Expr> slice_;  // the trips, where a loop over a product's tile sets them
   std::vector<Expr> assumed_;

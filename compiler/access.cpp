@@ -73,7 +73,7 @@ int preferred_vector(const Tiling& tiling) {
     if (node->op == Op::input && is_streamed(node, tiling)) bits = std::max(bits, dtype_bits(node->type));
   }
   for (const Write& write : tiling.writes) {
-    if (is_streamed(write.value, tiling) && !is_anchor(write.value))
+    if (is_streamed(write.value, tiling) && !is_anchor(write.value) && write.subtotals == nullptr)
       bits = std::max(bits, dtype_bits(write.value->type));
   }
   int step = 1;

@@ -9,6 +9,7 @@
 #include "compiler/rules.h"
 #include "compiler/shapes.h"
 #include "compiler/simplify.h"
+#include "compiler/subtotals.h"
 #include "ir/verify.h"
 #include "support/error.h"
 
@@ -77,14 +78,16 @@ void fix_short_concatenations(const Graph& graph, Facts& facts) {
 // One attempt to divide a graph. It ends with kernels, or with what must change before the next attempt.
 class Fuser {
  public:
-  Fuser(Graph& graph, const ScheduleContext& context, const Overwrites& overwrites, std::set<int>& postponed)
+  Fuser(Graph& graph, const ScheduleContext& context, const Overwrites& overwrites, std::set<int>& postponed, bool may_subtotal)
       : graph_(graph),
         context_(context),
         overwrites_(overwrites),
         postponed_(postponed),
+        may_subtotal_(may_subtotal),
         revision_(context.facts.revision()) {}
 
   Edits edits;
+  bool subtotals_failed = false;
 
   std::optional<std::vector<FusedKernel>> run(const SpillReasons& reasons) {
     list_groups();
@@ -207,6 +210,12 @@ class Fuser {
       group.sections = std::move(result.sections);
       if (!group.sections.empty()) continue;
       done = false;
+      subtotals_failed = std::any_of(group.writes.begin(), group.writes.end(), std::mem_fn(&Write::subtotals));
+      if (subtotals_failed) return false;
+      if (std::set<int> ids = may_subtotal_ ? choose_subtotalled(graph_, tiling) : std::set<int>(); !ids.empty()) {
+        edits = {.subtotalled = std::move(ids)};
+        return false;
+      }
       // Overwriting may be all that is in the way. Then the new contents wait in the workspace for a later kernel.
       const auto works_without = [&] {
         return !schedule(find_tiling(graph_, group.writes, {}), context_).sections.empty();
@@ -294,19 +303,15 @@ class Fuser {
   const ScheduleContext& context_;
   const Overwrites& overwrites_;
   std::set<int>& postponed_;
+  bool may_subtotal_;
   int revision_;
   std::vector<Group> groups_;
 };
 
-}  // namespace
-
-FusedProgram fuse(const Graph& source, const Overwrites& aliases, const Target& target, const CompilerOptions& options,
-                  const Memory& memory, Facts& facts) {
-  Overwrites overwrites = aliases;
-  for (int p = 0; p < std::ssize(source.parameters); ++p) {
-    if (source.parameters[p].role == PlanParameter::Role::updated) overwrites[p].insert(p);
-  }
-  fix_short_concatenations(source, facts);
+// Returns nothing if it tried subtotals and they did not fit.
+std::optional<FusedProgram> try_fusing(const Graph& source, const Overwrites& overwrites, const Target& target,
+                                       const CompilerOptions& options, const Memory& memory, Facts& facts,
+                                       bool may_subtotal) {
   SpillReasons reasons;
   std::set<int> postponed;
   for (Graph graph = simplify(source, facts, options);; graph = simplify(graph, facts, options)) {
@@ -319,10 +324,25 @@ FusedProgram fuse(const Graph& source, const Overwrites& aliases, const Target& 
       continue;
     }
     const ScheduleContext context{graph, target, options, memory, facts};
-    Fuser fuser(graph, context, overwrites, postponed);
-    if (auto kernels = fuser.run(reasons)) return {std::move(graph), std::move(*kernels)};
-    if (!fuser.edits.empty()) graph = apply_edits(graph, fuser.edits, reasons);
+    Fuser fuser(graph, context, overwrites, postponed, may_subtotal);
+    if (auto kernels = fuser.run(reasons)) return FusedProgram{std::move(graph), std::move(*kernels)};
+    if (fuser.subtotals_failed) return std::nullopt;
+    if (!fuser.edits.empty()) graph = apply_edits(graph, fuser.edits, target, reasons);
   }
+}
+
+}  // namespace
+
+FusedProgram fuse(const Graph& source, const Overwrites& aliases, const Target& target, const CompilerOptions& options,
+                  const Memory& memory, Facts& facts) {
+  Overwrites overwrites = aliases;
+  for (int p = 0; p < std::ssize(source.parameters); ++p) {
+    if (source.parameters[p].role == PlanParameter::Role::updated) overwrites[p].insert(p);
+  }
+  fix_short_concatenations(source, facts);
+  std::optional<FusedProgram> program = try_fusing(source, overwrites, target, options, memory, facts, true);
+  if (!program) program = try_fusing(source, overwrites, target, options, memory, facts, false);
+  return std::move(*program);
 }
 
 }  // namespace frit

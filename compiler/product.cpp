@@ -247,7 +247,8 @@ class ProductScheduler {
       plan.lines[0] = rules::kFewRows;
       plan.warps = {1, 4};
     } else if (has_vectors && held_bits <= 32 && bits < 64 && halvings < 2 &&
-               facts_.prefer(less_equal(target.multiprocessors, tiles(product, large)))) {
+               facts_.prefer(both(less(64, minimum(product->shape.back(), product->shape[product->rank() - 2])),
+                                  less_equal(target.multiprocessors, tiles(product, large))))) {
       plan.lines = large;
     }
     // Chips with about 100 KiB of shared memory need shallower steps to run two blocks at once.

@@ -52,6 +52,7 @@ class Scheduler {
         revision_(facts_.revision()),
         min_threads_(min_threads) {
     for (const Factor& factor : tiling.factors) (factor.outer ? outer_ : inner_).push_back(&factor);
+    for (const Write& write : tiling.writes) subtotals_ += write.subtotals != nullptr ? 1 : 0;
     selects_ = std::any_of(tiling.anchors.begin(), tiling.anchors.end(), [](auto* a) { return a->op != Op::reduce; });
   }
 
@@ -192,6 +193,9 @@ class Scheduler {
       if (const auto shared = share_if_starved(1, limit, rules::kRowChunk)) return *shared;
     }
     int threads = rules::threads_per_row(capacity, vector, selects_);
+    // Each subtotal takes a register for each element.
+    if (subtotals_ > 1) threads = std::min(2 * threads, rules::kMaxRowThreads);
+    if (subtotals_ > 0) min_threads_ = rules::kSubtotalThreads;
     if (capacity > 0) {
       const auto padded = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(capacity)));
       vector = static_cast<int>(std::clamp<std::int64_t>(padded / threads, 1, vector));
@@ -199,7 +203,7 @@ class Scheduler {
       const bool fills = selects_ && !sums_row() && inner_.size() == 1 && capacity % threads == 0;
       if (fills) vector = static_cast<int>(std::gcd<std::int64_t>(vector, capacity / threads));
       const int most = static_cast<int>(std::min<std::int64_t>(padded / vector, rules::kMaxRowThreads));
-      if (most > threads && vector > 1 && !selects_ && !context_.options.batch_invariant && has_few_tiles(1))
+      if (most > threads && vector > 1 && !selects_ && subtotals_ == 0 && !context_.options.batch_invariant && has_few_tiles(1))
         threads = most;
     }
     std::int64_t fixed = 1;
@@ -221,6 +225,7 @@ class Scheduler {
                                     : cache_row(section, inner) ? "in shared memory"
                                                                 : "streamed";
       section.description = fmt::format("rows {}, {} threads a row, vectors of {}", kept, bits + 1, vector);
+      if (subtotals_ > 0) section.description += ", and a subtotal of the rows for each block";
     }
     return result;
   }
@@ -334,6 +339,7 @@ class Scheduler {
   Factors inner_;
   Factors serial_;
   bool selects_;
+  int subtotals_ = 0;
 };
 
 }  // namespace

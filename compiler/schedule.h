@@ -17,6 +17,7 @@ struct Site {
     anchor,   // combines the elements of `node`'s operand
     product,  // multiplies matrices; the layout is that of the work on its result
     stage,    // puts `node` in shared memory, for threads that need it in another layout
+    subtotal,  // adds the terms of `node` to those of the block's earlier tiles, for the one write
     store,    // does `writes`, which have one shape
   };
 
@@ -27,7 +28,7 @@ struct Site {
   bool overwrites = false;           // a store to memory that the section also reads
   std::vector<const Node*> readers;  // of a stage: the gathers that use it; if there are none, all its users do
 
-  const Node* domain() const { return kind == Kind::anchor ? node->operands[0] : node; }
+  const Node* domain() const { return kind == Kind::anchor || kind == Kind::subtotal ? node->operands[0] : node; }
 };
 
 // A run of a kernel's blocks that do the same work, each on tiles of its own.
@@ -38,6 +39,7 @@ struct Section {
   int threads = 0;
   std::uint32_t tile_bits = 0;  // the bits of a thread's number in which threads that exchange values differ
   Expr blocks;
+  std::optional<Expr> turns;  // if set, there is work for this many blocks, which the real ones do in turn
   std::int64_t shared_bytes = 0;  // at most
   std::string description;
   // What a loop over the row loads may wait in dynamic shared memory for the next loop.

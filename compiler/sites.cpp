@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "compiler/access.h"
 #include "compiler/product.h"
@@ -47,7 +48,7 @@ class SectionBuilder {
  private:
   // Anchors and stages run in the order of the graph, then the stores, and those that overwrite an input come last.
   static std::pair<int, int> order(const Site& site) {
-    if (site.kind == Site::Kind::store) return {site.overwrites ? 2 : 1, 0};
+    if (!site.writes.empty()) return {site.overwrites ? 2 : 1, 0};
     return {0, 2 * site.node->id + (site.kind == Site::Kind::stage ? 1 : 0)};
   }
 
@@ -140,10 +141,26 @@ class SectionBuilder {
     return reserve_shared(bytes);
   }
 
+  // The running subtotals are in registers, and each tile must add to all of them.
+  bool add_subtotal(const Write& write, const Layout& layout) {
+    for (const Spread& spread : layout) {
+      for (const Spread::Part& part : spread.parts) {
+        if (spread.is_loop() || spread.outer != (part.place.axis <= write.subtotals->axes.back())) return false;
+      }
+    }
+    if (!section_.turns) section_.turns = std::exchange(section_.blocks, write.subtotals->shape[0]);
+    section_.sites.push_back({Site::Kind::subtotal, write.subtotals, layout, {write}});
+    return section_.blocks == write.subtotals->shape[0];
+  }
+
   bool add_stores() {
     for (const Write& write : tiling_.writes) {
       const std::optional<Layout> layout = layout_of(write.value, false, blueprint_.spreads);
       if (!layout) return false;
+      if (write.subtotals != nullptr) {
+        if (!add_subtotal(write, *layout)) return false;
+        continue;
+      }
       const auto alike = std::find_if(section_.sites.begin(), section_.sites.end(), [&](const Site& site) {
         return site.kind == Site::Kind::store && site.node->shape == write.value->shape && site.layout == *layout;
       });

@@ -9,6 +9,7 @@
 #include "compiler/product.h"
 #include "compiler/shapes.h"
 #include "compiler/small_scatter.h"
+#include "compiler/subtotals.h"
 
 namespace frit {
 namespace {
@@ -188,7 +189,7 @@ bool is_legal(const Graph& graph, const Node& node, Facts& facts) {
 
 }  // namespace
 
-Graph apply_edits(const Graph& graph, const Edits& edits, SpillReasons& reasons) {
+Graph apply_edits(const Graph& graph, const Edits& edits, const Target& target, SpillReasons& reasons) {
   Splitter splitter(reasons);
   std::vector<const Node*> original(graph.size());
   for (const Node* node : graph.live_nodes()) original[node->id] = node;
@@ -200,6 +201,11 @@ Graph apply_edits(const Graph& graph, const Edits& edits, SpillReasons& reasons)
     for (std::size_t i = 0; i < local.operands.size(); ++i)
       local.operands[i] = fused[original[node.id]->operands[i]->id];
     const bool is_spilled = edits.spills.contains(node.id);
+    if (edits.subtotalled.contains(node.id)) {
+      const Node* subtotals = splitter.spill(add_subtotals(splitter.graph(), node, target.multiprocessors),
+                                             "each block has added up only its own rows");
+      return fused[node.id] = splitter.graph().reduce(node.combine, subtotals, {0});
+    }
     if (edits.splits.contains(node.id))
       return fused[node.id] = splitter.reduce_in_two_steps(node, edits.splits.at(node.id));
     if (is_spilled && (!is_anchor(&node) || is_product(&node) || nominal_count(node.shape) == 1)) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
+#include "compiler/target.h"
 #include "ir/facts.h"
 #include "ir/graph.h"
 
@@ -17,14 +19,15 @@ struct Edits {
   std::map<int, std::string> spills;  // the ids of nodes to pass through the workspace, each with the reason
   std::map<int, int>
       splits;  // the ids of reductions and products to do in two steps, each with the first step's length
+  std::set<int> subtotalled;          // the ids of reductions that a row kernel is to start on
 
-  bool empty() const { return spills.empty() && splits.empty(); }
+  bool empty() const { return spills.empty() && splits.empty() && subtotalled.empty(); }
 };
 
 // Why each temporary exists, by parameter.
 using SpillReasons = std::map<int, std::string>;
 
-Graph apply_edits(const Graph& graph, const Edits& edits, SpillReasons& reasons);
+Graph apply_edits(const Graph& graph, const Edits& edits, const Target& target, SpillReasons& reasons);
 
 // Leaves only what a schedule can always do: no empty value, at most one unknown extent in a reduction, and no top-k
 // over an axis longer than kMaxTopKLength. It also removes small scatters and thin products. It returns nothing if that

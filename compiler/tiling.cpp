@@ -148,7 +148,10 @@ class Tracer {
     }
     for (const auto& [node, demanded] : demands) factor.outer &= factor.places.at(node) == demanded;
     for (const Node* anchor : tiling_.anchors) factor.outer &= factor.places.contains(anchor);
-    for (const Write& write : tiling_.writes) factor.outer &= factor.places.contains(write.value);
+    for (const Write& write : tiling_.writes) {
+      const std::optional<Place> there = factor.place(write.value);
+      factor.outer &= there && (write.subtotals == nullptr || there->axis <= write.subtotals->axes.back());
+    }
     tiling_.factors.push_back(std::move(factor));
   }
 

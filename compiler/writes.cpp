@@ -45,6 +45,8 @@ Write partial_write(int parameter, const Node* store) {
 
 // One result's writes, with `after` counted from the first of them.
 std::vector<Write> writes_of(const Result& result, const Facts& facts) {
+  if (result.value->op == Op::subtotals)
+    return {{.parameter = result.parameter, .value = result.value->operands[0], .subtotals = result.value}};
   std::vector<const Node*> stores;  // the last comes first
   const Node* base = result.value;
   for (; base->op == Op::store; base = base->operands[0]) stores.push_back(base);

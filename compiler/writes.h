@@ -14,6 +14,8 @@ struct Write {
   std::vector<Subscript> subscripts;  // as in a store node, but `index` counts in `indices`
   std::vector<const Node*> indices;
   std::vector<int> after;  // earlier writes that may touch the same elements
+  // If set, the parameter gets this node, whose terms are `value`: each block stores one subtotal of them.
+  const Node* subtotals = nullptr;
 
   // The values that it needs, all of one shape.
   std::vector<const Node*> sources() const;

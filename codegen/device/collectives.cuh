@@ -27,6 +27,24 @@ INLINE T fold(const T* values, Combine combine) {
   }
 }
 
+// @into_first_warp
+// Of the warps that differ in kWarps.
+template <u32 kWarps, int kAtOnce, int kThreads, class T, int kCount, class Combine>
+INLINE void into_first_warp(T (&values)[kCount], Combine combine) {
+  volatile T* own = reinterpret_cast<T*>(dynamic_shared) + threadIdx.x;
+#pragma unroll
+  for (int first = 0; first < kCount; first += kAtOnce) {
+    __syncthreads();
+    EACH(min(kAtOnce, kCount - first)) own[i * kThreads] = values[first + i];
+    __syncthreads();
+    if ((threadIdx.x & kWarps) != 0) continue;
+#pragma unroll 1
+    for (u32 other = kWarps; other != 0; other = (other - 1) & kWarps) {
+      EACH(min(kAtOnce, kCount - first)) values[first + i] = combine(values[first + i], own[i * kThreads + other]);
+    }
+  }
+}
+
 // @maximum_f16x2
 INLINE u32 maximum_f16x2(u32 a, u32 b) {
   asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));

@@ -96,10 +96,11 @@ Layout Builder::random_layout(bool is_written) {
   return layout;
 }
 
-Value Builder::new_input(DType type, Sizes shape) {
+Value Builder::new_input(DType type, Sizes shape, bool is_small) {
   Input input{fmt::format("x{}", case_.inputs.size()), type, std::move(shape)};
   input.data = random.percent(favours_ties_ ? 60 : 30) ? random.among({Data::small, Data::small_or_special})
                                                        : random.among({Data::ordinary, Data::any_bits});
+  if (is_small) input.data = random.percent(85) ? Data::small : Data::small_or_special;
   input.seed = random.bits();
   input.layout = random_layout(false);
   Value value{input.name, type, input.shape};
@@ -265,8 +266,8 @@ Case Builder::finish() {
 }
 
 Case generate(Family family, std::uint64_t seed) {
-  Builder builder(seed * kFamilyNames.size() + static_cast<int>(family), family == Family::selection);
-  const std::span<const Step> families[] = {pointwise_steps(), row_steps(), selection_steps()};
+  Builder builder(seed * 3 + static_cast<int>(family), family == Family::selection);
+  const std::span<const Step> families[] = {pointwise_steps(), row_steps(), selection_steps(), product_steps()};
   const int length = builder.random.among({1, 2, 3, 3, 4, 4, 5, 6, 8, 12});
   const int own_step = builder.random.below(length);
   while (builder.statement_count() < length) {

@@ -44,7 +44,7 @@ class Builder {
   Value pick(Need need);
   // An existing value, an input, a scalar or a literal that broadcasts against `other`.
   Value partner(const Value& other, Need need, bool may_be_scalar = true);
-  Value new_input(DType type, Sizes shape);
+  Value new_input(DType type, Sizes shape, bool is_small = false);
   // Index tensors stay out of the pool, so that nothing updates them.
   Value new_indices(Sizes shape, std::int64_t limit, bool distinct);
   bool is_input(const Value& value) const;
@@ -84,6 +84,7 @@ struct Step {
 std::span<const Step> pointwise_steps();
 std::span<const Step> row_steps();
 std::span<const Step> selection_steps();
+std::span<const Step> product_steps();
 
 // Adds an exact or approximate arithmetic operation on the two.
 void combine(Builder& builder, const Value& a, const Value& b);

@@ -8,8 +8,8 @@
 namespace frit::fuzz {
 
 // Each family includes those before it.
-enum class Family : std::uint8_t { pointwise, rows, selection };
-inline constexpr std::array<std::string_view, 3> kFamilyNames = {"pointwise", "rows", "selection"};
+enum class Family : std::uint8_t { pointwise, rows, selection, products };
+inline constexpr std::array<std::string_view, 4> kFamilyNames = {"pointwise", "rows", "selection", "products"};
 
 Case generate(Family family, std::uint64_t seed);
 

@@ -80,6 +80,18 @@ void reduction(Builder& builder) {
   if (result && keepdims && builder.random.percent(70)) combine(builder, a, *result);
 }
 
+// A row's result is used on the row, which is then reduced across the rows, as in the gradient of a norm's weight.
+void across_rows(Builder& builder) {
+  const Value a = builder.pick({Kind::number, 2});
+  const std::optional<Value> marked =
+      builder.add({"$t = where($a < max($a, -1, keepdims=True), $a, 1)", {{'a', a.name}}, a.whole_up_to, a.loose_zero});
+  if (!marked) return;
+  const bool has_two = a.rank() > 2 && builder.random.percent(70);
+  const Axes axes{has_two ? "(0, 1)" : "0", a.shape[0] * (has_two ? a.shape[1] : 1)};
+  add_reduction(builder, *marked, axes, false);
+  if (builder.random.percent(40)) add_reduction(builder, a, axes, false);
+}
+
 void row_function(Builder& builder) {
   const Value a = builder.pick({Kind::real, 1});
   const int choice = builder.random.below(5);
@@ -239,7 +251,7 @@ void store_slice(Builder& builder) {
                     {.text = text, .words = {{'s', subscripts}, {'b', value.name}}, .loose_zero = value.loose_zero});
 }
 
-constexpr Step kSteps[] = {{34, reduction}, {8, row_function}, {9, groups},
+constexpr Step kSteps[] = {{5, across_rows}, {34, reduction}, {8, row_function}, {9, groups},
                            {7, reshape},    {7, transpose},    {9, slice},
                            {6, halves},     {5, join_tensors}, {4, other_shape_function},
                            {3, positions},  {8, store_slice}};
