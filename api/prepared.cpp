@@ -1,7 +1,5 @@
 #include "api/prepared.h"
 
-#include <algorithm>
-
 #include "api/signature.h"
 #include "ir/evaluate.h"
 #include "runtime/jit.h"
@@ -26,12 +24,6 @@ Prepared::Prepared(Elaboration elaboration) : flat_(interface_of(elaboration)), 
 
 Prepared::Prepared(Plan plan, Gpu& gpu, Executable::CodeSource source)
     : flat_(std::move(plan)), gpu_(&gpu), executable_(std::in_place, flat_.plan(), gpu, std::move(source)) {}
-
-int Prepared::input_count() const {
-  return static_cast<int>(std::count_if(parameters().begin(), parameters().end(), [](const PlanParameter& parameter) {
-    return parameter.role != PlanParameter::Role::output;
-  }));
-}
 
 std::vector<Output> Prepared::outputs(const Call& call) const {
   std::vector<Output> found;

@@ -35,7 +35,7 @@ class Prepared {
 
   const FlatPlan& flat() const { return flat_; }
   std::span<const PlanParameter> parameters() const { return flat_.plan().parameters; }
-  int input_count() const;
+  int input_count() const { return flat_.input_count(); }
   const Gpu* gpu() const { return gpu_; }
 
   // The outputs of a call whose inputs fit.

@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/ScopeExit.h>
 
+#include <numeric>
+
 #include "runtime/host_mapping.h"
 #include "runtime/loader.h"
 #include "runtime/overlap.h"
@@ -54,12 +56,8 @@ int Executable::queue(Call& call, void* stream, const void* workspace) const {
     const KernelLaunch& launch = launches[kernel];
     values.resize_for_overwrite(launch.arguments.size());
     pointers.resize_for_overwrite(launch.arguments.size());
-    for (int i = 0; i < std::ssize(launch.arguments); ++i) {
-      const Number number = call.argument(kernel, i);
-      const DType type = launch.arguments[i].type;
-      values[i] = !number.is_real && is_integer(type) ? number.integer : to_bits(number, type);
-      pointers[i] = &values[i];
-    }
+    call.write_arguments(kernel, values.data());
+    std::iota(pointers.begin(), pointers.end(), values.data());
     const int result =
         driver.launch_kernel(kernels_of(call.variant())[kernel], call.blocks(kernel), 1, 1, launch.threads, 1, 1,
                              call.shared_bytes(kernel), stream, pointers.data(), nullptr);

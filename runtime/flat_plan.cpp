@@ -1,7 +1,9 @@
 #include "runtime/flat_plan.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "plan/tape.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -9,8 +11,6 @@ namespace frit {
 namespace {
 
 bool is_output(const PlanParameter& parameter) { return parameter.role == PlanParameter::Role::output; }
-
-bool reads_parameter(const Tape::Step& step) { return step.fn >= Fn::size && step.fn <= Fn::scalar; }
 
 std::string describe_scalar(DType type) { return type == boolean ? "a bool" : type == f64 ? "a float" : "an int"; }
 
@@ -20,10 +20,9 @@ std::vector<std::string> names_of(const Plan& plan) {
   return names;
 }
 
-std::vector<int> add_all(Tape& tape, std::span<const Expr> exprs) {
-  std::vector<int> slots(exprs.size());
-  std::transform(exprs.begin(), exprs.end(), slots.begin(), [&](const Expr& expr) { return tape.add(expr); });
-  return slots;
+// Which of the conditions, whose steps end at `ends`, a step belongs to.
+int condition_of(int step, std::span<const int> ends) {
+  return static_cast<int>(std::upper_bound(ends.begin(), ends.end(), step) - ends.begin());
 }
 
 // "x.shape[1] is 100, k is 8"
@@ -32,7 +31,7 @@ std::string describe_leaves(const Expr& expr, const Plan& plan, std::span<const 
   tape.add(expr);
   std::vector<std::string> facts;
   for (const Tape::Step& step : tape.steps()) {
-    if (!reads_parameter(step)) continue;
+    if (step.fn < Fn::size || step.fn > Fn::scalar) continue;
     const std::string& name = plan.parameters[step.parameter].name;
     const Number value = leaf_value(step.fn, bindings[step.parameter], step.axis);
     switch (step.fn) {
@@ -52,84 +51,108 @@ std::string describe(const Binding& binding) {
   return fmt::format("{}[{}]", dtype_name(binding.type), join(binding.shape, ","));
 }
 
-FlatPlan::FlatPlan(Plan plan) : plan_(std::move(plan)) {
-  if (!std::is_partitioned(plan_.parameters.begin(), plan_.parameters.end(), std::not_fn(is_output))) {
+FlatPlan::FlatPlan(Plan plan) : plan_(std::move(plan)), formulas_(plan_.parameters) {
+  const std::vector<PlanParameter>& parameters = plan_.parameters;
+  if (!std::is_partitioned(parameters.begin(), parameters.end(), std::not_fn(is_output))) {
     fail("a plan has an input after an output");
   }
-  for (const PlanParameter& parameter : plan_.parameters) shapes_.push_back(add_all(tape_, parameter.shape));
-  for (const Requirement& requirement : plan_.requirements) requirements_.push_back(tape_.add(requirement.condition));
-  for (const Tape::Step& step : tape_.steps()) {
-    if (reads_parameter(step) && is_output(plan_.parameters[step.parameter]))
-      fail("a plan's shapes depend on an output");
+  for (int p = 0; p < std::ssize(parameters); ++p) {
+    input_count_ += is_output(parameters[p]) ? 0 : 1;
+    std::vector<Value>& shape = shapes_.emplace_back();
+    for (const Expr& size : parameters[p].shape) {
+      const int axis = static_cast<int>(shape.size());
+      shape.push_back(formulas_.add(size));
+      if (size == Expr::size(p, axis)) continue;
+      (is_output(parameters[p]) ? output_sizes_ : input_sizes_).push_back({p, axis, shape.back()});
+    }
   }
-  slot_count_ = tape_.size();
+  for (const Requirement& requirement : plan_.requirements) {
+    formulas_.expect(requirement.condition);
+    requirement_ends_.push_back(formulas_.size());
+  }
+  if (formulas_.last_parameter_read() >= input_count_) fail("a plan's shapes depend on an output");
 
+  slot_count_ = formulas_.slot_count();
+  std::span<const Expr> previous_guards;
   for (const Variant& variant : plan_.variants) {
-    FlatVariant& flat = variants_.emplace_back(FlatVariant{tape_});
-    flat.guards = add_all(flat.tape, variant.guards);
-    flat.guards_end = flat.tape.size();
-    flat.workspace_bytes = flat.tape.add(variant.workspace_bytes);
-    for (const KernelLaunch& kernel : variant.kernels) {
-      flat.kernels.push_back({flat.tape.add(kernel.blocks), flat.tape.add(kernel.shared_bytes)});
-    }
-    flat.sizes_end = flat.tape.size();
-    for (const Tape::Step& step : flat.tape.steps()) {
-      if (step.fn == Fn::workspace) fail("a plan's guards or sizes depend on the workspace's address");
-    }
-    for (std::size_t i = 0; i < variant.kernels.size(); ++i) {
-      for (const KernelArgument& argument : variant.kernels[i].arguments) {
-        flat.kernels[i].arguments.push_back(flat.tape.add(argument.value));
-      }
-    }
-    slot_count_ = std::max(slot_count_, flat.tape.size());
+    variants_.push_back(flatten(variant, std::exchange(previous_guards, variant.guards)));
+    slot_count_ = std::max(slot_count_, variants_.back().formulas.slot_count());
   }
 }
 
-bool Call::has_type(int parameter) {
-  const PlanParameter& wanted = flat_.plan_.parameters[parameter];
-  const Binding& given = bindings_[parameter];
-  misfit_ = {Misfit::type, parameter};
-  return given.is_tensor == wanted.is_tensor() && given.type == wanted.type &&
-         given.shape.size() == wanted.shape.size();
+FlatPlan::FlatVariant FlatPlan::flatten(const Variant& variant, std::span<const Expr> previous_guards) const {
+  FlatVariant flat{formulas_};
+  Formulas& formulas = flat.formulas;
+  const std::vector<Expr>& guards = variant.guards;
+  for (const Expr& guard : guards) {
+    formulas.expect(guard);
+    flat.guard_ends.push_back(formulas.size());
+  }
+  const auto shared =
+      std::mismatch(guards.begin(), guards.end(), previous_guards.begin(), previous_guards.end()).first -
+      guards.begin();
+  flat.shared_end = shared == 0 ? formulas_.size() : flat.guard_ends[shared - 1];
+
+  flat.workspace_bytes = formulas.add(variant.workspace_bytes);
+  for (const KernelLaunch& kernel : variant.kernels) {
+    flat.kernels.push_back({formulas.add(kernel.blocks), formulas.add(kernel.shared_bytes)});
+  }
+  flat.sizes_end = formulas.size();
+  if (formulas.reads_workspace()) fail("a plan's guards or sizes depend on the workspace's address");
+
+  for (std::size_t i = 0; i < variant.kernels.size(); ++i) {
+    for (const auto& [type, value] : variant.kernels[i].arguments) {
+      const bool converts = value.is_real() || !is_integer(type);
+      flat.kernels[i].arguments.push_back({formulas.add(value), converts ? std::optional(type) : std::nullopt});
+    }
+  }
+  return flat;
 }
 
-bool Call::has_shape(int parameter) {
-  const std::vector<int>& wanted = flat_.shapes_[parameter];
-  misfit_ = {Misfit::size, parameter};
-  return std::equal(wanted.begin(), wanted.end(), bindings_[parameter].shape.begin(),
-                    [&](int slot, std::int64_t size) { return slots_[slot] == size; });
+inline bool Call::load(int first, int end) {
+  const PlanParameter* wanted = flat_.plan_.parameters.data() + first;
+  const Binding* given = bindings_.data() + first;
+  std::int64_t* slots = slots_.data();
+  for (int parameter = first; parameter < end; ++parameter, ++wanted, ++given) {
+    if (given->is_tensor != wanted->is_tensor() || given->type != wanted->type ||
+        given->shape.size() != wanted->shape.size()) {
+      misfit_ = {Misfit::type, parameter};
+      return false;
+    }
+    flat_.formulas_.load(parameter, *given, slots);
+  }
+  return true;
+}
+
+inline bool Call::has_sizes(std::span<const FlatPlan::Size> sizes) {
+  for (const auto& [parameter, axis, wanted] : sizes) {
+    if (bindings_[parameter].shape[axis] == wanted.bits(slots_.data())) continue;
+    misfit_ = {Misfit::size, parameter};
+    return false;
+  }
+  return true;
 }
 
 bool Call::inputs_fit() {
-  const std::vector<PlanParameter>& parameters = flat_.plan_.parameters;
-  int inputs = 0;
-  for (; inputs < std::ssize(parameters) && !is_output(parameters[inputs]); ++inputs) {
-    if (!has_type(inputs)) return false;
-  }
   slots_.resize_for_overwrite(flat_.slot_count_);
-  flat_.tape_.run(0, flat_.tape_.size(), bindings_, nullptr, slots_.data());
-  for (int i = 0; i < std::ssize(flat_.requirements_); ++i) {
-    misfit_ = {Misfit::requirement, i};
-    if (!flat_.tape_.value(flat_.requirements_[i], slots_.data()).is_true()) return false;
-  }
-  for (int parameter = 0; parameter < inputs; ++parameter) {
-    if (!has_shape(parameter)) return false;
-  }
-  return true;
+  slots_[Formulas::kWorkspaceSlot] = 0;
+  if (!load(0, flat_.input_count_)) return false;
+  const int end = flat_.formulas_.size();
+  const int stop = flat_.formulas_.run(0, end, slots_.data());
+  if (stop == end) return has_sizes(flat_.input_sizes_);
+  misfit_ = {Misfit::requirement, condition_of(stop, flat_.requirement_ends_)};
+  return false;
 }
 
 std::vector<std::int64_t> Call::shape_of(int parameter) const {
   std::vector<std::int64_t> shape;
-  for (const int slot : flat_.shapes_[parameter]) shape.push_back(slots_[slot]);
+  shape.reserve(flat_.shapes_[parameter].size());
+  for (const Formulas::Value& size : flat_.shapes_[parameter]) shape.push_back(size.bits(slots_.data()));
   return shape;
 }
 
 bool Call::outputs_fit() {
-  const std::vector<PlanParameter>& parameters = flat_.plan_.parameters;
-  for (int i = static_cast<int>(parameters.size()) - 1; i >= 0 && is_output(parameters[i]); --i) {
-    if (!has_type(i) || !has_shape(i)) return false;
-  }
-  return true;
+  return load(flat_.input_count_, static_cast<int>(flat_.shapes_.size())) && has_sizes(flat_.output_sizes_);
 }
 
 std::string Call::misfit() const {
@@ -153,21 +176,14 @@ std::string Call::misfit() const {
                      describe(bindings_[misfit_.index]));
 }
 
-std::optional<int> Call::first_false_guard(const FlatPlan::FlatVariant& variant) {
-  int done = flat_.tape_.size();
-  for (int i = 0; i < std::ssize(variant.guards); ++i) {
-    const int slot = variant.guards[i];
-    variant.tape.run(done, slot + 1, bindings_, nullptr, slots_.data());
-    done = std::max(done, slot + 1);
-    if (!variant.tape.value(slot, slots_.data()).is_true()) return i;
-  }
-  return std::nullopt;
-}
-
+// Variants are the paths of a tree of decisions, so what one has in common with the last is not tested again.
 bool Call::select() {
-  for (variant_ = 0; variant_ < std::ssize(flat_.variants_); ++variant_) {
-    if (first_false_guard(chosen())) continue;
-    chosen().tape.run(chosen().guards_end, chosen().sizes_end, bindings_, nullptr, slots_.data());
+  int stop = flat_.formulas_.size();
+  for (const FlatPlan::FlatVariant& variant : flat_.variants_) {
+    if (stop < variant.shared_end) continue;
+    stop = variant.formulas.run(variant.shared_end, variant.sizes_end, slots_.data());
+    if (stop != variant.sizes_end) continue;
+    chosen_ = &variant;
     return true;
   }
   return false;
@@ -177,16 +193,14 @@ std::string Call::failed_guards() {
   const Plan& plan = flat_.plan_;
   std::vector<std::string> lines;
   for (std::size_t i = 0; i < plan.variants.size(); ++i) {
-    const Expr& guard = plan.variants[i].guards[first_false_guard(flat_.variants_[i]).value()];
+    const FlatPlan::FlatVariant& variant = flat_.variants_[i];
+    const int stop = variant.formulas.run(flat_.formulas_.size(), variant.sizes_end, slots_.data());
+    const Expr& guard = plan.variants[i].guards.at(condition_of(stop, variant.guard_ends));
     std::string line = fmt::format("the code needs {}, but {}", to_string(guard, names_of(plan)),
                                    describe_leaves(guard, plan, bindings_));
     if (std::find(lines.begin(), lines.end(), line) == lines.end()) lines.push_back(std::move(line));
   }
   return join(lines, "; or ");
-}
-
-void Call::compute_arguments(const void* workspace) {
-  chosen().tape.run(chosen().sizes_end, chosen().tape.size(), bindings_, workspace, slots_.data());
 }
 
 }  // namespace frit

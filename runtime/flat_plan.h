@@ -8,41 +8,58 @@
 #include <vector>
 
 #include "plan/plan.h"
-#include "plan/tape.h"
+#include "runtime/formulas.h"
 
 namespace frit {
 
-// A plan with its expressions on tapes, so that testing and launching it walk no trees.
+// A plan with its expressions flattened, so that testing and launching it walk no trees.
 class FlatPlan {
  public:
   // An input Error for a plan that needs a value before a launch has it.
   explicit FlatPlan(Plan plan);
 
   const Plan& plan() const { return plan_; }
+  int input_count() const { return input_count_; }
 
  private:
   friend class Call;
 
-  struct Kernel {
-    int blocks;
-    int shared_bytes;
-    std::vector<int> arguments;
+  using Value = Formulas::Value;
+  struct Argument {
+    Value value;
+    std::optional<DType> conversion;  // none where the kernel takes the value's low bits
   };
-  // Its tape carries on from the plan's own, in three stages: guards, sizes, kernel arguments.
+  struct Kernel {
+    Value blocks;
+    Value shared_bytes;
+    std::vector<Argument> arguments;
+  };
+  // Its steps carry on from the plan's own, in three stages: guards, sizes, kernel arguments.
   struct FlatVariant {
-    Tape tape;
-    std::vector<int> guards;
-    int guards_end;
-    int workspace_bytes;
+    Formulas formulas;
+    std::vector<int> guard_ends;
+    int shared_end;  // of the first guards, as far as they are the previous variant's too
+    Value workspace_bytes;
     int sizes_end;
     std::vector<Kernel> kernels;
   };
+  // A size that is not free.
+  struct Size {
+    int parameter;
+    int axis;
+    Value wanted;
+  };
+
+  FlatVariant flatten(const Variant& variant, std::span<const Expr> previous_guards) const;
 
   Plan plan_;
-  Tape tape_;
-  std::vector<std::vector<int>> shapes_;
-  std::vector<int> requirements_;
+  Formulas formulas_;
+  std::vector<std::vector<Value>> shapes_;
+  std::vector<Size> input_sizes_;
+  std::vector<Size> output_sizes_;
+  std::vector<int> requirement_ends_;
   std::vector<FlatVariant> variants_;
+  int input_count_ = 0;
   int slot_count_ = 0;
 };
 
@@ -67,14 +84,22 @@ class Call {
   // Why it gave false.
   std::string failed_guards();
 
-  int variant() const { return variant_; }
-  std::int64_t workspace_bytes() const { return slots_[chosen().workspace_bytes]; }
-  std::int64_t blocks(int kernel) const { return slots_[chosen().kernels[kernel].blocks]; }
-  std::int64_t shared_bytes(int kernel) const { return slots_[chosen().kernels[kernel].shared_bytes]; }
+  int variant() const { return static_cast<int>(chosen_ - flat_.variants_.data()); }
+  std::int64_t workspace_bytes() const { return chosen_->workspace_bytes.bits(slots_.data()); }
+  std::int64_t blocks(int kernel) const { return chosen_->kernels[kernel].blocks.bits(slots_.data()); }
+  std::int64_t shared_bytes(int kernel) const { return chosen_->kernels[kernel].shared_bytes.bits(slots_.data()); }
 
-  void compute_arguments(const void* workspace);
-  Number argument(int kernel, int index) const {
-    return chosen().tape.value(chosen().kernels[kernel].arguments[index], slots_.data());
+  void compute_arguments(const void* workspace) {
+    slots_[Formulas::kWorkspaceSlot] = reinterpret_cast<std::intptr_t>(workspace);
+    const int end = chosen_->formulas.size();
+    if (end != chosen_->sizes_end) chosen_->formulas.run(chosen_->sizes_end, end, slots_.data());
+  }
+  // Each of a kernel's arguments, in the low bits of one of `values`.
+  void write_arguments(int kernel, Bits* __restrict values) const {
+    const std::int64_t* slots = slots_.data();
+    for (const auto& [value, conversion] : chosen_->kernels[kernel].arguments) {
+      *values++ = conversion ? to_bits(value.number(slots), *conversion) : value.bits(slots);
+    }
   }
 
  private:
@@ -83,16 +108,14 @@ class Call {
     int index;
   };
 
-  const FlatPlan::FlatVariant& chosen() const { return flat_.variants_[variant_]; }
-  bool has_type(int parameter);
-  bool has_shape(int parameter);
-  std::optional<int> first_false_guard(const FlatPlan::FlatVariant& variant);
+  bool load(int first, int end);
+  bool has_sizes(std::span<const FlatPlan::Size> sizes);
 
   const FlatPlan& flat_;
   std::span<const Binding> bindings_;
   llvm::SmallVector<std::int64_t, 512> slots_;
   Misfit misfit_{};
-  int variant_ = -1;
+  const FlatPlan::FlatVariant* chosen_ = nullptr;
 };
 
 // "bf16[64,4096]", or "an int".

@@ -3,6 +3,7 @@
 #include <llvm/ADT/SmallVector.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <optional>
 
@@ -96,7 +97,7 @@ class SumSearch {
 bool intersect(const ByteSpan& a, const ByteSpan& b) { return std::max(a.begin, b.begin) < std::min(a.end, b.end); }
 
 // The span of a row-major tensor, which most are. It spares a launch the general case.
-std::optional<ByteSpan> contiguous_span(const Binding& tensor) {
+inline std::optional<ByteSpan> contiguous_span(const Binding& tensor) {
   std::int64_t count = 1;
   for (std::size_t axis = tensor.shape.size(); axis-- > 0; count *= tensor.shape[axis]) {
     if (tensor.strides[axis] != count) return std::nullopt;
@@ -113,7 +114,67 @@ bool is_same_view(const Binding& a, const Binding& b) {
   return true;
 }
 
+// Whether the tensors are contiguous and present, and those that are written are writable and far from the others.
+bool is_plainly_safe(std::span<const PlanParameter> parameters, std::span<const Binding> bindings, ByteSpan workspace) {
+  constexpr std::size_t kMost = 32;
+  struct {
+    std::uintptr_t begin, end;
+  } spans[kMost];
+  if (bindings.size() > kMost) return false;
+  std::uint32_t written = 0;
+  for (std::size_t i = 0; i < bindings.size(); ++i) {
+    const Binding& tensor = bindings[i];
+    spans[i] = {};
+    if (!tensor.is_tensor) continue;
+    const std::optional<ByteSpan> span = contiguous_span(tensor);
+    if (!span || tensor.data == nullptr || intersect(*span, workspace)) return false;
+    spans[i] = {span->begin, span->end};
+    if (!parameters[i].is_written()) continue;
+    if (!tensor.is_writable) return false;
+    written |= 1U << i;
+  }
+  for (; written != 0; written &= written - 1) {
+    const auto& own = spans[std::countr_zero(written)];
+    for (const auto& other : std::span(spans, bindings.size())) {
+      if (own.begin < other.end && other.begin < own.end && &other != &own) return false;
+    }
+  }
+  return true;
+}
+
 std::string_view verb(Overlap found) { return found == Overlap::yes ? "overlaps" : "has strides that may overlap"; }
+
+[[gnu::noinline]] void check_each_pair(std::span<const PlanParameter> parameters, std::span<const Binding> bindings,
+                                       const void* workspace, std::int64_t workspace_bytes) {
+  const Binding scratch{
+      .type = u8, .data = const_cast<void*>(workspace), .shape = {&workspace_bytes, 1}, .strides = kUnitStride};
+  llvm::SmallVector<ByteSpan, 32> spans;
+  for (std::size_t i = 0; i < bindings.size(); ++i) {
+    const Binding& tensor = bindings[i];
+    const PlanParameter& own = parameters[i];
+    const std::optional<ByteSpan> contiguous = tensor.is_tensor ? contiguous_span(tensor) : ByteSpan{};
+    spans.push_back(contiguous ? *contiguous : byte_span(tensor));
+    if (own.is_written() && !tensor.is_writable) fail("'{}' is written, but was given as a pointer to const", own.name);
+    if (spans[i].begin == spans[i].end) continue;
+    if (tensor.data == nullptr) fail("'{}' is a null pointer, and is not empty", own.name);
+    if (const Overlap found = own.is_written() && !contiguous ? self_overlap(tensor) : Overlap::no;
+        found != Overlap::no) {
+      fail("'{}' is written, but {} itself; each element needs memory of its own", own.name, verb(found));
+    }
+    if (workspace != nullptr && overlap(tensor, scratch) != Overlap::no) fail("'{}' overlaps the workspace", own.name);
+    for (std::size_t j = 0; j < i; ++j) {
+      const PlanParameter& other = parameters[j];
+      if (!intersect(spans[i], spans[j]) || (!own.is_written() && !other.is_written())) continue;
+      if (own.is_written() != other.is_written() && is_same_view(tensor, bindings[j])) continue;
+      if (const Overlap found = overlap(tensor, bindings[j]); found != Overlap::no) {
+        fail(
+            "'{}' is written, but {} '{}'; it may be exactly an input (the same address, element width, shape and "
+            "strides), or else must share no memory with another argument",
+            (own.is_written() ? own : other).name, verb(found), (own.is_written() ? other : own).name);
+      }
+    }
+  }
+}
 
 }  // namespace
 
@@ -156,34 +217,9 @@ Overlap self_overlap(const Binding& tensor) {
 
 void check_memory(std::span<const PlanParameter> parameters, std::span<const Binding> bindings, const void* workspace,
                   std::int64_t workspace_bytes) {
-  const Binding scratch{
-      .type = u8, .data = const_cast<void*>(workspace), .shape = {&workspace_bytes, 1}, .strides = kUnitStride};
-  llvm::SmallVector<ByteSpan, 32> spans;
-  for (std::size_t i = 0; i < bindings.size(); ++i) {
-    const Binding& tensor = bindings[i];
-    const PlanParameter& own = parameters[i];
-    const std::optional<ByteSpan> contiguous = tensor.is_tensor ? contiguous_span(tensor) : ByteSpan{};
-    spans.push_back(contiguous ? *contiguous : byte_span(tensor));
-    if (own.is_written() && !tensor.is_writable) fail("'{}' is written, but was given as a pointer to const", own.name);
-    if (spans[i].begin == spans[i].end) continue;
-    if (tensor.data == nullptr) fail("'{}' is a null pointer, and is not empty", own.name);
-    if (const Overlap found = own.is_written() && !contiguous ? self_overlap(tensor) : Overlap::no;
-        found != Overlap::no) {
-      fail("'{}' is written, but {} itself; each element needs memory of its own", own.name, verb(found));
-    }
-    if (workspace != nullptr && overlap(tensor, scratch) != Overlap::no) fail("'{}' overlaps the workspace", own.name);
-    for (std::size_t j = 0; j < i; ++j) {
-      const PlanParameter& other = parameters[j];
-      if (!intersect(spans[i], spans[j]) || (!own.is_written() && !other.is_written())) continue;
-      if (own.is_written() != other.is_written() && is_same_view(tensor, bindings[j])) continue;
-      if (const Overlap found = overlap(tensor, bindings[j]); found != Overlap::no) {
-        fail(
-            "'{}' is written, but {} '{}'; it may be exactly an input (the same address, element width, shape and "
-            "strides), or else must share no memory with another argument",
-            (own.is_written() ? own : other).name, verb(found), (own.is_written() ? other : own).name);
-      }
-    }
-  }
+  const auto base = reinterpret_cast<std::uintptr_t>(workspace);
+  if (is_plainly_safe(parameters, bindings, {base, base + workspace_bytes})) return;
+  check_each_pair(parameters, bindings, workspace, workspace_bytes);
 }
 
 }  // namespace frit

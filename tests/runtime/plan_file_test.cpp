@@ -1,9 +1,9 @@
-// Tapes, and plans as bytes.
+// Formulas, and plans as bytes.
 
 #include <cmath>
 
 #include "plan/serialise.h"
-#include "plan/tape.h"
+#include "runtime/formulas.h"
 #include "tests/harness/random.h"
 #include "tests/io/scratch.h"
 
@@ -58,7 +58,7 @@ Plan plan_of(const std::string& bytes) {
   return plan;
 }
 
-TEST(PlanFile, ATapeOfTheReadPlanAgreesWithWalkingTheWrittenOne) {
+TEST(PlanFile, TheFormulasOfTheReadPlanAgreeWithWalkingTheWrittenOne) {
   ::frit::testing::Random random(3);
   for (int round = 0; round < 200; ++round) {
     const std::vector<Expr> exprs = random_exprs(random);
@@ -71,14 +71,20 @@ TEST(PlanFile, ATapeOfTheReadPlanAgreesWithWalkingTheWrittenOne) {
     const Binding bindings[] = {{e4m3, true, true, {}, reinterpret_cast<void*>(4112), shape, strides},
                                 {.type = i64, .scalar = Number::of_integer(random.between(-9, 9))},
                                 {.type = f64, .scalar = Number::of_real(random.uniform(-4, 4))}};
-    Tape tape;
-    std::vector<int> places;
-    for (const Expr& guard : read.variants[0].guards) places.push_back(tape.add(guard));
-    std::vector<std::int64_t> slots(tape.size());
-    tape.run(0, tape.size(), bindings, nullptr, slots.data());
+    Formulas formulas(read.parameters);
+    std::vector<Formulas::Value> values;
+    for (const Expr& guard : read.variants[0].guards) values.push_back(formulas.add(guard));
+    const int values_end = formulas.size();
     for (std::size_t i = 0; i < exprs.size(); ++i) {
+      Formulas asked = formulas;
+      asked.expect(read.variants[0].guards[i]);
+      std::vector<std::int64_t> slots(asked.slot_count());
+      for (int parameter = 0; parameter < 3; ++parameter) asked.load(parameter, bindings[parameter], slots.data());
+      ASSERT_EQ(asked.run(0, values_end, slots.data()), values_end);
       const Number expected = evaluate(exprs[i], bindings);
-      const Number got = tape.value(places[i], slots.data());
+      ASSERT_EQ(asked.run(values_end, asked.size(), slots.data()) == asked.size(), expected.is_true())
+          << round << ": " << to_string(exprs[i]);
+      const Number got = values[i].number(slots.data());
       if (std::isnan(expected.as_real()) && std::isnan(got.as_real())) continue;
       ASSERT_EQ(Expr(got), Expr(expected)) << round << ": " << to_string(exprs[i]);
     }
