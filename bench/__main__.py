@@ -2,7 +2,8 @@
 
 import argparse
 import sys
-from dataclasses import replace
+from dataclasses import astuple, replace
+from itertools import product
 from pathlib import Path
 
 from bench import proxies
@@ -11,6 +12,7 @@ from bench.compare import compare
 from bench.driver import Device
 from bench.launches import ask_frit, compile_frit
 from bench.probe import probe
+from bench.products import measure_loop
 from bench.suite import Case, select
 from bench.sweep import sweep
 from bench.table import table
@@ -19,6 +21,8 @@ from bench.table import table
 def contenders(args: argparse.Namespace) -> list[tuple[str, Case, proxies.Compiler]]:
     found: list[tuple[str, Case, proxies.Compiler]] = []
     for case in select(args.cases, args.tokens):
+        if case.is_tiled_product and not args.cases:
+            continue
         found.append(("frit", case, compile_frit))
         if args.fast:
             found.append(("frit fast", replace(case, fast=True), compile_frit))
@@ -36,6 +40,22 @@ def show_proxies(args: argparse.Namespace) -> int:
         figures = proxies.measure(device, case, compiler)
         rows.append([case.name, who, str(case.tokens), *(cell(figures) for cell in proxies.COLUMNS.values())])
     print(table(["case", "code", "tokens", *proxies.COLUMNS], rows, text_columns=2))
+    return 0
+
+
+def show_loops(args: argparse.Namespace) -> int:
+    rows = []
+    for case, arch in product([case for case in select([], []) if case.is_tiled_product], args.arch):
+        loops = {"frit": measure_loop(case, arch, compile_frit)}
+        if args.triton:
+            from bench import triton_peer
+
+            # From sm_90 on, Triton multiplies with instructions of a whole warp group, which do not compare.
+            if triton_peer.has_kernel(case, arch) and int(arch[3:]) < 90:
+                loops["Triton"] = measure_loop(case, arch, triton_peer.compile_triton)
+        rows += [[case.name, arch, who, *map(str, astuple(loop))] for who, loop in loops.items()]
+    header = ["case", "chip", "code", "a trip", "tensor-core", "/2,048 multiplies", "regs", "local", "conflicts"]
+    print(table(header, rows, text_columns=3))
     return 0
 
 
@@ -85,6 +105,10 @@ def main() -> int:
 
     command = commands.add_parser("proxies", parents=[cases, codes], help="instructions, bytes and registers")
     command.set_defaults(run=show_proxies)
+    command = commands.add_parser("products", help="the main loops of large matrix products")
+    command.add_argument("--arch", nargs="+", default=["sm_80", "sm_89", "sm_90"])
+    command.add_argument("--triton", action="store_true", help="also the Triton kernel")
+    command.set_defaults(run=show_loops)
     command = commands.add_parser("listing", parents=[cases, codes], help="machine code, with what is counted")
     command.set_defaults(run=show_listings)
     command = commands.add_parser("check", help="hold the proxies to their targets and to the baseline")

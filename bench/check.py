@@ -3,23 +3,26 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 
 from bench.driver import Device
 from bench.launches import compile_frit
+from bench.products import Loop, measure_loop
 from bench.proxies import Figures, measure
 from bench.suite import FIVE, Case, select
 
 BASELINE = Path(__file__).with_name("baseline.json")
 LOWER_IS_BETTER = (
     *("kernels", "per_byte", "special", "shuffles", "barriers"),
-    *("registers", "local_bytes", "traffic", "bank_conflicts"),
+    *("registers", "local_bytes", "traffic", "bank_conflicts", "per_multiplies"),
 )
 ENOUGH_KIB_IN_FLIGHT = 48  # to keep an H200's memory busy
 ON_CHIP_ROW_BYTES = 227 * 1024  # the shared memory of one block on sm_90
 FUSED_ROWS = ("rms_norm", "softmax", "silu_and_mul", "add_rms_norm_fp8", "add_rms_norm_fp8_group")
 ROUTER_INSTRUCTIONS = 500  # for each token of 256 experts
 LIKE_COST = 1.25
+PRODUCT_ARCHS = ("sm_80", "sm_90")
 
 
 def targets(case: Case, figures: Figures) -> Iterator[tuple[str, bool]]:
@@ -41,6 +44,11 @@ def targets(case: Case, figures: Figures) -> Iterator[tuple[str, bool]]:
         yield "no bank conflicts", figures.bank_conflicts == 0
 
 
+def loop_targets(loop: Loop) -> Iterator[tuple[str, bool]]:
+    yield "no local memory", loop.local_bytes == 0
+    yield "no bank conflicts", loop.bank_conflicts == 0
+
+
 def tracked(figures: Figures) -> dict[str, float]:
     values = {name: value for name, value in asdict(figures).items() if name in LOWER_IS_BETTER}
     return values | {"kib_in_flight": min(figures.kib_in_flight, ENOUGH_KIB_IN_FLIGHT)}
@@ -57,11 +65,15 @@ def regressions(now: dict[str, float], before: dict[str, float]) -> list[str]:
 def check(update: bool) -> int:
     """A target that the baseline lists as missed is reported, and does not fail the check."""
     device = Device("sim")
-    cases = select([], [])
+    cases = [case for case in select([], []) if not case.is_tiled_product]
     cases += [replace(case, fast=True) for case in cases if case.name in FIVE]
     measured = [(case, measure(device, case, compile_frit)) for case in cases]
     missed = [f"{case.label}: {goal}" for case, figures in measured for goal, met in targets(case, figures) if not met]
     now = {case.label: tracked(figures) for case, figures in measured}
+    for case, arch in product([case for case in select([], []) if case.is_tiled_product], PRODUCT_ARCHS):
+        label, loop = f"{case.label} {arch}", measure_loop(case, arch, compile_frit)
+        missed += [f"{label}: {goal}" for goal, met in loop_targets(loop) if not met]
+        now[label] = {name: value for name, value in asdict(loop).items() if name in LOWER_IS_BETTER}
     compiler = compile_frit(cases[0]).compiler
     if update:
         rows = ",\n".join(f"  {json.dumps(label)}: {json.dumps(values)}" for label, values in now.items())
@@ -77,7 +89,7 @@ def check(update: bool) -> int:
             before = baseline["figures"].get(label)
             faults += [f"{label}: {each}" for each in (regressions(values, before) if before else ["no baseline"])]
     print(*(f"known miss: {miss}" for miss in missed if miss in baseline["missed"]), *faults, sep="\n")
-    print(f"{len(cases)} cases, {len(faults)} faults")
+    print(f"{len(now)} cases, {len(faults)} faults")
     if faults:
         print("If the change is meant, record it with: python3 -m bench check --update")
     return 1 if faults else 0

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 TOKENS = (1, 64, 2048, 16384)
 ROW_LENGTHS = (256, 1024, 4096, 7168, 16384, 32768, 131072)
 MAX_ELEMENTS = 1 << 28  # in one tensor; larger cases are left out
+FEW_ROWS = 16
 ELEMENT_BYTES = {"bool": 1, "e4m3": 1, "bf16": 2, "f16": 2, "f32": 4, "i32": 4, "i64": 8}
 
 
@@ -48,6 +49,11 @@ class Case:
     @property
     def is_product(self) -> bool:
         return "@" in self.program
+
+    @property
+    def is_tiled_product(self) -> bool:
+        """Its speed is bound by arithmetic, and not by memory."""
+        return self.is_product and self.tokens > FEW_ROWS
 
     def words(self) -> list[str]:
         sizes = {"T": self.tokens, "N": self.width, "2N": 2 * self.width}

@@ -13,7 +13,7 @@ from triton.compiler import ASTSource
 
 from bench import triton_kernels as kernels
 from bench.launches import Argument, Compiled, Launch, compile_frit, placeholder
-from bench.suite import ELEMENT_BYTES, Case, Tensor
+from bench.suite import ELEMENT_BYTES, FEW_ROWS, Case, Tensor
 
 TYPES = {"bool": "u8", "e4m3": "fp8e4nv", "e5m2": "fp8e5", "f16": "fp16", "f32": "fp32"}  # the rest keep their names
 MAX_ROW_IN_REGISTERS = 32768
@@ -36,7 +36,7 @@ def product_recipe(case: Case) -> Recipe:
     a, b = case.inputs().values()
     transposed = not case.family.startswith("matmul")
     m, n = case.tokens, b.shape[0 if transposed else 1]
-    rows, columns, depth, warps = (16, 64, 256, 4) if m <= 16 else (128, 256, 128 // ELEMENT_BYTES[a.type], 8)
+    rows, columns, depth, warps = (16, 64, 256, 4) if m <= FEW_ROWS else (128, 256, 128 // ELEMENT_BYTES[a.type], 8)
     constants = {"M": m, "N": n, "K": case.width, "A_TRANSPOSED": False, "B_TRANSPOSED": transposed}
     tile = {"ROWS": rows, "COLUMNS": columns, "DEPTH": depth, "WIDEN": None if a.type == b.type else tl.bfloat16}
     return Recipe(kernels.matmul, -(-m // rows) * -(-n // columns), warps, constants | tile)

@@ -54,7 +54,8 @@ EmittedKernel emit_kernel(const FusedKernel& kernel, std::string name, KernelCon
     return section->turns || (section->product && section->product->stages == 0);
   });
   result.source =
-      fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {}) {{\n{}}}\n", result.launch.threads, has_few_blocks ? fmt::format(", {}", result.launch.threads > 256 ? 1 : 2) : "",
+      fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {}) {{\n{}}}\n",
+                  result.launch.threads, has_few_blocks ? fmt::format(", {}", result.launch.threads > 256 ? 1 : 2) : "",
                   result.launch.name, join(context.signature.declarations(), ",\n    "), writer.text());
   return result;
 }

@@ -78,7 +78,8 @@ void fix_short_concatenations(const Graph& graph, Facts& facts) {
 // One attempt to divide a graph. It ends with kernels, or with what must change before the next attempt.
 class Fuser {
  public:
-  Fuser(Graph& graph, const ScheduleContext& context, const Overwrites& overwrites, std::set<int>& postponed, bool may_subtotal)
+  Fuser(Graph& graph, const ScheduleContext& context, const Overwrites& overwrites, std::set<int>& postponed,
+        bool may_subtotal)
       : graph_(graph),
         context_(context),
         overwrites_(overwrites),

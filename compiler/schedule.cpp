@@ -203,7 +203,8 @@ class Scheduler {
       const bool fills = selects_ && !sums_row() && inner_.size() == 1 && capacity % threads == 0;
       if (fills) vector = static_cast<int>(std::gcd<std::int64_t>(vector, capacity / threads));
       const int most = static_cast<int>(std::min<std::int64_t>(padded / vector, rules::kMaxRowThreads));
-      if (most > threads && vector > 1 && !selects_ && subtotals_ == 0 && !context_.options.batch_invariant && has_few_tiles(1))
+      if (most > threads && vector > 1 && !selects_ && subtotals_ == 0 && !context_.options.batch_invariant &&
+          has_few_tiles(1))
         threads = most;
     }
     std::int64_t fixed = 1;

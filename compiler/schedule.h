@@ -14,11 +14,11 @@ namespace frit {
 // One pass of a tile's threads over the elements of a value.
 struct Site {
   enum class Kind : std::uint8_t {
-    anchor,   // combines the elements of `node`'s operand
-    product,  // multiplies matrices; the layout is that of the work on its result
-    stage,    // puts `node` in shared memory, for threads that need it in another layout
+    anchor,    // combines the elements of `node`'s operand
+    product,   // multiplies matrices; the layout is that of the work on its result
+    stage,     // puts `node` in shared memory, for threads that need it in another layout
     subtotal,  // adds the terms of `node` to those of the block's earlier tiles, for the one write
-    store,    // does `writes`, which have one shape
+    store,     // does `writes`, which have one shape
   };
 
   Kind kind;
@@ -39,7 +39,7 @@ struct Section {
   int threads = 0;
   std::uint32_t tile_bits = 0;  // the bits of a thread's number in which threads that exchange values differ
   Expr blocks;
-  std::optional<Expr> turns;  // if set, there is work for this many blocks, which the real ones do in turn
+  std::optional<Expr> turns;      // if set, there is work for this many blocks, which the real ones do in turn
   std::int64_t shared_bytes = 0;  // at most
   std::string description;
   // What a loop over the row loads may wait in dynamic shared memory for the next loop.

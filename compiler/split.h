@@ -19,7 +19,7 @@ struct Edits {
   std::map<int, std::string> spills;  // the ids of nodes to pass through the workspace, each with the reason
   std::map<int, int>
       splits;  // the ids of reductions and products to do in two steps, each with the first step's length
-  std::set<int> subtotalled;          // the ids of reductions that a row kernel is to start on
+  std::set<int> subtotalled;  // the ids of reductions that a row kernel is to start on
 
   bool empty() const { return spills.empty() && splits.empty() && subtotalled.empty(); }
 };

@@ -7,8 +7,8 @@
 
 namespace frit {
 
-inline constexpr std::array kAllTypes = {f64, f32, f16, bf16, e4m3, e5m2, e4m3fnuz, e5m2fnuz, e2m1, e8m0,
-                                         boolean, i8, i16, i32, i64, u8, u16, u32, u64};
+inline constexpr std::array kAllTypes = {f64,     f32, f16, bf16, e4m3, e5m2, e4m3fnuz, e5m2fnuz, e2m1, e8m0,
+                                         boolean, i8,  i16, i32,  i64,  u8,   u16,      u32,      u64};
 
 constexpr bool is_float(DType type) { return type <= e8m0; }
 // A float that is stored in under 32 bits and computed as f32.

@@ -70,7 +70,9 @@ def record(
     for each result: its name if it is an updated input, and else None.
     """
     if buffers:
-        raise Error(f"a tensor requires grad, so the output {buffers[0]} cannot go to a buffer; leave that argument out")
+        raise Error(
+            f"a tensor requires grad, so the output {buffers[0]} cannot go to a buffer; leave that argument out"
+        )
     updated = {name: arguments[name] for name in updates}
     for name, tensor in updated.items():
         if tensor.requires_grad and (tensor if tensor._base is None else tensor._base).is_leaf:

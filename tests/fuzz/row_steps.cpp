@@ -251,10 +251,10 @@ void store_slice(Builder& builder) {
                     {.text = text, .words = {{'s', subscripts}, {'b', value.name}}, .loose_zero = value.loose_zero});
 }
 
-constexpr Step kSteps[] = {{5, across_rows}, {34, reduction}, {8, row_function}, {9, groups},
-                           {7, reshape},    {7, transpose},    {9, slice},
-                           {6, halves},     {5, join_tensors}, {4, other_shape_function},
-                           {3, positions},  {8, store_slice}};
+constexpr Step kSteps[] = {
+    {5, across_rows}, {34, reduction}, {8, row_function}, {9, groups},       {7, reshape},
+    {7, transpose},   {9, slice},      {6, halves},       {5, join_tensors}, {4, other_shape_function},
+    {3, positions},   {8, store_slice}};
 
 }  // namespace
 

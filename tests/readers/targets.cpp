@@ -109,9 +109,8 @@ void exercise(const Plan& plan) {
   call.compute_arguments(nullptr);
   const std::vector<KernelLaunch>& kernels = plan.variants[call.variant()].kernels;
   for (int kernel = 0; kernel < std::ssize(kernels); ++kernel) {
-    for (int i = 0; i < std::ssize(kernels[kernel].arguments); ++i) {
-      to_bits(call.argument(kernel, i), kernels[kernel].arguments[i].type);
-    }
+    std::vector<Bits> values(kernels[kernel].arguments.size());
+    call.write_arguments(kernel, values.data());
   }
 }
 

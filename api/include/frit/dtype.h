@@ -10,7 +10,25 @@ namespace frit {
 
 // An element type. The numbers are stable.
 enum class DType : std::uint8_t {
-  f64, f32, f16, bf16, e4m3, e5m2, e4m3fnuz, e5m2fnuz, e2m1, e8m0, boolean, i8, i16, i32, i64, u8, u16, u32, u64,
+  f64,
+  f32,
+  f16,
+  bf16,
+  e4m3,
+  e5m2,
+  e4m3fnuz,
+  e5m2fnuz,
+  e2m1,
+  e8m0,
+  boolean,
+  i8,
+  i16,
+  i32,
+  i64,
+  u8,
+  u16,
+  u32,
+  u64,
 };
 using enum DType;
 

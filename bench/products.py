@@ -1,0 +1,62 @@
+"""The main loop of a tiled matrix product, counted from its machine code."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bench import sass
+from bench.buffers import buffers
+from bench.driver import Device, Loaded
+from bench.launches import Compiled
+from bench.suite import Case
+
+# By the shape in a tensor-core instruction's name.
+MULTIPLIES = {"1688": 16 * 8 * 8, "16816": 16 * 8 * 16, "16832": 16 * 8 * 32}
+
+
+@dataclass(frozen=True)
+class Loop:
+    instructions: int  # in one trip
+    tensor_instructions: int
+    per_multiplies: float  # warp-instructions for each 2,048 multiplies, which is one 16 x 8 x 16 instruction's work
+    registers: int
+    local_bytes: int
+    bank_conflicts: int  # in one block, from start to end
+
+
+def multiplies(instruction: sass.Instruction) -> int:
+    is_tensor = instruction.opcode in ("HMMA", "QMMA")
+    return sum(MULTIPLIES.get(each, 0) for each in instruction.modifiers) if is_tensor else 0
+
+
+def main_loop(code: list[sass.Instruction]) -> list[sass.Instruction]:
+    """Of the loops that multiply the most, the shortest."""
+    loops = [
+        code[each.target : at + 1] for at, each in enumerate(code) if each.target is not None and each.target <= at
+    ]
+    return max(loops, key=lambda loop: (sum(map(multiplies, loop)), -len(loop)))
+
+
+def conflicts_in_first_block(case: Case, compiled: Compiled, arch: str) -> int:
+    device = Device(f"sim:{arch}")
+    first = replace(compiled, launches=[replace(launch, blocks=1) for launch in compiled.launches])
+    with buffers(device, case, first.tensors, first.workspace_bytes) as addresses:
+        device.take_simulated_counters()
+        Loaded(device, first).launch(addresses)
+        return device.take_simulated_counters()["bank_conflicts"]
+
+
+def measure_loop(case: Case, arch: str, compiler: Callable[[Case, str], Compiled]) -> Loop:
+    compiled = compiler(case, arch)
+    (launch,) = compiled.launches
+    loop = main_loop(sass.disassemble(compiled.cubin)[launch.name])
+    work = [count for count in map(multiplies, loop) if count]
+    if not work:
+        raise RuntimeError(f"{case.label} has no tensor-core instruction in a loop on {arch}")
+    return Loop(
+        instructions=len(loop),
+        tensor_instructions=len(work),
+        per_multiplies=round(2048 * len(loop) / sum(work), 2),
+        registers=launch.registers,
+        local_bytes=launch.local_bytes,
+        bank_conflicts=conflicts_in_first_block(case, compiled, arch),
+    )
