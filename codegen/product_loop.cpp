@@ -33,6 +33,7 @@ class LoopEmitter {
         tile_(tile),
         depth_(product->operands[0]->shape.back()),
         step_(indices_.variable("step", {0, INT64_MAX}, kPositionTag)),
+        never_(indices_.variable("false", {0, 1}, kPositionTag)),
         totals_(writer_.fresh("totals")) {
     corner_.index.resize(product->rank());
     for (int axis = product->rank() - 3; axis >= 0; --axis) {
@@ -52,15 +53,20 @@ class LoopEmitter {
  private:
   const Expr& line_count(int side) const { return product_->shape[product_->rank() - 2 + side]; }
 
+  // A fragment has a place for every point, so one that is never in range is switched off and not dropped.
+  void require(Point& point, const Expr& test, std::uint64_t axes) const {
+    if (!point.require(test, axes)) point.require(never_, kNoAxis);
+  }
+
   Point point(int side, const Expr& line, const Expr& k) const {
     Point result = corner_;
     const int depth_axis = product_->rank() - 1 - side;
     result.index[product_->rank() - 2 + side] = line;
     result.index[depth_axis] = step_ * plan_.depth + k;
     if (!has_whole_steps()) {
-      result.require(less(result.index[depth_axis], depth_), kNoAxis);
+      require(result, less(result.index[depth_axis], depth_), kNoAxis);
     } else if (plan_.stages != 0) {
-      result.require(less(step_, floor_div(depth_, plan_.depth)), kNoAxis);  // a pipeline runs ahead
+      require(result, less(step_, floor_div(depth_, plan_.depth)), kNoAxis);  // a pipeline runs ahead
     }
     return result;
   }
@@ -114,7 +120,7 @@ class LoopEmitter {
         const Expr k = (depth_warp(plan_) * count + i / run * run) * 4 + thread_field(1, 4) * run + i % run;
         Point& next = points[position(line, i)] = point(side, own, k);
         if (!exact_div(line_count(side), plan_.lines[side]))
-          next.require(less(own, line_count(side)), axis_bit(product_->rank() - 2 + side));
+          require(next, less(own, line_count(side)), axis_bit(product_->rank() - 2 + side));
       }
       const Value value = pull(side, points);
       Value by_line;
@@ -249,6 +255,7 @@ class LoopEmitter {
   std::array<Expr, 2> tile_;
   Expr depth_;
   Expr step_;
+  Expr never_;
   std::string totals_;
   Point corner_;  // with the batch's coordinates
 };

@@ -44,6 +44,7 @@ inline constexpr int kColumnChunk = 256;
 
 // A kernel that keeps subtotals has one large block for each multiprocessor, so that there are few to add up.
 inline constexpr int kSubtotalThreads = 512;
+inline constexpr int kMaxSubtotalledElements = 16;  // for a thread, while there are threads to add
 inline constexpr int kMinSubtotalledRows = 4;  // for a block
 inline constexpr int kMinSubtotalledRow = 8;   // elements
 

@@ -194,8 +194,10 @@ class Scheduler {
     }
     int threads = rules::threads_per_row(capacity, vector, selects_);
     // Each subtotal takes a register for each element.
-    if (subtotals_ > 1) threads = std::min(2 * threads, rules::kMaxRowThreads);
-    if (subtotals_ > 0) min_threads_ = rules::kSubtotalThreads;
+    if (subtotals_ > 0) {
+      while (threads < rules::kSubtotalThreads && threads * rules::kMaxSubtotalledElements < capacity) threads *= 2;
+      min_threads_ = rules::kSubtotalThreads;
+    }
     if (capacity > 0) {
       const auto padded = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(capacity)));
       vector = static_cast<int>(std::clamp<std::int64_t>(padded / threads, 1, vector));

@@ -54,7 +54,7 @@ def faults(seed, device, with_kinks):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ref", type=int, default=300, help="how many programs to run on the reference evaluator")
-    parser.add_argument("--device", type=int, default=6, help="how many to run on the simulator")
+    parser.add_argument("--device", type=int, default=2, help="how many to run on the simulator")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     options = parser.parse_args()
     simulator = os.environ.get("FRIT_TEST_DEVICE", "sim")

@@ -79,6 +79,13 @@ TEST(Products, OddSizesAreExact) {
   EXPECT_EQ(expect_as_plain_loops(f32, f16, {1, 20, 5, 3}, true, "sm_90"), 1);
 }
 
+TEST(Products, SizesFixedBelowATileAreNotOverrun) {
+  expect_as_reference("a[:, None] @ b[None]", "a=f64[20] b=f64[20]");
+  expect_as_reference("a[:, None] @ b[None]", "a=bf16[24] b=bf16[72]");
+  expect_as_reference("a[:, :8] @ b[:8]", "a=f16[24,8] b=f16[8,72]");
+  expect_as_reference("a.reshape(3, 16) @ b.reshape(8, 16).T", "a=bf16[48] b=e4m3[128]");
+}
+
 TEST(Products, BlocksShareALongDepth) {
   EXPECT_EQ(expect_as_plain_loops(bf16, bf16, {1, 17, 6152, 8}, true, "sm_90"), 2);
 }

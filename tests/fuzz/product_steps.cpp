@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/text.h"
 #include "tests/fuzz/builder.h"
 
 namespace frit::fuzz {
@@ -29,7 +30,9 @@ std::string new_operand(Builder& builder, DType type, Sizes shape) {
   if (choice < 4) std::swap(shape.end()[-1], shape.end()[-2]);
   const int skipped = choice == 4 ? builder.random.among({1, 8, 16}) : 0;
   shape.back() += skipped;
-  const std::string name = builder.new_input(choice == 5 ? operand_type(builder) : type, shape, true).name;
+  std::string name = builder.new_input(choice == 5 ? operand_type(builder) : type, shape, true).name;
+  // Sizes that are constants fold conditions away.
+  if (builder.random.percent(25)) name += fmt::format(".reshape({})", join(shape));
   if (choice < 4) return name + ".swapaxes(-1, -2)";
   if (choice == 4) return fmt::format("{}[..., {}:]", name, skipped);
   if (choice == 5 && is_float(type)) return fmt::format("{}({})", dtype_name(type), name);
