@@ -14,6 +14,9 @@ Cotangent add(const Cotangent& a, const Cotangent& b) {
   if (a.mask.node() == b.mask.node()) return {a.value + b.value, a.mask, a.is_zeroed && b.is_zeroed};
   if (is_negation(a.mask, b.mask)) return {where(b.mask, b.value, a.value)};
   if (is_negation(b.mask, a.mask)) return {where(a.mask, a.value, b.value)};
+  // One predicated addition, in place of a select and an addition.
+  if (!a.mask && !b.is_zeroed) return {where(b.mask, a.value + b.value, a.value)};
+  if (!b.mask && !a.is_zeroed) return add(b, a);
   const Formula first = a.settled();
   return {first + b.settled(), a.mask && b.mask ? a.mask | b.mask : Formula(), true};
 }

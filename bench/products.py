@@ -20,7 +20,7 @@ class Loop:
     per_multiplies: float  # warp-instructions for each 2,048 multiplies, which is one 16 x 8 x 16 instruction's work
     registers: int
     local_bytes: int
-    bank_conflicts: int  # in one block, from start to end
+    bank_conflicts: int  # of one block, in the second half of its trips
 
 
 def multiplies(instruction: sass.Instruction) -> int:
@@ -52,11 +52,13 @@ def measure_loop(case: Case, arch: str, compiler: Callable[[Case, str], Compiled
     work = [count for count in map(multiplies, loop) if count]
     if not work:
         raise RuntimeError(f"{case.label} has no tensor-core instruction in a loop on {arch}")
+    half = replace(case, width=case.width // 2)
+    conflicts = [conflicts_in_first_block(each, compiler(each, arch), arch) for each in (half, case)]
     return Loop(
         instructions=len(loop),
         tensor_instructions=len(work),
         per_multiplies=round(2048 * len(loop) / sum(work), 2),
         registers=launch.registers,
         local_bytes=launch.local_bytes,
-        bank_conflicts=conflicts_in_first_block(case, compiled, arch),
+        bank_conflicts=conflicts[1] - conflicts[0],
     )

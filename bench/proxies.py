@@ -61,18 +61,19 @@ def by_opcode(code: list[sass.Instruction], path: MainPath) -> Counter[str]:
 
 
 def simulate(device: Device, case: Case, compiled: Compiled, compiler: Compiler) -> tuple[float, float]:
-    """The traffic and the bank conflicts, on as few tokens as get the same code."""
+    """The traffic and the bank conflicts, on as few tokens as get the same code and workspace."""
     small, sample, tokens = case, compiled, 64 if case.width <= 8192 else 2
     while tokens < small.tokens:
         fewer = compiler(replace(case, tokens=tokens))
-        if fewer.cubin == compiled.cubin:
+        # Subtotals take as much room for many tokens as for fewer, once every block has work.
+        if fewer.cubin == compiled.cubin and fewer.workspace_bytes == compiled.workspace_bytes:
             small, sample = replace(case, tokens=tokens), fewer
         tokens *= 4
     scale = case.tokens / small.tokens
     with buffers(device, small, sample.tensors, sample.workspace_bytes) as addresses:
         device.take_simulated_counters()
         Loaded(device, sample).launch(addresses)
-        moved = scale * device.simulated_traffic(addresses[-1])
+        moved: float = device.simulated_traffic(addresses[-1])
         for address, (name, tensor) in zip(addresses, compiled.tensors.items(), strict=False):
             moved += tensor.bytes if name in case.broadcast else scale * device.simulated_traffic(address)
     return moved / compiled.least_bytes, device.take_simulated_counters()["bank_conflicts"] / small.tokens

@@ -1,4 +1,4 @@
-"""Reads sm_90 machine code, as nvdisasm prints it."""
+"""Reads machine code, as nvdisasm prints it."""
 
 import hashlib
 import os
@@ -98,6 +98,10 @@ def disassemble(cubin: bytes) -> dict[str, list[Instruction]]:
         with tempfile.TemporaryDirectory(dir=cached.parent) as folder:
             binary, listing = Path(folder, "cubin"), Path(folder, "sass")
             binary.write_bytes(cubin)
-            listing.write_bytes(subprocess.check_output([os.environ.get("FRIT_NVDISASM", "nvdisasm"), "-c", binary]))
+            command = [os.environ.get("FRIT_NVDISASM", "nvdisasm"), "-c", str(binary)]
+            result = subprocess.run(command, capture_output=True)
+            if result.returncode != 0:
+                raise RuntimeError(f"nvdisasm failed: {result.stderr.decode()}")
+            listing.write_bytes(result.stdout)
             listing.replace(cached)
     return parse(cached.read_text())

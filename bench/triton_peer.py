@@ -31,18 +31,20 @@ class Recipe:
     count: int | None = None  # the one size that is given at launch
 
 
-def product_recipe(case: Case) -> Recipe:
+def product_recipe(case: Case, arch: str) -> Recipe:
     """Tiles of 128 x 256 outputs and 128 bytes of depth, or narrow and deep ones for a few rows."""
     a, b = case.inputs().values()
     transposed = not case.family.startswith("matmul")
     m, n = case.tokens, b.shape[0 if transposed else 1]
     rows, columns, depth, warps = (16, 64, 256, 4) if m <= FEW_ROWS else (128, 256, 128 // ELEMENT_BYTES[a.type], 8)
+    if arch == "sm_89" and a.type == "e4m3":
+        columns = min(columns, 128)  # a wider tile spills
     constants = {"M": m, "N": n, "K": case.width, "A_TRANSPOSED": False, "B_TRANSPOSED": transposed}
     tile = {"ROWS": rows, "COLUMNS": columns, "DEPTH": depth, "WIDEN": None if a.type == b.type else tl.bfloat16}
     return Recipe(kernels.matmul, -(-m // rows) * -(-n // columns), warps, constants | tile)
 
 
-def recipe(case: Case) -> Recipe | None:
+def recipe(case: Case, arch: str = "sm_90") -> Recipe | None:
     """None for a case that has no Triton kernel."""
     tokens, n, family = case.tokens, case.width, case.family
     block = 1 << (n - 1).bit_length()
@@ -61,7 +63,7 @@ def recipe(case: Case) -> Recipe | None:
     if family == "swiglu_backward":
         return Recipe(kernels.swiglu_backward, tokens * n // 1024, 4, {"BLOCK": 1024})
     if case.is_product:
-        return product_recipe(case)
+        return product_recipe(case, arch)
     if case.is_router or family in ("rms_norm_backward", "cross_entropy_backward"):
         return None
     if family == "cross_entropy" or block > MAX_ROW_IN_REGISTERS:
@@ -87,7 +89,7 @@ def build(chosen: Recipe, tensors: dict[str, Tensor], arch: str) -> Any:
 
 
 def compile_triton(case: Case, arch: str = "sm_90") -> Compiled:
-    chosen = recipe(case)
+    chosen = recipe(case, arch)
     assert chosen, f"{case.name} has no Triton kernel"
     return compile_recipe(chosen, compile_frit(case, arch).tensors, arch)
 

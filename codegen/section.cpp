@@ -39,7 +39,8 @@ class SectionEmitter {
  private:
   void emit_sites() {
     for (const Site& site : section_.sites) {
-      context_.indices.scope.top = writer_.mark();
+      // With one block on a multiprocessor, nothing else hides a wait, so all of a turn's loads start together.
+      if (!section_.turns) context_.indices.scope.top = writer_.mark();
       switch (site.kind) {
         case Site::Kind::anchor: site.node->op == Op::reduce ? reduce(site) : top_k(site); break;
         case Site::Kind::product:

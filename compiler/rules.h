@@ -45,8 +45,8 @@ inline constexpr int kColumnChunk = 256;
 // A kernel that keeps subtotals has one large block for each multiprocessor, so that there are few to add up.
 inline constexpr int kSubtotalThreads = 512;
 inline constexpr int kMaxSubtotalledElements = 16;  // for a thread, while there are threads to add
-inline constexpr int kMinSubtotalledRows = 4;  // for a block
-inline constexpr int kMinSubtotalledRow = 8;   // elements
+inline constexpr int kMinSubtotalledRows = 4;       // for a block
+inline constexpr int kMinSubtotalledRow = 8;        // elements
 
 // Up to this many rows, a matrix product is bound by reading its second operand, the weights. They are then used once,
 // so a few maps that make them, such as a scale, cost no more there than in a kernel of their own.
