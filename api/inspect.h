@@ -1,5 +1,7 @@
 #pragma once
 
+#include <llvm/ADT/STLFunctionalExtras.h>
+
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,6 +20,10 @@ namespace frit {
 // The same as program(arguments, options), and says what it did.
 LaunchReport call_and_report(const Program& program, List<NamedArgument> arguments, const LaunchOptions& options = {});
 LaunchReport launch_and_report(const Kernel& kernel, List<Argument> arguments, const LaunchOptions& options = {});
+
+// The same as program(arguments), with the workspace, if it needs one, from `allocate`.
+void call_with_allocator(const Program& program, List<NamedArgument> arguments, void* stream,
+                         llvm::function_ref<void*(std::size_t bytes)> allocate);
 
 // The GPU that the device means on this thread; null for "ref". A system Error says why there is none.
 Gpu* resolve(const Device& device, void* stream = nullptr);

@@ -200,6 +200,16 @@ LaunchReport call_and_report(const Program& program, List<NamedArgument> argumen
   return report;
 }
 
+void call_with_allocator(const Program& program, List<NamedArgument> arguments, void* stream,
+                         llvm::function_ref<void*(std::size_t bytes)> allocate) {
+  with_call(program, arguments, stream, /*may_plan=*/true, [&](const Prepared& prepared, Call& call) {
+    const std::size_t bytes = call.workspace_bytes();
+    const LaunchOptions options{
+        .stream = stream, .workspace = bytes == 0 ? nullptr : allocate(bytes), .workspace_bytes = bytes};
+    prepared.run(call, options, Executable::MissingWorkspace::refuse, nullptr);
+  });
+}
+
 std::vector<Output> Program::outputs(List<NamedArgument> inputs) const {
   std::vector<Output> found;
   const auto attempt = [&](const Prepared& prepared) {

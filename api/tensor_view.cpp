@@ -60,8 +60,8 @@ bool is_known(DType type) { return static_cast<std::size_t>(type) < kAllTypes.si
 
 TensorView::TensorView(const void* data, bool is_writable, DType type, List<std::int64_t> shape,
                        List<std::int64_t> strides)
-    : data_(data), rank_(shape.size()), type_(type), is_writable_(is_writable) {
-  std::int64_t* axes = few_axes_;
+    : data_(data), rank_(shape.size()), type_(type), is_writable_(is_writable), few_axes_(rank_) {
+  std::int64_t* axes = few_axes_.values;
   if (rank_ > kInlineRank) [[unlikely]] {
     many_axes_.resize(2 * rank_);
     axes = many_axes_.data();

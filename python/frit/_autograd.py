@@ -37,7 +37,7 @@ class _Call:
         return self.scalars | dict(zip(self.tensor_names, tensors, strict=True))
 
 
-class _Step(torch.autograd.Function):
+class _Step(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     """Gives what the program returns, and then the new contents of each tensor that it updates."""
 
     @staticmethod

@@ -132,7 +132,8 @@ class Torch(Framework):
         self._types["e2m1"] = getattr(module, "float4_e2m1fn_x2", module.uint8)
         self._float8 = {type: ours for ours, type in self._types.items() if "float8" in str(type)}
         self.check = self._check
-        self.wrote = self._wrote
+        # So that autograd notices if it had saved the old contents. Before 2.5 it refuses an inference tensor.
+        self.wrote = module.autograd.graph.increment_version if module.__version__ >= (2, 5) else self._wrote
 
     def _check(self, tensor: Any) -> bool:
         if tensor.is_neg():
@@ -140,7 +141,6 @@ class Torch(Framework):
         return tensor.requires_grad and self.module.is_grad_enabled()  # type: ignore[no-any-return]
 
     def _wrote(self, tensor: Any) -> None:
-        # So that autograd notices if it had saved the old contents.
         if not tensor.is_inference():
             self.module.autograd.graph.increment_version(tensor)
 

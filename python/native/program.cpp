@@ -30,17 +30,15 @@ bool try_interface(const Interface& interface, Arguments& arguments) {
 
 // A first call compiles, and the simulator runs for long, so other threads carry on meanwhile.
 void launch(const Program& program, Arguments& arguments) {
-  LaunchOptions options{.stream = arguments.stream()};
+  void* const stream = arguments.stream();
   // Such a framework cannot be told that its new arrays are still being written.
   const bool must_wait = arguments.gpu() != kHost && arguments.array_type().is_immutable;
   const nb::gil_scoped_release release;
-  options.workspace_bytes = program.workspace_bytes(arguments.named());
-  if (options.workspace_bytes != 0) {
+  call_with_allocator(program, arguments.named(), stream, [&](std::size_t bytes) {
     const nb::gil_scoped_acquire acquire;
-    options.workspace = arguments.allocate_workspace(options.workspace_bytes);
-  }
-  program(arguments.named(), options);
-  if (must_wait) resolve(program.options().device)->synchronise(options.stream);
+    return arguments.allocate_workspace(bytes);
+  });
+  if (must_wait) resolve(program.options().device)->synchronise(stream);
 }
 
 void report_writes(const Interface& interface, Arguments& arguments) {

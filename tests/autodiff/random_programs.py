@@ -124,7 +124,7 @@ class RandomProgram:
         while len(self.lines) < length:
             name = self.pick([*self.values][-2:] if self.random.random() < 0.8 else [*self.values])
             self.assign(self.pick(steps)(name if self.values[name].ndim else f"{name}[None]"))
-        ends = [*self.values][-1:] + [self.pick([*self.values])]
+        ends = [[*self.values][-1], self.pick([*self.values])]
         weighted = (f"sum({end} * {self.constant(self.random.normal(size=self.values[end].shape))})" for end in ends)
         self.text = "\n".join([*self.lines, f"y = {' + '.join(weighted)}", ""])
         self._code = compile(self.text, "program", "exec")

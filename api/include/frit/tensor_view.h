@@ -44,16 +44,29 @@ class FRIT_API TensorView {
  private:
   static constexpr std::size_t kInlineRank = 6;
 
+  // The sizes, then the strides. Every launch makes and moves views, so the unused ones are neither set nor copied.
+  struct FewAxes {
+    explicit FewAxes(std::size_t rank) noexcept : count(rank <= kInlineRank ? 2 * rank : 0) {}
+    FewAxes(const FewAxes& other) noexcept { *this = other; }
+    FewAxes& operator=(const FewAxes& other) noexcept {  // NOLINT(bugprone-unhandled-self-assignment)
+      count = other.count;
+      for (std::size_t i = 0; i < 2 * kInlineRank && i < count; ++i) values[i] = other.values[i];
+      return *this;
+    }
+    std::size_t count;
+    std::int64_t values[2 * kInlineRank];
+  };
+
   TensorView(const void* data, bool is_writable, DType type, List<std::int64_t> shape, List<std::int64_t> strides);
   static TensorView from_dlpack(void* data, std::uint64_t byte_offset, int code, int bits, int lanes, int rank,
                                 const std::int64_t* shape, const std::int64_t* strides);
-  const std::int64_t* axes() const noexcept { return rank_ <= kInlineRank ? few_axes_ : many_axes_.data(); }
+  const std::int64_t* axes() const noexcept { return rank_ <= kInlineRank ? few_axes_.values : many_axes_.data(); }
 
   const void* data_;
   std::size_t rank_;
   DType type_;
   bool is_writable_;
-  std::int64_t few_axes_[2 * kInlineRank] = {};  // the sizes, then the strides
+  FewAxes few_axes_;
   std::vector<std::int64_t> many_axes_;
 };
 
