@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "audit/checkpoint.h"
 #include "audit/floats.h"
@@ -94,8 +95,14 @@ class Converter {
     for (const std::string& pattern : options.keep) {
       const auto is_match = [&](const StoredTensor& stored) { return matches(pattern, stored.name); };
       if (std::none_of(checkpoint_.tensors.begin(), checkpoint_.tensors.end(), is_match)) {
-        fail("no tensor of {} matches '{}'; a pattern covers the whole name, as in '*norm*'", path, pattern);
+        fail("no tensor of {} matches '{}'; a pattern must cover a whole name, and * stands for any text", path,
+             pattern);
       }
+    }
+    for (const StoredTensor& stored : checkpoint_.tensors) {
+      const std::string_view name = stored.name;
+      const bool is_narrow = dtype_bits(stored.tensor.type) < 16 && stored.tensor.type != boolean;
+      if (is_narrow) narrow_layers_.insert(name.substr(0, name.rfind('.') + 1));
     }
     for (const StoredTensor& stored : checkpoint_.tensors) plan(stored);
   }
@@ -119,6 +126,12 @@ class Converter {
   }
 
  private:
+  // A narrow "layer.weight" has scales such as "layer.weight_scale_inv" and "layer.input_scale".
+  bool is_scale(std::string_view name) const {
+    const std::size_t leaf = name.rfind('.') + 1;
+    return name.find("scale", leaf) != std::string_view::npos && narrow_layers_.contains(name.substr(0, leaf));
+  }
+
   // Empty if a float tensor is to be narrowed.
   std::string reason_to_keep(const StoredTensor& stored) const {
     const auto& [type, shape, bytes] = stored.tensor;
@@ -126,6 +139,7 @@ class Converter {
       if (matches(pattern, stored.name)) return fmt::format("it matches '{}'", pattern);
     }
     if (type == to_ || dtype_bits(type) < 16) return "it is narrow already";
+    if (is_scale(stored.name)) return "it is the scale of a narrow tensor";
     if (to_ == e2m1 && (shape.empty() || shape.back() % 2 != 0)) return "its rows would not fill whole bytes";
     if (recipe_.scaling == Scaling::none) return "";
     if (shape.size() < 2 || bytes.view.empty()) return "only matrices are scaled";
@@ -275,6 +289,7 @@ class Converter {
   const Recipe& recipe_;
   Encoder encoder_;
   Checkpoint checkpoint_;
+  std::set<std::string_view> narrow_layers_;  // their names up to the last dot
   std::vector<Job> jobs_;
   std::vector<NamedTensor> outputs_;  // with no data
   SafetensorsLayout layout_;

@@ -24,8 +24,8 @@ constexpr std::array kVerdictNames = {"harmless", "needs_scale", "keep_wider"};
 constexpr std::size_t kTextColumns = 2;  // the others are numbers
 
 Row headings() {
-  return {"tensor",    "verdict",  "count",   "zero",  "subnormal",  "underflow", "overflow",
-          "nonfinite", "smallest", "largest", "error", "best scale", "its error"};
+  return {"tensor",    "verdict",  "error", "best scale", "its error", "count",  "subnormal",
+          "underflow", "overflow", "zero",  "nonfinite",  "smallest",  "largest"};
 }
 
 // A name must not move a terminal's cursor.
@@ -59,12 +59,13 @@ std::vector<Row> rows_of(const std::vector<TensorAudit>& tensors) {
   std::vector<Row> rows;
   for (const TensorAudit& t : tensors) {
     Row& row = rows.emplace_back(Row{printable(uses[t.name] > 1 ? t.file + ":" + t.name : t.name), advice(t)});
-    for (auto count : {t.count, t.zero, t.subnormal, t.underflow, t.overflow, t.nonfinite}) {
-      row.push_back(std::to_string(count));
-    }
-    for (double real : {t.smallest, t.largest, t.error}) row.push_back(fmt::format("{:.1e}", real));
+    row.push_back(fmt::format("{:.1e}", t.error));
     row.push_back(fmt::format("2^{}", t.scale_log2));
     row.push_back(fmt::format("{:.1e}", t.scaled_error));
+    for (auto count : {t.count, t.subnormal, t.underflow, t.overflow, t.zero, t.nonfinite}) {
+      row.push_back(std::to_string(count));
+    }
+    for (double real : {t.smallest, t.largest}) row.push_back(fmt::format("{:.1e}", real));
   }
   return rows;
 }

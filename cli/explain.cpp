@@ -36,8 +36,8 @@ class Explanation {
                         spell(variant().workspace_bytes));
     for (const KernelLaunch& kernel : variant().kernels) {
       const KernelResources& used = resources(kernel);
-      text += fmt::format("\n{}\n  {}\n  {} blocks of {} threads\n", kernel.name, kernel.description,
-                          spell(kernel.blocks), kernel.threads);
+      text += fmt::format("\n{}\n  {}\n  {} block{} of {} threads\n", kernel.name, kernel.description,
+                          spell(kernel.blocks), kernel.blocks == 1 ? "" : "s", kernel.threads);
       text += fmt::format("  {} registers, {} bytes of shared memory, {} bytes of local memory\n", used.registers,
                           spell(kernel.shared_bytes + used.shared_bytes), used.local_bytes);
     }

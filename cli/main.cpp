@@ -49,11 +49,12 @@ int dispatch(int argc, char** argv) {
   CLI::App app("Compiles tensor expressions to fused CUDA kernels, and runs them.", "frit");
   app.set_version_flag("--version", "frit " FRIT_VERSION);
   app.require_subcommand(0, 1);
-  app.footer("Example:\n  frit run 'y = e4m3(x * s)' --in 'x=f16([1, 2.5, 900])' s=0.5");
   for (const Command& command : commands) {
     CLI::App* subcommand = app.add_subcommand(command.name, command.summary)->callback(command.run);
     for (const Option& option : command.options) add_option(*subcommand, option);
   }
+  // Set last, or each command would inherit it.
+  app.footer("Example:\n  frit run 'y = e4m3(x * s)' --in 'x=f16([1, 2.5, 900])' s=0.5");
 
   try {
     app.parse(words_of(argc, argv, commands));

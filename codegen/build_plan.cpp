@@ -45,7 +45,9 @@ EmittedKernel emit_kernel(const FusedKernel& kernel, std::string name, KernelCon
     writer.line("return;");
     writer.close();
   }
-  if (result.launch.shared_bytes != 0) result.launch.max_shared_bytes = rules::row_cache_limit(context.target);
+  // Only a row cache varies, and little static memory lies beside one.
+  result.launch.max_shared_bytes =
+      static_cast<int>(result.launch.shared_bytes.as_int().value_or(rules::row_cache_limit(context.target)));
   result.launch.arguments = context.signature.arguments();
   result.launch.description = join(sections, "; ", [](const Section* section) { return section->description; });
   if (!kernel.reason.empty()) result.launch.description += ". A kernel of its own because " + kernel.reason;

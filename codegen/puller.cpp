@@ -196,6 +196,7 @@ Value Puller::emit(const Frame& frame) {
   }
   if (node->op == Op::iota) {
     std::vector<std::string> coordinates;
+    coordinates.reserve(points.size());
     for (const Point& point : points)
       coordinates.push_back(fmt::format("{}({})", c_type(node->type), context_.indices.spell(point.index[0])));
     return values.list(context_.graph.name(node), node->type, coordinates);

@@ -320,7 +320,7 @@ std::optional<FusedProgram> try_fusing(const Graph& source, const Overwrites& ov
       for (Expr& extent : parameter.shape) extent = facts.simplify(extent);
     }
     verify(graph, facts);
-    if (std::optional<Graph> legal = legalise(graph, facts, reasons)) {
+    if (std::optional<Graph> legal = legalise(graph, options, facts, reasons)) {
       graph = std::move(*legal);
       continue;
     }

@@ -119,8 +119,9 @@ class ProductScheduler {
 
   // One at a time, since the rest may then fuse.
   Scheduled spill_products(const char* reason) {
+    std::unordered_map<const Node*, int> uses = tiling_.count_uses();
     for (const Node* anchor : tiling_.anchors) {
-      if (!is_product(anchor) || is_spilled(anchor)) continue;
+      if (!is_product(anchor) || (is_spilled(anchor) && uses[anchor] == 1)) continue;
       spill(anchor, reason);
       break;
     }
@@ -312,10 +313,10 @@ Scheduled schedule_product(const Tiling& tiling, const ScheduleContext& context)
   return ProductScheduler(tiling, context).run();
 }
 
-bool is_better_as_sum(const Node& product, Facts& facts) {
+bool is_better_as_sum(const Node& product, const CompilerOptions& options, Facts& facts) {
   const auto is_wide = [](const Node* operand) { return dtype_bits(operand->type) > 16; };
-  const bool is_one_wide_row =
-      product.shape[product.rank() - 2] == 1 && std::any_of(product.operands.begin(), product.operands.end(), is_wide);
+  const bool is_one_wide_row = !options.batch_invariant && product.shape[product.rank() - 2] == 1 &&
+                               std::any_of(product.operands.begin(), product.operands.end(), is_wide);
   return product.operands[0]->shape.back() == 0 || product.shape.back() == 1 || is_one_wide_row ||
          facts.prefer(less_equal(product.shape.back(), rules::kTinyFactor));
 }

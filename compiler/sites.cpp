@@ -241,13 +241,7 @@ Scheduled build_section(const Tiling& tiling, const Blueprint& blueprint, const 
 }
 
 Scheduled spill_smallest(const Tiling& tiling, const ScheduleContext& context, const std::string& reason) {
-  std::unordered_map<const Node*, int> uses;
-  for (const Node* node : tiling.nodes) {
-    for (const Node* operand : node->operands) ++uses[operand];
-  }
-  for (const Write& write : tiling.writes) {
-    for (const Node* source : write.sources()) ++uses[source];
-  }
+  std::unordered_map<const Node*, int> uses = tiling.count_uses();
   // An anchor that is only written to the workspace is spilled already.
   std::vector<const Node*> candidates = tiling.anchors;
   for (const Write& write : tiling.writes) {

@@ -180,10 +180,10 @@ bool is_long_top_k(const Node& node, Facts& facts) {
   return !(always ? facts.expect(fits) : facts.choose(fits));
 }
 
-bool is_legal(const Graph& graph, const Node& node, Facts& facts) {
+bool is_legal(const Graph& graph, const Node& node, const CompilerOptions& options, Facts& facts) {
   if (has_zero(node.shape)) return is_full(node) || node.op == Op::input;
   if (node.op == Op::reduce) return !has_zero(node.operands[0]->shape) && !has_several_unknowns(node);
-  if (is_product(&node)) return !is_better_as_sum(node, facts);
+  if (is_product(&node)) return !is_better_as_sum(node, options, facts);
   return !is_long_top_k(node, facts) && !is_small_scatter(graph, node, facts);
 }
 
@@ -216,14 +216,14 @@ Graph apply_edits(const Graph& graph, const Edits& edits, const Target& target, 
   });
 }
 
-std::optional<Graph> legalise(const Graph& graph, Facts& facts, SpillReasons& reasons) {
+std::optional<Graph> legalise(const Graph& graph, const CompilerOptions& options, Facts& facts, SpillReasons& reasons) {
   const std::vector<const Node*> nodes = graph.live_nodes();
-  if (std::all_of(nodes.begin(), nodes.end(), [&](const Node* node) { return is_legal(graph, *node, facts); }))
+  if (std::all_of(nodes.begin(), nodes.end(), [&](const Node* node) { return is_legal(graph, *node, options, facts); }))
     return {};
   Splitter splitter(reasons);
   return splitter.run(graph, [&](Node node) {
     Graph& g = splitter.graph();
-    if (is_legal(g, node, facts)) return g.add(std::move(node));
+    if (is_legal(g, node, options, facts)) return g.add(std::move(node));
     if (has_zero(node.shape)) return g.full(node.shape, 0, node.type);
     if (node.op == Op::store) return scatter_by_selection(g, node, facts);
     if (is_product(&node)) return as_sum_of_terms(g, node);

@@ -243,6 +243,17 @@ double Tiling::nominal_tiles() const {
   return tiles;
 }
 
+std::unordered_map<const Node*, int> Tiling::count_uses() const {
+  std::unordered_map<const Node*, int> uses;
+  for (const Node* node : nodes) {
+    for (const Node* operand : node->operands) ++uses[operand];
+  }
+  for (const Write& write : writes) {
+    for (const Node* source : write.sources()) ++uses[source];
+  }
+  return uses;
+}
+
 bool Tiling::is_one_pass() const {
   const Expr count = product(main->shape);
   return std::all_of(factors.begin(), factors.end(), std::mem_fn(&Factor::outer)) &&

@@ -51,6 +51,8 @@ struct Tiling {
 
   const Node* main_domain() const { return main_is_anchor ? main->operands[0] : main; }
   double nominal_tiles() const;
+  // By nodes and by writes.
+  std::unordered_map<const Node*, int> count_uses() const;
   // Whether each write has one element for each of the main domain's, and needs no other.
   bool is_one_pass() const;
 };

@@ -1,5 +1,7 @@
 #include "runtime/host_mapping.h"
 
+#include <llvm/Support/MathExtras.h>
+
 #include "runtime/overlap.h"
 
 namespace frit {
@@ -21,7 +23,12 @@ void HostMapping::add(const void* base, std::size_t bytes, bool writable) {
 void HostMapping::add(std::span<const PlanParameter> parameters, std::span<const Binding> bindings) {
   for (std::size_t i = 0; i < bindings.size(); ++i) {
     if (!bindings[i].is_tensor) continue;
-    const auto [begin, end] = byte_span(bindings[i]);
+    auto [begin, end] = byte_span(bindings[i]);
+    // A lone nibble is stored by atomics on its aligned word, which leave the other bits as they are.
+    if (bindings[i].type == e2m1 && parameters[i].is_written() && begin != end) {
+      begin = llvm::alignDown(begin, 4);
+      end = llvm::alignTo(end, 4);
+    }
     add(reinterpret_cast<const void*>(begin), end - begin, parameters[i].is_written());
   }
 }

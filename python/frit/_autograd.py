@@ -8,11 +8,19 @@ import torch
 from frit import _native
 from frit._program import Program
 from frit._results import Error
+from frit._torch_tracing import traced
+
+
+def _in_memory(cotangent: Any) -> Any:
+    """Other steps may pass back a sparse tensor, a lazily negated one, or zeros that have no memory."""
+    if cotangent._is_zerotensor():
+        return torch.zeros(cotangent.shape, dtype=cotangent.dtype, device=cotangent.device)
+    return cotangent.to_dense().resolve_neg()
 
 
 def gradients(program: Program, arguments: dict[str, Any], cotangents: Any, wanted: list[str]) -> list[Any]:
     """The gradients of the `wanted` inputs, from one for each output, which is None if nothing used that output."""
-    given = {position: cotangent for position, cotangent in enumerate(cotangents) if cotangent is not None}
+    given = {position: _in_memory(each) for position, each in enumerate(cotangents) if each is not None}
     if not given:
         return [arguments[name].new_zeros(arguments[name].shape) for name in wanted]
     backward, names = program._backward(tuple(given), tuple(wanted))
@@ -23,6 +31,17 @@ def gradients(program: Program, arguments: dict[str, Any], cotangents: Any, want
 def is_differentiable(tensor: Any) -> bool:
     # A gradient cannot be held two to a byte.
     return bool(tensor.is_floating_point()) and "float4" not in str(tensor.dtype)
+
+
+def _has_history(program: Program, arguments: dict[str, Any], position: int, output: Any) -> bool:
+    """Whether a gradient can pass from the output at this position to an argument that requires one."""
+    wanted = tuple(name for name, value in arguments.items() if getattr(value, "requires_grad", False))
+    backward, (cotangent,) = program._backward((position,), wanted)
+    described = {name: traced(value) for name, value in (arguments | {cotangent: output}).items()}
+    try:
+        return _native.depends_on(backward, described, cotangent)
+    except Error:
+        return True  # the backward pass will say why, if it is ever run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,13 +97,18 @@ def record(
         if tensor.requires_grad and (tensor if tensor._base is None else tensor._base).is_leaf:
             raise Error(f"{name} is a leaf that requires grad, so it can be updated only under torch.no_grad()")
     # The backward pass starts again from the inputs, so it needs the old contents.
+    changing = {tensor.untyped_storage().data_ptr() for tensor in updated.values()}
     tensors = {
-        name: value.clone() if name in updated else value
+        name: value.clone() if value.untyped_storage().data_ptr() in changing else value
         for name, value in arguments.items()
         if isinstance(value, torch.Tensor)
     }
     scalars = {name: value for name, value in arguments.items() if name not in tensors}
     outputs = _Step.apply(_Call(program, list(tensors), scalars), updated, *tensors.values())
-    for tensor, contents in zip(updated.values(), outputs[len(returned) :], strict=True):
-        tensor.copy_(contents)  # the same memory, so this only passes on the history
+    for position, tensor in enumerate(updated.values(), len(returned)):
+        # Running statistics of detached values must not chain one training step to the next.
+        if is_differentiable(tensor) and (
+            tensor.requires_grad or _has_history(program, scalars | tensors, position, tensor)
+        ):
+            tensor.copy_(outputs[position])  # the same memory, so this only passes on the history
     return [output if name is None else updated[name] for name, output in zip(returned, outputs, strict=False)]

@@ -10,6 +10,7 @@ from frit._autograd import gradients
 from frit._frameworks import framework_of
 from frit._program import Program
 from frit._results import Error
+from frit._torch_tracing import traced
 
 __all__ = ["custom_op"]
 
@@ -36,7 +37,7 @@ def custom_op(name: str, program: Callable[..., Any], schema: str) -> Any:
 
     def new_outputs(arguments: dict[str, Any]) -> list[tuple[list[Any], str]]:
         """The shape and type of each tensor to return. A schema that misleads PyTorch is refused."""
-        outputs = _native.trace(program, {key: _traced(value) for key, value in arguments.items()})
+        outputs = _native.trace(program, {key: traced(value) for key, value in arguments.items()})
         updated = {output for output, _, _, is_updated in outputs if is_updated}
         new = [(shape, type) for output, type, shape, _ in outputs if output not in updated and output not in written]
         if unmarked := updated - written:
@@ -66,7 +67,7 @@ def custom_op(name: str, program: Callable[..., Any], schema: str) -> Any:
 
     operator = torch.library.custom_op(name, run, mutates_args=written, schema=schema)
     operator.register_fake(describe)
-    if not written:
+    if parsed.returns and not written:
         _register_backward(operator, name, program, schema, by_name)
     return operator
 
@@ -111,19 +112,3 @@ def _register_backward(
         return tuple(next(results) if is_needed else None for is_needed in needed)
 
     operator.register_autograd(backward, setup_context=save)
-
-
-def _example(value: Any) -> Any:
-    """A symbol's value in the call being traced, read with no guard; None if it depends on data."""
-    return value.node.hint if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool) else value
-
-
-def _traced(value: Any) -> tuple[Any, ...]:
-    if not isinstance(value, torch.Tensor):
-        if not isinstance(_example(value), bool | int | float):
-            raise Error(f"an operator's arguments are tensors, and numbers that do not depend on data, not {value!r}")
-        return value, _example(value)
-    sizes, type = list(value.shape), str(value.dtype).removeprefix("torch.")
-    if type == "float4_e2m1fn_x2":
-        sizes, type = [*sizes[:-1], 2 * sizes[-1]] if sizes else [2], "e2m1"
-    return sizes, [_example(size) for size in sizes], type

@@ -33,6 +33,13 @@ ArgumentSpec spec_of(std::string_view name, nb::handle traced) {
   return spec;
 }
 
+std::vector<ArgumentSpec> traced_specs(const nb::dict& arguments) {
+  std::vector<ArgumentSpec> specs;
+  specs.reserve(arguments.size());
+  for (const auto [name, traced] : arguments) specs.push_back(spec_of(text_of(name), traced));
+  return specs;
+}
+
 // Evaluates expressions in Python's arithmetic.
 class Tracer {
  public:
@@ -119,9 +126,7 @@ bool Interface::has_names_of(std::span<const NamedArgument> arguments) const {
 }
 
 nb::list trace(const ParsedProgram& program, const nb::dict& arguments) {
-  std::vector<ArgumentSpec> specs;
-  for (const auto [name, traced] : arguments) specs.push_back(spec_of(text_of(name), traced));
-  const Plan plan = plan_interface(program, specs, nullptr);
+  const Plan plan = plan_interface(program, traced_specs(arguments), nullptr);
   Tracer tracer(plan.parameters, arguments);
   for (const Requirement& requirement : plan.requirements) {
     if (!tracer.holds(requirement.condition)) fail("{}", requirement.message);
@@ -135,6 +140,14 @@ nb::list trace(const ParsedProgram& program, const nb::dict& arguments) {
                                   parameter.role == PlanParameter::Role::updated));
   }
   return outputs;
+}
+
+bool depends_on(const ParsedProgram& program, const nb::dict& arguments, std::string_view input) {
+  const Graph graph = elaborate(program, traced_specs(arguments)).graph;
+  const std::vector<const Node*> nodes = graph.live_nodes();
+  return std::any_of(nodes.begin(), nodes.end(), [&](const Node* node) {
+    return node->op == Op::input && graph.parameters[node->parameter].name == input;
+  });
 }
 
 }  // namespace frit::python

@@ -35,4 +35,7 @@ struct Interface {
 // a tracer can record it.
 nb::list trace(const ParsedProgram& program, const nb::dict& arguments);
 
+// Whether any result is made from this tensor. `arguments` are as for trace().
+bool depends_on(const ParsedProgram& program, const nb::dict& arguments, std::string_view input);
+
 }  // namespace frit::python

@@ -50,6 +50,9 @@ void define(nb::module_& module) {
   module.def("counters", read_counters);
   module.def("trace",
              [](const Callable& program, const nb::dict& arguments) { return trace(program.parsed(), arguments); });
+  module.def("depends_on", [](const Callable& program, const nb::dict& arguments, const nb::str& input) {
+    return depends_on(program.parsed(), arguments, text_of(input));
+  });
   nb::class_<Callable>(module, "Callable").def("__init__", construct).def("__call__", call);
   define_audit(module);
 }

@@ -272,6 +272,16 @@ TEST_F(Narrowing, KeepsWhatItsScalesWouldMakeLarger) {
   EXPECT_TRUE(has(conversion.kept.at("conv"), "more room"));
 }
 
+TEST_F(Narrowing, KeepsTheScalesOfANarrowTensor) {
+  write_safetensors(scratch.path("in"), std::vector<NamedTensor>{{"fc.weight", floats({1, 4}, {1e-6, 2e-6, 0, 4e-6})},
+                                                                 {"norm.scale", floats({2}, {1, 2})}});
+  convert_file(scratch.path("in"), e4m3, scratch.path("once"), {.scaling = "tensor"});
+  const Conversion conversion = convert_file(scratch.path("once"), e5m2, scratch.path("twice"));
+  EXPECT_EQ(conversion.narrowed, 1);
+  EXPECT_EQ(elements_of(SafetensorsFile(scratch.path("twice")).tensor("fc.weight_scale")),
+            std::vector<Bits>{encode_float(f32, 4e-6F / 448)});
+}
+
 TEST_F(Narrowing, AFailedConversionChangesNothing) {
   write_npy(scratch.path("x.npy"), floats({1, 2}, {1, NAN}));
   const std::string in = scratch.path("x.npy"), out = scratch.put("out", "earlier");
@@ -290,7 +300,7 @@ TEST_F(Narrowing, ReportsTheWorstFirstAndNamesAsText) {
                     std::vector<NamedTensor>{{"fine", floats({1}, {1})}, {"<script>\x1b", floats({1}, {0x1p-30F})}});
   const cli::Outcome table = frit({"audit", "m", "--to", "f16", "--html", "page.html"});
   EXPECT_EQ(table.status, 0);
-  EXPECT_TRUE(has(table.out, "its error\n<script>\\x1b  fixed by x 2^44"));
+  EXPECT_TRUE(has(table.out, "largest\n<script>\\x1b  fixed by x 2^44"));
   EXPECT_TRUE(has(scratch.get("page.html"), "<td>&#60;script&#62;"));
   EXPECT_FALSE(has(scratch.get("page.html"), "<script"));
 

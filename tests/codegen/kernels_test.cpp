@@ -58,6 +58,10 @@ TEST(Kernels, EachScheduleAndSplitIsRight) {
       {"_, i = topk(x, 8); m = zeros_like(x); m[arange(len(x))[:, None], i] = 1; softmax(where(m > 0, x, -inf))",
        "x=f32[9,64]", 1},
       {"p = softmax(x); p[arange(len(x)), t] -= 1; return p", "x=bf16[9,5] t=i64[9]", 1},
+      {"sum(topk(x, 8)[0], 0)", "x=f32[37,100]", 2},
+      {"sum(softmax(x) * y, 0)", "x=bf16[700,768] y=bf16[700,768]", 2},
+      {"e2m1(x)", "x=bf16[3,10]", 1},
+      {"e2m1(x.T)", "x=bf16[3,7]", 1},
       {"x[i] += 1", "x=f32[9,16] i=i32[4]", 2},
   };
   for (const Case& c : cases) EXPECT_EQ(expect_as_reference(c.text, c.signature).kernels, c.kernels) << c.text;

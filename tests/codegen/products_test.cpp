@@ -117,6 +117,7 @@ TEST(Products, WhatCannotFuseIsSplitOff) {
       {"bf16(silu(x @ g.T) * (x @ u.T))", "x=bf16[40,64] g=bf16[24,64] u=bf16[24,64]", 1},
       {"y += a.T @ b[::2]", "y=f32[40,24] a=f16[32,40] b=f16[64,24]", 1},
       {"softmax(a @ b)", "a=f16[40,32] b=f16[32,24]", 2},
+      {"p = a @ b; q = p; q[i, 1:] = 0; return -q, p[i]", "a=f16[20,8] b=f16[8,24] i=i32[20]", 4},
       {"a[...] = a @ b", "a=f32[70,70] b=f32[70,70]", 2},
   };
   for (const auto& [text, signature, kernels] : cases)
@@ -153,6 +154,11 @@ TEST(Products, BatchInvariantRowsKeepTheirBits) {
     return std::vector(all.begin(), all.begin() + 2 * 16);
   };
   EXPECT_EQ(first_rows(2), first_rows(70));
+
+  Trial trial("one = x[0] @ w; y = (x @ w)[0]; return one, y", "x=f32[40,200] w=f32[200,24]",
+              {.device = test_device(), .batch_invariant = true});
+  trial.run();
+  EXPECT_EQ(trial.tensor("one").read(), trial.tensor("y").read());
 }
 
 }  // namespace

@@ -52,7 +52,7 @@ Builder::Builder(std::uint64_t seed, bool favours_ties) : random(seed), favours_
 DType Builder::random_type(Kind kind) {
   while (true) {
     const DType type = random.percent(55) ? random.among({f32, f32, bf16, bf16, f16, i32}) : random.among(kAllTypes);
-    if (is_kind(type, kind) && type != e2m1 && type != e8m0) return type;
+    if (is_kind(type, kind)) return type;
     if (kind == Kind::mask) return boolean;
   }
 }

@@ -92,6 +92,28 @@ class Calls(unittest.TestCase):
         self.assertIsNone(program("total *= w * w; return")(total=total, w=w))
         torch.testing.assert_close(torch.autograd.grad(total.sum(), w)[0], 2 * w)
 
+    def test_a_running_mean_of_detached_values_gets_no_history(self):
+        step = program("m[...] = 0.5 * m + x.detach(); return x * x")
+        x, m = leaf(3), torch.zeros(3, dtype=torch.float64, device=PLACE)
+        for _ in range(2):
+            step(x=x, m=m).sum().backward()
+        self.assertFalse(m.requires_grad)
+        torch.testing.assert_close((m, x.grad), (1.5 * x.detach(), 4 * x.detach()))
+
+    def test_an_update_beside_another_input(self):
+        x = leaf(4)
+        z = x * 1
+        program("a *= b")(a=z[:2], b=z[2:])
+        expected = torch.autograd.grad((x[:2] * x[2:]).sum() + x[2:].sum(), x)
+        torch.testing.assert_close(torch.autograd.grad(z.sum(), x), expected)
+
+    def test_cotangents_with_no_plain_memory(self):
+        x, ids = leaf(3, 2), torch.tensor([0, 2, 2], device=PLACE)
+        users = [torch.sgn, lambda y: F.embedding(ids, y, sparse=True), lambda y: torch.complex(y * 0, y).conj().imag]
+        for use in users:
+            got = torch.autograd.grad(use(program("x * x")(x=x)).sum(), x)
+            torch.testing.assert_close(got[0], torch.autograd.grad(use(x * x).sum(), x)[0].to_dense())
+
     def test_what_autograd_cannot_follow_is_refused(self):
         x = leaf(4)
         before = x.detach().clone()
