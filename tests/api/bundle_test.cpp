@@ -34,8 +34,8 @@ TEST_F(Bundles, OfFormatVersionOneRunTheRouterWithNoCompiler) {
 }
 
 TEST_F(Bundles, OfThisReleaseRunTheRouterWithNoCompiler) {
-  ASSERT_TRUE(
-      says(run({FRIT_PROGRAM, "aot", FRIT_FIXTURES "/router.toml", "--arch", "sm_90", "-o", "b"}), {"wrote b"}));
+  const std::string manifest = FRIT_FIXTURES "/router.toml";
+  ASSERT_TRUE(says(run({FRIT_PROGRAM, "aot", manifest, "--arch", "sm_90", "-o", "b"}), {"wrote b"}));
   const int files = scratch.file_count();
   EXPECT_EQ(run({FRIT_WORKER, "route", "b"}, kNoCompiler), "compiles: 0\n");
   EXPECT_EQ(scratch.file_count(), files);

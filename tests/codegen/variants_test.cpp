@@ -51,6 +51,7 @@ TEST(Variants, RowLengths) {
   lengths.insert({32000, 50257, 131072, 151936, 200001});
   for (Random random(7); lengths.size() < 2000;) lengths.insert(random.between(1200, 5000));
   std::vector<std::vector<std::int64_t>> shapes;
+  shapes.reserve(lengths.size());
   for (std::int64_t length : lengths) shapes.push_back({1, length});
   const std::uint64_t kernels = kernels_for("y = x - 23 * max(x, -1, keepdims=True)", shapes);
   EXPECT_GE(kernels, 10);

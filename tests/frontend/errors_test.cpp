@@ -177,6 +177,13 @@ TEST(Errors, OfTheRouterAreInItsOwnTerms) {
   });
 }
 
+TEST(Errors, InARecipesScale) {
+  expect_errors({
+      {"dequantize(q, s, -1)", "q=f32[2,8] s=f32[2]", "the scale must have q's shape, in blocks"},
+      {"dequantize(q, s)", "q=f32[2] s=f32[1,1]", "more axes than q"},
+  });
+}
+
 TEST(Limits, RefuseWhatWouldExhaustTheStackOrTheClock) {
   std::string calls = "def f0(v): return v\n";
   std::string doubling = calls;

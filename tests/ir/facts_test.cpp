@@ -24,6 +24,7 @@ bool all_hold(const std::vector<Expr>& conditions, const Sizes& sizes) {
 
 std::vector<Sizes> all_sizes() {
   std::vector<Sizes> all;
+  all.reserve(7 * 7 * 7);
   for (int n = 0; n < 7 * 7 * 7; ++n) all.push_back({n % 7, n / 7 % 7, n / 49});
   return all;
 }
