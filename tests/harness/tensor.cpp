@@ -35,6 +35,7 @@ Tensor::Tensor(const Device& device, DType type, std::vector<std::int64_t> shape
     (strides_[axis] < 0 ? below : above) += std::abs(strides_[axis]) * std::max<std::int64_t>(shape_[axis] - 1, 0);
   }
   origin_ = kMargin * 8 / dtype_bits(type) + offset + below;
+  if (type == e2m1) origin_ += origin_ % 2;  // a pointer names a whole byte
   bytes_ = byte_count(type, origin_ + above + 1) + kMargin;
   host_ = std::make_unique<unsigned char[]>(bytes_ + kMargin);
   std::fill_n(host_base(), bytes_, kPattern);
