@@ -92,7 +92,7 @@ class Splitter {
   }
 
   // Candidates stay in the order of their indices among equals, and padding comes last, so ties come out right.
-  const Node* top_k_by_chunks(const Node* source, int axis, std::int64_t k) {
+  const Node* top_k_by_chunks(const Node* source, int axis, std::int64_t k, Facts& facts) {
     const int length = k <= kMaxTopKLength / 8 ? kMaxTopKLength / 2 : kMaxTopKLength;
     const Node* chunks = in_chunks(source, axis, length, lowest(source->type));
     const Node* local = graph_->top_k(chunks, axis + 1, k);
@@ -100,6 +100,8 @@ class Splitter {
         Op::multiply, {graph_->coordinate(local->shape, axis, i32), graph_->full(local->shape, length, i32)});
     Shape flat = source->shape;
     flat[axis] = local->shape[axis] * k;
+    // Facts cannot work this out from the row's length, and would list a variant for a row with no chunks.
+    facts.expect(less(1, local->shape[axis]));
     const std::string reason = "a row is too long for one block, so each chunk first gives its own top k";
     const Node* values = graph_->reshape(spill(graph_->take_along(chunks, local, axis + 1), reason), flat);
     const Node* indices = graph_->reshape(spill(graph_->map(Op::add, {first, local}), reason), flat);
@@ -236,7 +238,7 @@ std::optional<Graph> legalise(const Graph& graph, const CompilerOptions& options
     const std::int64_t k = node.shape[axis].offset();
     const bool searches = k == 1 && facts.prefer(less_equal(source->shape[axis], kMaxSearchedRow));
     const Node* indices = searches            ? splitter.top_one_by_search(source, axis, node.shape)
-                          : k <= kMaxChunkedK ? splitter.top_k_by_chunks(source, axis, k)
+                          : k <= kMaxChunkedK ? splitter.top_k_by_chunks(source, axis, k, facts)
                                               : splitter.top_k_by_rank(source, axis, node.shape);
     return node.op == Op::top_k ? indices : g.take_along(source, indices, axis);
   });

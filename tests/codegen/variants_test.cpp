@@ -77,5 +77,15 @@ TEST(Variants, SeveralUnknownRowLengthsStayFew) {
   EXPECT_LE(build_plan(program.graph, program.facts, parse_target("sm_90"), {}, Variants::all).variants.size(), 20);
 }
 
+TEST(Variants, ATopKOverGroupsOfAnyLength) {
+  const std::vector<ArgumentSpec> signature = {{"x", true, f64, {SizeSpec{1}, SizeSpec{}}}};
+  const Elaboration program = elaborate(*parse_program(R"(
+g = x.reshape(len(x), 16, x.shape[1] // 16)
+keep = any(topk(max(g, -1), 10)[1][:, None, :] == arange(16)[:, None], -1)
+topk(where(keep[:, :, None], g, -inf).reshape(x.shape), 16)[1])"),
+                                        signature);
+  EXPECT_NO_THROW(build_plan(program.graph, program.facts, parse_target("sm_90"), {}, Variants::all));
+}
+
 }  // namespace
 }  // namespace frit::testing
