@@ -63,6 +63,8 @@ def run(step: Step, deadline: float) -> Result:
             status, output = execute(step, deadline - start)
         except OSError as error:
             status, output = "FAILED", f"{error}\n"
+    if status == "ok" and "[  PASSED  ] 0 tests." in output:
+        status = "skipped"
     if len(output) > 2 * MAX_OUTPUT:
         output = f"{output[:MAX_OUTPUT]}\n[...]\n{output[-MAX_OUTPUT:]}"
     result = Result(step.name, status, time.monotonic() - start, f"$ {shlex.join(step.command)}\n{output}")
