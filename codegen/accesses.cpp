@@ -35,6 +35,11 @@ Fingerprint identity(int parameter, const Expr& offset, std::span<const Expr> te
   return print.add(parameter);
 }
 
+bool writes_nibbles(const Graph& graph) {
+  return std::any_of(graph.parameters.begin(), graph.parameters.end(),
+                     [](const PlanParameter& tensor) { return tensor.type == e2m1 && tensor.is_written(); });
+}
+
 std::string with_test(const std::string& test) { return test.empty() ? "" : ", " + test; }
 
 }  // namespace
@@ -100,9 +105,12 @@ std::string Accesses::address(int parameter, const Piece& piece) {
 std::string Accesses::load_line(int parameter, const Piece& piece, const std::string& target) {
   const DType type = context_.graph.parameters[parameter].type;
   const std::string test = with_test(context_.indices.spell_all(piece.tests));
-  if (type == e2m1 && piece.points.size() == 1) {
+  const bool may_be_stored = type == e2m1 && piece.points.size() < kNibblesInWord && writes_nibbles(context_.graph);
+  if (may_be_stored || (type == e2m1 && piece.points.size() == 1)) {
+    const std::string function =
+        may_be_stored ? fmt::format("load_shared_nibbles<{}>", piece.points.size()) : "load_nibble";
     const std::string offset = context_.indices.spell(piece.offset);
-    return fmt::format("load_nibble({}, {}, {}{});", target, context_.signature.pointer(parameter), offset, test);
+    return fmt::format("{}({}, {}, {}{});", function, target, context_.signature.pointer(parameter), offset, test);
   }
   const std::int64_t bytes = byte_count(type, std::ssize(piece.points));
   const bool aligned = bytes <= context_.memory.buffers[parameter].alignment;
@@ -207,8 +215,8 @@ void Accesses::store(std::span<const Store> stores, std::uint32_t replicas) {
       const std::string test = with_test(context_.indices.spell_all(piece.tests));
       const std::string words = join(context_.values.words(elements));
       const int bytes = static_cast<int>(byte_count(type, std::ssize(elements)));
-      if (type == e2m1 && elements.size() == 1) {
-        context_.writer.line("store_nibble({}, {}, {}{});", context_.signature.pointer(parameter),
+      if (type == e2m1 && elements.size() < kNibblesInWord) {
+        context_.writer.line("store_nibbles<{}>({}, {}, {}{});", elements.size(), context_.signature.pointer(parameter),
                              context_.indices.spell(piece.offset), words, test);
       } else if (bytes > context_.memory.buffers[parameter].alignment) {
         context_.writer.line("store_bytes<{}>({}, {{{}}}{});", bytes, address(parameter, piece), words, test);

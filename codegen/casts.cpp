@@ -32,6 +32,7 @@ std::string adjusted(std::string value, DType held, DType to, const Rounding& ro
   if (rounding.overflow == Overflow::saturate && dtype_bits(to) > 8) {
     value = fmt::format("limited({}, {})", value, real_literal(held, format.max));
   }
+  if (rounding.overflow == Overflow::non_finite && to == e2m1) value = fmt::format("positive_past_e2m1({})", value);
   if (rounding.underflow == Underflow::flush) {
     const double least_kept = format.min_normal() - (held == to ? 0 : format.min_subnormal() / 2);
     value = fmt::format("flushed({}, {})", value, real_literal(held, least_kept));

@@ -81,7 +81,9 @@ int preferred_vector(const Tiling& tiling) {
     const bool fills_tile = nominal_count(node->shape) >= nominal_count(tiling.main_domain()->shape);
     if (node->op == Op::view && fills_tile) step = std::max(step, small_step(node->subscripts));
   }
-  return std::max(1, kVectorBytes * 8 / (bits == 0 ? 16 : std::max(bits, 8)) / step);
+  const auto is_nibbles = [](const Write& write) { return write.value->type == e2m1; };
+  const int least = std::any_of(tiling.writes.begin(), tiling.writes.end(), is_nibbles) ? kNibblesInWord : 1;
+  return std::max(least, kVectorBytes * 8 / (bits == 0 ? 16 : std::max(bits, 8)) / step);
 }
 
 std::int64_t streamed_bytes(const Tiling& tiling, int vector) {

@@ -1,6 +1,7 @@
 #include "runtime/device_memory.h"
 
 #include <fmt/core.h>
+#include <llvm/Support/MathExtras.h>
 
 #include <memory>
 #include <utility>
@@ -21,7 +22,10 @@ Event create_event(const Driver& driver) {
 DeviceBuffer::DeviceBuffer(Gpu& gpu, std::size_t bytes) : gpu_(gpu), size_(bytes) {
   if (bytes == 0) return;
   const ContextScope scope(gpu);
-  gpu.driver().check(gpu.driver().allocate(&data_, bytes), fmt::format("allocating {} bytes on {}", bytes, gpu.name()));
+  const std::size_t whole_words =
+      llvm::alignTo(bytes, 4);  // the last e2m1 elements are stored by atomics on their word
+  gpu.driver().check(gpu.driver().allocate(&data_, whole_words),
+                     fmt::format("allocating {} bytes on {}", bytes, gpu.name()));
 }
 
 DeviceBuffer::DeviceBuffer(DeviceBuffer&& other) noexcept

@@ -24,7 +24,7 @@ void HostMapping::add(std::span<const PlanParameter> parameters, std::span<const
   for (std::size_t i = 0; i < bindings.size(); ++i) {
     if (!bindings[i].is_tensor) continue;
     auto [begin, end] = byte_span(bindings[i]);
-    // A lone nibble is stored by atomics on its aligned word, which leave the other bits as they are.
+    // Less than a word of nibbles is stored by atomics on the word, which leave the other bits as they are.
     if (bindings[i].type == e2m1 && parameters[i].is_written() && begin != end) {
       begin = llvm::alignDown(begin, 4);
       end = llvm::alignTo(end, 4);

@@ -264,6 +264,10 @@ INLINE T limited(T x, T largest) {
   return fabs(x) > largest ? copysign(largest, x) : x;
 }
 
+// @positive_past_e2m1
+// Without saturation, what rounds past 6 is NaN, which e2m1 writes as +6.
+INLINE f32 positive_past_e2m1(f32 x) { return x <= -7.0f ? 6.0f : x; }
+
 // @flushed
 template <class T>
 INLINE T flushed(T x, T least_kept) {

@@ -132,15 +132,28 @@ INLINE void load_nibble(u32* to, const u8* base, i64 offset, bool active = true)
   *to = *to >> (offset & 1) * 4 & 15;
 }
 
-// @store_nibble
-// Another thread may store the other half of the byte, and there is no atomic narrower than a word.
-INLINE void store_nibble(u8* base, i64 offset, u32 value, bool active = true) {
+// @load_shared_nibbles
+// Volatile, since in place other threads may be storing the rest of the word.
+template <int kCount>
+INLINE void load_shared_nibbles(u32* to, const volatile u8* base, i64 offset, bool active = true) {
+  if (!active) return;
+  const volatile u8* byte = base + (offset >> 1);
+  const u32 bits = kCount == 4 ? *reinterpret_cast<const volatile u16*>(byte) : *byte;
+  *to = bits >> (offset & 1) * 4 & ((1u << 4 * kCount) - 1);
+}
+
+// @store_nibbles
+// Another thread may store the other half of a byte, and there is no atomic narrower than a word. So every store of
+// less than a word is atomic: a plain one would race with its neighbour.
+template <int kCount>
+INLINE void store_nibbles(u8* base, i64 offset, u32 value, bool active = true) {
+  constexpr u32 kMask = (1u << 4 * kCount) - 1;
   const u64 byte = u64(base + (offset >> 1));
   const u32 shift = byte % 4 * 8 + (offset & 1) * 4;
   u32* whole = reinterpret_cast<u32*>(byte - byte % 4);
   if (!active) return;
-  atomicAnd(whole, ~(15u << shift));
-  atomicOr(whole, (value & 15) << shift);
+  atomicAnd(whole, ~(kMask << shift));
+  atomicOr(whole, (value & kMask) << shift);
 }
 
 // @dynamic_shared Words keep_words fetch_words

@@ -29,6 +29,11 @@ TEST_F(CommandLine, RunPrintsTheResults) {
   }
 }
 
+TEST_F(CommandLine, RunWritesNibblesThatEndInsideAWord) {
+  const Outcome run = frit({"run", "e2m1(x)", "--in", "x=f32([1, 2, 3, 4, 6, 1, 2, 3, 4, 9])", "--device", device()});
+  EXPECT_EQ(run.out, "out: e2m1[10]\n[1, 2, 3, 4, 6, 1, 2, 3, 4, 6]\n") << run.err;
+}
+
 TEST_F(CommandLine, RunGoesFromFilesToAFile) {
   scratch.put("p.frit", "w += x\r\nreturn w * 2\r\n");
   scratch.put("x.npy", npy_bytes(npy_header(">i2", "(2,)"), "\0\1\0\2"s));

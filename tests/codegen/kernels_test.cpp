@@ -61,6 +61,9 @@ TEST(Kernels, EachScheduleAndSplitIsRight) {
       {"sum(topk(x, 8)[0], 0)", "x=f32[37,100]", 2},
       {"sum(softmax(x) * y, 0)", "x=bf16[700,768] y=bf16[700,768]", 2},
       {"e2m1(x)", "x=bf16[3,10]", 1},
+      {"e2m1(x)", "x=f32[5]", 1},
+      {"e2m1(x)", "x=f64[11,2]", 1},
+      {"e2m1(concatenate([x, y], 1))", "x=f32[300,3] y=f32[300,10]", 1},
       {"e2m1(x.T)", "x=bf16[3,7]", 1},
       {"x[i] += 1", "x=f32[9,16] i=i32[4]", 2},
   };
@@ -97,6 +100,12 @@ TEST(Kernels, AnOutputMayBeAnInput) {
     in_place.run();
     apart.run();
     EXPECT_EQ(in_place.values("x"), apart.values("y")) << text;
+  }
+}
+
+TEST(Kernels, NibblesAreUpdatedBesideThoseOfOtherBlocks) {
+  for (const char* text : {"x[:, 1:] *= 2", "x[:, 2:] *= 2", "x[:, ::2] += 1"}) {
+    for (const char* signature : {"x=e2m1[3,515]", "x=e2m1[300,6]"}) expect_as_reference(text, signature);
   }
 }
 

@@ -26,7 +26,7 @@ std::vector<Cast> casts_from(DType from) {
     if (!is_narrow_float(to) && !(to == f32 && is_float(from))) continue;
     if (float_format(to).has_infinity) {
       casts.push_back({to, {Overflow::saturate}, ", saturate=True"});
-    } else if (to != e2m1) {
+    } else {
       casts.push_back({to, {Overflow::non_finite}, ", saturate=False"});
     }
     if (!is_float(from)) continue;
