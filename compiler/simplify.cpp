@@ -48,7 +48,10 @@ Graph simplify(const Graph& graph, const Facts& facts, const CompilerOptions& op
     expr = entry->second;
   };
   return simplifier::use_top_values(rewrite(graph, [&](Graph& into, Node node) {
-    for (Expr& extent : node.shape) put_in_facts(extent);
+    for (Expr& extent : node.shape) {
+      put_in_facts(extent);
+      if (extent.range().high <= 0) extent = 0;  // such as (2 - n) // 3, of a slice that starts past the end
+    }
     for (Subscript& subscript : node.subscripts) put_in_facts(subscript.start);
     put_in_facts(node.value);
     if (!node.subscripts.empty()) drop_counting_indices(node, node.op == Op::view ? 1 : 2);

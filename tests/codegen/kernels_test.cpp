@@ -109,6 +109,13 @@ TEST(Kernels, NibblesAreUpdatedBesideThoseOfOtherBlocks) {
   }
 }
 
+TEST(Kernels, ASliceThatCanOnlyBeEmptyIsEmpty) {
+  Trial trial("y = sum(x[2:-1:3]) + 5", "x=f32[0]");
+  trial.run();
+  EXPECT_EQ(trial.values("y"), std::vector<double>{5});
+  EXPECT_EQ(Trial("y = rms_norm(x + x[2:-1:3], w, 1e-5)", "x=bf16[0] w=bf16[0]").run().kernels, 0);
+}
+
 TEST(Kernels, ANanRowLeavesTheOthersAlone) {
   const char* const texts[] = {"y = softmax(x)", "y = e4m3(x / max(abs(x), -1, keepdims=True))",
                                "y = x * rsqrt(mean(x * x, -1, keepdims=True))"};
