@@ -162,6 +162,8 @@ TEST_F(Bundles, AFaultInAManifestIsGivenItsLine) {
   const std::string start = "architectures = ['sm_80']\n[[kernel]]\nprogram = 'y = -x'\n";
   const std::pair<std::string, std::string> cases[] = {
       {"", "no [[kernel]]"},
+      {"architectures =\xc9\xa4 []", "toml:1:16"},
+      {"a = 1 \xe2\x86\x92", "toml:1:7"},
       {"[[kernel]]\nprogram = 'y = -x'", "toml:1: no architecture"},
       {start + "signature = [", "toml:4:"},
       {start + join(Words(100000, "a"), ".") + " = 1", "toml:4: the line has over"},
