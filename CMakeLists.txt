@@ -19,10 +19,9 @@ if(FRIT_BUILD_TESTS)
 endif()
 
 # In order of dependence: a folder links only to folders before it.
-foreach(folder support plan io audit ir autodiff frontend compiler codegen runtime sim api cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder support symbolic plan checkpoint/io checkpoint/audit ir ir/autodiff frontend compiler codegen runtime
+               tools/sim api tools/cli)
+  add_subdirectory(${folder})
 endforeach()
 
 if(FRIT_BUILD_PYTHON)

@@ -11,7 +11,7 @@ add_dependencies(frit_api frit_sim)
 add_library(frit SHARED $<TARGET_OBJECTS:frit_api> $<TARGET_OBJECTS:frit_audit>)
 add_library(frit::frit ALIAS frit)
 frit_configure(frit)
-target_include_directories(frit INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+target_include_directories(frit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                           $<INSTALL_INTERFACE:include>)
 target_link_libraries(frit PRIVATE frit_api)
 # nodelete: the kernels that it has loaded outlast any dlclose.

@@ -12,7 +12,7 @@
 #include "api/inspect.h"
 #include "api/manifest.h"
 #include "api/signature.h"
-#include "io/file.h"
+#include "checkpoint/io/file.h"
 #include "runtime/bundle_file.h"
 #include "runtime/jit.h"
 #include "support/error.h"

@@ -7,7 +7,7 @@
 #include "api/access.h"
 #include "api/bundle_search.h"
 #include "api/signature.h"
-#include "io/file.h"
+#include "checkpoint/io/file.h"
 #include "runtime/counters.h"
 #include "support/error.h"
 #include "support/text.h"

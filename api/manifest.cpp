@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "api/signature.h"
-#include "io/file.h"
+#include "checkpoint/io/file.h"
 #include "support/error.h"
 #include "support/text.h"
 

@@ -1,7 +1,7 @@
 // The time that frit's own passes take, from a program's text to its CUDA source.
 #include <benchmark/benchmark.h>
 
-#include "cli/job.h"
+#include "tools/cli/job.h"
 
 namespace {
 

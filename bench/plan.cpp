@@ -5,10 +5,10 @@
 #include <iostream>
 #include <iterator>
 
-#include "cli/job.h"
 #include "runtime/jit.h"
 #include "support/error.h"
 #include "support/json.h"
+#include "tools/cli/job.h"
 
 namespace frit {
 namespace {

@@ -8,7 +8,7 @@ set_target_properties(frit_program PROPERTIES EXPORT_NAME program INSTALL_RPATH 
 
 install(TARGETS frit frit_program EXPORT frit)
 install(TARGETS frit_sim)
-install(DIRECTORY api/include/frit DESTINATION include)
+install(DIRECTORY include/frit DESTINATION include)
 install(EXPORT frit NAMESPACE frit:: FILE frit-targets.cmake DESTINATION ${frit_package_dir})
 
 write_basic_package_version_file(frit-config-version.cmake COMPATIBILITY SameMinorVersion)

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "autodiff/differentiate.h"
 #include "frontend/context.h"
+#include "ir/autodiff/differentiate.h"
 
 // Remarks on valid programs that probably do not do what was meant, or do it slowly. They are worked out only if
 // context.advice is set.

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "autodiff/marks.h"
 #include "frontend/value.h"
+#include "ir/autodiff/marks.h"
 #include "ir/facts.h"
 
 namespace frit::frontend {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "autodiff/differentiate.h"
 #include "frontend/advice.h"
 #include "frontend/pointwise.h"
 #include "frontend/shapes.h"
+#include "ir/autodiff/differentiate.h"
 #include "support/error.h"
 
 namespace frit::frontend {

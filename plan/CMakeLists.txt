@@ -1,1 +1,1 @@
-frit_library(plan SOURCES algebra.cpp expr.cpp number.cpp bytes.cpp serialise.cpp tape.cpp USES frit_support)
+frit_library(plan SOURCES bytes.cpp serialise.cpp USES frit_symbolic)

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "plan/expr.h"
+#include "symbolic/expr.h"
 
 namespace frit {
 

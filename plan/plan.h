@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/expr.h"
+#include "symbolic/expr.h"
 
 // What the compiler hands to the runtime: plain data, with everything that depends on a launch's arguments written
 // as an Expr over the parameters.

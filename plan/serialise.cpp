@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "plan/expr_node.h"
-#include "plan/tape.h"
 #include "support/error.h"
+#include "symbolic/expr_node.h"
+#include "symbolic/tape.h"
 
 namespace frit {
 namespace {

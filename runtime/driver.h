@@ -69,7 +69,7 @@ struct Driver {
   int (*event_elapsed_time)(float*, void*, void*);
   int (*event_destroy)(void*);
 
-  // The simulator's extensions, as in sim/frit_sim.h; null in a real driver.
+  // The simulator's extensions, as in tools/sim/frit_sim.h; null in a real driver.
   const char* (*sim_last_error)();
   int (*sim_map_host)(const void*, std::size_t, int);
   int (*sim_unmap_host)(const void*, std::size_t, int);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "plan/tape.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "symbolic/tape.h"
 
 namespace frit {
 namespace {

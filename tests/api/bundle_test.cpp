@@ -1,8 +1,8 @@
 #include <sys/stat.h>
 
 #include "api/manifest.h"
+#include "checkpoint/io/file.h"
 #include "frit/frit.h"
-#include "io/file.h"
 #include "support/text.h"
 #include "tests/api/deployed.h"
 

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <random>
 
-#include "io/npy.h"
-#include "io/safetensors.h"
+#include "checkpoint/io/npy.h"
+#include "checkpoint/io/safetensors.h"
 #include "support/error.h"
 #include "tests/cli/fixture.h"
 #include "tests/harness/oracle.h"

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "io/npy.h"
-#include "io/safetensors.h"
+#include "checkpoint/io/npy.h"
+#include "checkpoint/io/safetensors.h"
 #include "tests/cli/fixture.h"
 
 namespace frit::cli {

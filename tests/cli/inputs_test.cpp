@@ -1,11 +1,11 @@
-#include "cli/inputs.h"
+#include "tools/cli/inputs.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "cli/literal.h"
 #include "tests/io/scratch.h"
+#include "tools/cli/literal.h"
 
 namespace frit::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include <csignal>
 #include <random>
 
-#include "io/npy.h"
-#include "io/safetensors.h"
+#include "checkpoint/io/npy.h"
+#include "checkpoint/io/safetensors.h"
 #include "tests/io/scratch.h"
 
 namespace frit {

@@ -60,7 +60,7 @@ template <class Action>
   return ::testing::AssertionFailure() << "there is no error";
 }
 
-// Files put together from the formats' specifications, without io/.
+// Files put together from the formats' specifications, without checkpoint/io/.
 inline std::string safetensors_bytes(const std::string& header, const std::string& data) {
   std::string length;
   for (int shift = 0; shift < 64; shift += 8) length += static_cast<char>(header.size() >> shift);

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "io/file.h"
+#include "checkpoint/io/file.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "tests/readers/targets.h"

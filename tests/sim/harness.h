@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/frit_sim.h"
+#include "tools/sim/frit_sim.h"
 
 namespace frit::sim::testing {
 

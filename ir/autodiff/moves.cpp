@@ -1,0 +1,179 @@
+#include <algorithm>
+
+#include "ir/autodiff/indices.h"
+#include "ir/autodiff/rules.h"
+
+namespace frit::autodiff {
+namespace {
+
+// A view, read backwards.
+struct Inverse {
+  Inverse(const Node& view, const std::vector<Subscript>& subscripts) : followed(view.rank()) {
+    for (int axis = 0; axis < std::ssize(subscripts); ++axis) {
+      const Subscript& subscript = subscripts[axis];
+      if (subscript.axis < 0) {
+        shape.push_back(subscript.index < 0 ? Expr(1) : view.operands[0]->shape[axis]);
+        places.push_back({subscript.start});
+        continue;
+      }
+      const Expr last = shape.emplace_back(view.shape[subscript.axis]) - 1;
+      const bool is_reversed = subscript.step < 0;
+      places.push_back(
+          {is_reversed ? subscript.start + last * subscript.step : subscript.start, std::abs(subscript.step)});
+      followed[subscript.axis] = is_reversed ? Subscript{axis, last, -1} : Subscript::along(axis);
+    }
+  }
+
+  Shape shape;  // of the piece of the source that the view can reach
+  std::vector<Place> places;
+  // For each axis of the view, its coordinate in terms of the piece's. None if the view repeats or gathers along it.
+  std::vector<std::optional<Subscript>> followed;
+};
+
+Cotangent through_broadcast(const Inverse& inverse, const Cotangent& g, const Facts& facts) {
+  std::vector<int> repeated;
+  std::vector<Subscript> subscripts;
+  for (int axis = 0; axis < std::ssize(inverse.followed); ++axis) {
+    if (inverse.followed[axis]) {
+      subscripts.push_back(*inverse.followed[axis]);
+    } else {
+      repeated.push_back(axis);
+    }
+  }
+  return sum_over(g, repeated, facts).view(inverse.shape, subscripts);
+}
+
+// Each place of the source sums the gradients of the reads that name it. That needs no atomics, so it repeats bit for
+// bit, but every read is compared with every place.
+class Gather {
+ public:
+  Gather(Formula node, const std::vector<Subscript>& subscripts, const Inverse& inverse, Facts& facts)
+      : inverse_(inverse), facts_(facts), cost_{node->position, 1, 1} {
+    for (int axis = 0; axis < node->rank(); ++axis) {
+      if (inverse.followed[axis]) continue;
+      read_axes_.push_back({axis, facts.simplify(node->shape[axis])});
+      cost_.reads = cost_.reads * read_axes_.back().extent;
+    }
+    for (int axis = 0; axis < std::ssize(subscripts); ++axis) {
+      if (subscripts[axis].index < 0) continue;
+      indices_.push_back({axis, resolved_index(node.operand(subscripts[axis].index), inverse.shape[axis], facts)});
+      cost_.places = cost_.places * inverse.shape[axis];
+    }
+  }
+
+  const OneHotSum& cost() const { return cost_; }
+
+  Cotangent gradient(const Cotangent& g) const {
+    const std::int64_t reads = cost_.reads.as_int().value_or(0);
+    return reads >= 1 && reads <= kMostUnrolled ? unrolled(g, reads) : reduced(g);
+  }
+
+ private:
+  // A few reads, such as a top-k's, are summed by the thread that has the place.
+  static constexpr std::int64_t kMostUnrolled = 16;
+
+  struct ReadAxis {
+    int axis;  // of the view
+    Expr extent;
+  };
+  struct Index {
+    int axis;  // of the source
+    Formula coordinates;
+  };
+
+  std::vector<Subscript> followed() const {
+    std::vector<Subscript> subscripts;
+    subscripts.reserve(inverse_.followed.size());
+    for (const std::optional<Subscript>& subscript : inverse_.followed)
+      subscripts.push_back(subscript.value_or(Subscript()));
+    return subscripts;
+  }
+
+  // The gradients of the reads that `reads` picks, at the places that they name.
+  Cotangent hits(const Cotangent& g, const Shape& shape, const std::vector<Subscript>& reads) const {
+    Cotangent result = g.view(shape, reads);
+    for (const Index& index : indices_) {
+      const Formula named = index.coordinates.view(shape, reads);
+      result = result.only(equals(named, named.with(named.graph().coordinate(shape, index.axis, named->type))));
+    }
+    return result;
+  }
+
+  Cotangent unrolled(const Cotangent& g, std::int64_t count) const {
+    std::vector<Subscript> read = followed();
+    Cotangent total;
+    for (std::int64_t number = 0; number < count; ++number) {
+      std::int64_t rest = number;
+      for (const ReadAxis& along : read_axes_) {
+        read[along.axis] = Subscript::at(rest % along.extent.offset());
+        rest /= along.extent.offset();
+      }
+      const Cotangent next = hits(g, inverse_.shape, read);
+      const auto added = [&] { return where(next.mask, total.settled() + next.value, total.settled()); };
+      total = number == 0 ? next : Cotangent{added(), total.mask | next.mask, true};
+    }
+    return total;
+  }
+
+  Cotangent reduced(const Cotangent& g) const {
+    Shape pairs = inverse_.shape;
+    std::vector<Subscript> reads = followed();
+    std::vector<int> summed;
+    for (const ReadAxis& along : read_axes_) {
+      reads[along.axis] = Subscript::along(summed.emplace_back(static_cast<int>(pairs.size())));
+      pairs.push_back(along.extent);
+    }
+    return sum_over(hits(g, pairs, reads), summed, facts_);
+  }
+
+  const Inverse& inverse_;
+  const Facts& facts_;
+  OneHotSum cost_;
+  std::vector<ReadAxis> read_axes_;
+  std::vector<Index> indices_;
+};
+
+}  // namespace
+
+Piece through_view(Formula node, const Cotangent& g, Facts& facts, std::vector<OneHotSum>& one_hot_sums) {
+  const std::vector<Subscript> subscripts = without_counting_indices(*node.node(), facts);
+  const Inverse inverse(*node.node(), subscripts);
+  if (std::none_of(subscripts.begin(), subscripts.end(), [](const Subscript& s) { return s.index >= 0; })) {
+    return {through_broadcast(inverse, g, facts), inverse.places};
+  }
+  const Gather gather(node, subscripts, inverse, facts);
+  one_hot_sums.push_back(gather.cost());
+  return {gather.gradient(g), inverse.places};
+}
+
+Cotangent through_store(Formula node, int operand, const Cotangent& g, Facts& facts) {
+  Graph& graph = node.graph();
+  const Formula stored = node.operand(1);
+  const auto indices = std::span(node->operands).subspan(2);
+  if (operand == 0) {
+    const Node* kept = graph.store(g.whole_mask().node(), stored.filled(0, boolean).node(), node->subscripts, indices);
+    return {g.value, node.with(kept)};
+  }
+  // A view has one operand fewer before its index tensors.
+  std::vector<Subscript> subscripts = node->subscripts;
+  for (Subscript& subscript : subscripts) subscript.index -= subscript.index < 0 ? 0 : 1;
+  Cotangent read =
+      g.moved([&](Formula whole) { return whole.with(graph.view(whole.node(), stored->shape, subscripts, indices)); });
+  // A dropped store reads 0, and false from a mask.
+  if (read.mask) return read;
+  for (int axis = 0; axis < node->rank(); ++axis) {
+    if (node->subscripts[axis].index < 0) continue;
+    read = read.only(~(resolved_index(node.operand(node->subscripts[axis].index), node->shape[axis], facts) < 0.0));
+  }
+  read.is_zeroed = true;
+  return read;
+}
+
+Cotangent through_concatenate(Formula node, int operand, const Expr& start, const Cotangent& g) {
+  std::vector<Subscript> subscripts(node->rank());
+  for (int axis = 0; axis < node->rank(); ++axis) subscripts[axis].axis = axis;
+  subscripts[node->axes[0]].start = start;
+  return g.view(node->operands[operand]->shape, subscripts);
+}
+
+}  // namespace frit::autodiff

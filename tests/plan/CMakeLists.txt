@@ -1,1 +1,0 @@
-frit_test(expr SOURCES expr_test.cpp USES frit_plan)

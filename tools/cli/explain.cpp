@@ -1,0 +1,127 @@
+#include "runtime/jit.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "tools/cli/job.h"
+
+namespace frit::cli {
+namespace {
+
+struct ExplainOptions {
+  JobOptions job;
+  std::string arch = "sm_90";
+  bool json = false;
+};
+
+std::vector<std::string> advice_on(const Job& job) {
+  std::vector<ArgumentSpec> signature;
+  signature.reserve(job.inputs.size());
+  for (const Input& input : job.inputs) signature.push_back(input.spec);
+  return advise(*parse_program(job.text), signature);
+}
+
+class Explanation {
+ public:
+  Explanation(const Job& job, const std::string& arch)
+      : job_(job), plan_(job.dense_plan(arch)), code_(compile_cached(variant(), plan_.arch)) {}
+
+  std::string text() const {
+    std::string text;
+    for (const PlanParameter& parameter : plan_.parameters) {
+      constexpr std::string_view kRoles[] = {"scalar", "input", "output", "updated"};
+      text +=
+          fmt::format("{:8} {}: {}\n", kRoles[static_cast<int>(parameter.role)], parameter.name, type_of(parameter));
+    }
+    const std::size_t count = variant().kernels.size();
+    text += fmt::format("\n{} kernel{} for {}, with {} bytes of workspace\n", count, count == 1 ? "" : "s", plan_.arch,
+                        spell(variant().workspace_bytes));
+    for (const KernelLaunch& kernel : variant().kernels) {
+      const KernelResources& used = resources(kernel);
+      text += fmt::format("\n{}\n  {}\n  {} block{} of {} threads\n", kernel.name, kernel.description,
+                          spell(kernel.blocks), kernel.blocks == 1 ? "" : "s", kernel.threads);
+      text += fmt::format("  {} registers, {} bytes of shared memory, {} bytes of local memory\n", used.registers,
+                          spell(kernel.shared_bytes + used.shared_bytes), used.local_bytes);
+    }
+    for (const std::string& remark : advice_on(job_)) text += fmt::format("\nwarning: {}\n", remark);
+    return text;
+  }
+
+  Json json() const {
+    Json::Array kernels;
+    for (const KernelLaunch& kernel : variant().kernels) {
+      const KernelResources& used = resources(kernel);
+      kernels.emplace_back(Json::Object{{"name", kernel.name},
+                                        {"description", kernel.description},
+                                        {"grid", number_or_formula(kernel.blocks)},
+                                        {"block", kernel.threads},
+                                        {"registers", used.registers},
+                                        {"shared_bytes", number_or_formula(kernel.shared_bytes + used.shared_bytes)},
+                                        {"local_bytes", used.local_bytes}});
+    }
+    const std::vector<std::string> advice = advice_on(job_);
+    return Json::Object{{"arch", plan_.arch},
+                        {"kernels", kernels},
+                        {"workspace_bytes", number_or_formula(variant().workspace_bytes)},
+                        {"warnings", Json::Array(advice.begin(), advice.end())}};
+  }
+
+ private:
+  const Variant& variant() const { return plan_.variants.at(0); }
+
+  const KernelResources& resources(const KernelLaunch& kernel) const {
+    for (const KernelResources& candidate : code_->kernels) {
+      if (candidate.name == kernel.name) return candidate;
+    }
+    fail_internal("the compiled code has no kernel {}", kernel.name);
+  }
+
+  // The expression for dense, aligned arguments, with every known size and scalar put in.
+  Expr resolved(const Expr& expr) const {
+    return substitute(expr, [&](const Expr& leaf) -> Expr {
+      if (const std::optional<Number> value = job_.elaboration.facts.example(leaf)) return Expr(*value);
+      if (leaf.fn() == Fn::address || leaf.fn() == Fn::workspace) return 0;
+      const std::span<const Expr> shape = plan_.parameters[leaf.parameter()].shape;
+      if (leaf.fn() == Fn::stride) return resolved(product(shape.subspan(leaf.axis() + 1)));
+      return leaf.fn() == Fn::size && shape[leaf.axis()] != leaf ? resolved(shape[leaf.axis()]) : leaf;
+    });
+  }
+
+  std::string spell(const Expr& expr) const {
+    return to_string(resolved(expr), job_.elaboration.graph.parameter_names());
+  }
+
+  Json number_or_formula(const Expr& expr) const {
+    const std::optional<std::int64_t> number = resolved(expr).as_int();
+    return number ? Json(*number) : Json(spell(expr));
+  }
+
+  std::string type_of(const PlanParameter& parameter) const {
+    if (!parameter.is_tensor()) return std::string(dtype_name(parameter.type));
+    const std::string sizes = join(parameter.shape, ",", [&](const Expr& size) { return spell(size); });
+    return fmt::format("{}[{}]", dtype_name(parameter.type), sizes);
+  }
+
+  const Job& job_;
+  Plan plan_;
+  std::shared_ptr<const Code> code_;
+};
+
+void explain(const ExplainOptions& options) {
+  const Job job(options.job);
+  const Explanation explanation(job, options.arch);
+  if (options.json) return print_json(explanation.json());
+  print(explanation.text());
+}
+
+}  // namespace
+
+Command explain_command() {
+  const auto options = std::make_shared<ExplainOptions>();
+  return {"explain", "Describe the kernels for dense, aligned arguments",
+          options->job.with({
+              {"--arch", &options->arch, "The GPU architecture; by default sm_90", "ARCH"},
+              {"--json", &options->json, "Report as JSON"},
+          }),
+          [options] { explain(*options); }};
+}
+
+}  // namespace frit::cli

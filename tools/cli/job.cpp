@@ -1,0 +1,49 @@
+#include "tools/cli/job.h"
+
+#include "support/error.h"
+
+namespace frit::cli {
+
+std::vector<Option> JobOptions::with(std::initializer_list<Option> others) {
+  std::vector<Option> options = {
+      {"PROGRAM", &program, "The program's text, or the path of a .frit file", "", true},
+      {"--in", &inputs, "k=8, x=f16([1,2]), x=bf16[64,4096], x=a.npy, x=m.safetensors:NAME or m.safetensors", "ARG"},
+      {"--fast", &compiler.fast, "Allow contraction, reciprocals and approximate functions"},
+      {"--batch-invariant", &compiler.batch_invariant, "Make a row's bits independent of the number of rows"}};
+  options.insert(options.end(), others);
+  return options;
+}
+
+std::string read_program(const std::string& program) {
+  return has_extension(program, ".frit") ? read_text(program) : program;
+}
+
+Job::Job(const JobOptions& options) : compiler(options.compiler), text(read_program(options.program)) {
+  const std::shared_ptr<const ParsedProgram> parsed = parse_program(text);
+  inputs = parse_inputs(options.inputs, free_names(*parsed));
+  std::vector<ArgumentSpec> signature;
+  signature.reserve(inputs.size());
+  for (const Input& input : inputs) signature.push_back(input.spec);
+  if (has_extension(options.program, ".frit")) files.push_back(options.program);
+  for (const Input& input : inputs) {
+    if (!input.file.empty()) files.push_back(input.file);
+  }
+  elaboration = elaborate(*parsed, signature);
+}
+
+const Input& Job::input(const std::string& name) const {
+  for (const Input& input : inputs) {
+    if (input.spec.name == name) return input;
+  }
+  fail_internal("the parameter '{}' has no argument", name);
+}
+
+Options Job::library_options(const Device& device) const {
+  return {.device = device, .fast = compiler.fast, .batch_invariant = compiler.batch_invariant};
+}
+
+Plan Job::dense_plan(const std::string& arch) const {
+  return build_plan(elaboration.graph, elaboration.facts, parse_target(arch), compiler, Variants::first);
+}
+
+}  // namespace frit::cli
