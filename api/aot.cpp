@@ -65,7 +65,7 @@ BundleEntry plan_entry(const ManifestKernel& kernel, const std::string& arch) tr
   BundleEntry entry{tidied(kernel.program), {}, kernel.fast, kernel.batch_invariant, kernel.dense_only};
   for (const ArgumentSpec& spec : signature) entry.signature.push_back(to_string(spec));
   const Elaboration elaboration = elaborate(*parse_program(entry.program), signature);
-  entry.plan = build_plan(elaboration.graph, elaboration.facts, parse_target(arch),
+  entry.plan = build_plan(elaboration.graph, elaboration.shape_env, parse_target(arch),
                           {kernel.fast, kernel.batch_invariant}, kernel.dense_only ? Variants::dense : Variants::all);
   entry.code.resize(entry.plan.variants.size());
   return entry;

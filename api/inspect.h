@@ -34,7 +34,7 @@ std::string why_no_gpu();
 // A program for one signature, before the compiler has seen it.
 struct Elaboration {
   Graph graph;
-  Facts facts;
+  ShapeEnv shape_env;
 };
 
 Elaboration elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> signature);

@@ -10,13 +10,13 @@ namespace frit {
 
 Elaboration elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> signature) {
   Elaboration elaboration;
-  elaboration.graph = elaborate(program, signature, elaboration.facts);
+  elaboration.graph = elaborate(program, signature, elaboration.shape_env);
   return elaboration;
 }
 
 Plan interface_of(const Elaboration& elaboration) {
   return {.parameters = elaboration.graph.parameters,
-          .requirements = elaboration.facts.requirements(),
+          .requirements = elaboration.shape_env.requirements(),
           .variants = {Variant{}}};
 }
 
@@ -65,7 +65,7 @@ std::unique_ptr<Prepared> prepare_for_jit(const Source& source, std::span<const 
   }
   const Target target = parse_target(jit_arch(gpu, *nvrtc));
   return std::make_unique<Prepared>(
-      build_plan(elaboration.graph, elaboration.facts, target, source.compiler_options(), variants), gpu,
+      build_plan(elaboration.graph, elaboration.shape_env, target, source.compiler_options(), variants), gpu,
       [nvrtc, forbid](const Plan& plan, int variant) {
         auto code = compile_cached(plan.variants[variant], plan.arch, *nvrtc, !environment().no_jit);
         if (!code) forbid();

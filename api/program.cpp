@@ -123,9 +123,9 @@ void add_layouts(Elaboration& elaboration, Arguments arguments) {
   for (int parameter = 0; parameter < std::ssize(parameters); ++parameter) {
     const Binding binding = binding_of(arguments[place_of(arguments, parameters, parameter)].value);
     if (!binding.is_tensor) continue;
-    elaboration.facts.set_example(Expr::address(parameter), leaf_value(Fn::address, binding, 0));
+    elaboration.shape_env.set_example(Expr::address(parameter), leaf_value(Fn::address, binding, 0));
     for (int axis = 0; axis < std::ssize(binding.shape); ++axis) {
-      elaboration.facts.set_example(Expr::stride(parameter, axis), leaf_value(Fn::stride, binding, axis));
+      elaboration.shape_env.set_example(Expr::stride(parameter, axis), leaf_value(Fn::stride, binding, axis));
     }
   }
 }

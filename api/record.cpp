@@ -59,10 +59,10 @@ std::vector<std::string> texts_of(std::span<const ArgumentSpec> signature) {
 std::vector<ArgumentSpec> widest_inputs(std::span<const ArgumentSpec> signature, const Plan& plan) {
   std::vector<Expr> conditions = plan.variants.front().guards;
   for (const Requirement& requirement : plan.requirements) conditions.push_back(requirement.condition);
-  Facts facts;
+  ShapeEnv shape_env;
   std::vector<Expr> tested;
   for (const Expr& condition : conditions) {
-    if (!facts.require(condition, "")) fail_internal("a plan's conditions contradict each other");
+    if (!shape_env.require(condition, "")) fail_internal("a plan's conditions contradict each other");
     for (const Expr& leaf : leaves(condition)) tested.push_back(leaf);
   }
   std::vector<ArgumentSpec> inputs;
@@ -71,7 +71,7 @@ std::vector<ArgumentSpec> widest_inputs(std::span<const ArgumentSpec> signature,
     if (std::find(tested.begin(), tested.end(), Expr::scalar(i, spec.type == f64)) == tested.end())
       spec.example.reset();
     for (int axis = 0; axis < std::ssize(spec.shape); ++axis) {
-      spec.shape[axis] = {.fixed = facts.simplify(plan.parameters[i].shape[axis]).as_int()};
+      spec.shape[axis] = {.fixed = shape_env.simplify(plan.parameters[i].shape[axis]).as_int()};
     }
   }
   return inputs;

@@ -109,7 +109,7 @@ class PlacedPlan {
     return substitute(expr, [&](const Expr& leaf) -> Expr {
       if (leaf.fn() == Fn::workspace) return address_after(parameters);
       if (leaf.fn() == Fn::address) return address_after(parameters.first(leaf.parameter()));
-      if (const std::optional<Number> example = job_.elaboration.facts.example(leaf)) return Expr(*example);
+      if (const std::optional<Number> example = job_.elaboration.shape_env.example(leaf)) return Expr(*example);
       const std::span<const Expr> shape = parameters[leaf.parameter()].shape;
       if (leaf.fn() == Fn::stride) return resolved(product(shape.subspan(leaf.axis() + 1)));
       if (leaf.fn() != Fn::size || shape[leaf.axis()] == leaf) fail("every size must be a number");

@@ -76,7 +76,7 @@ bool works_in_place(std::span<const EmittedKernel> kernels, int read, int writte
 
 // Guards against each output being an input that it cannot safely be. Returns false if one is, in the call at hand.
 bool exclude_aliases(std::span<const PlanParameter> parameters, std::span<const EmittedKernel> kernels,
-                     Overwrites& aliases, Facts& facts) {
+                     Overwrites& aliases, ShapeEnv& shape_env) {
   bool excluded = true;
   for (int written = 0; written < std::ssize(parameters); ++written) {
     const PlanParameter& out = parameters[written];
@@ -90,7 +90,7 @@ bool exclude_aliases(std::span<const PlanParameter> parameters, std::span<const 
       Expr same = both(equal(Expr::address(read), Expr::address(written)), less(0, product(out.shape)));
       for (std::size_t axis = 0; axis < in.shape.size(); ++axis)
         same = both(same, equal(in.shape[axis], out.shape[axis]));
-      if (facts.expect(negation(same))) continue;
+      if (shape_env.expect(negation(same))) continue;
       aliases[written].insert(read);
       excluded = false;
     }
@@ -98,23 +98,23 @@ bool exclude_aliases(std::span<const PlanParameter> parameters, std::span<const 
   return excluded;
 }
 
-Variant build_variant(const Graph& graph, Facts& facts, const Target& target, const CompilerOptions& options,
+Variant build_variant(const Graph& graph, ShapeEnv& shape_env, const Target& target, const CompilerOptions& options,
                       bool dense_only) {
-  const Memory chosen = choose_memory(graph, facts, dense_only);
+  const Memory chosen = choose_memory(graph, shape_env, dense_only);
   const std::string stem =
       "frit_" + identifier(graph.results.empty() ? "" : graph.parameters[graph.results[0].parameter].name);
   for (Overwrites aliases;;) {
-    const FusedProgram program = fuse(graph, aliases, target, options, chosen, facts);
+    const FusedProgram program = fuse(graph, aliases, target, options, chosen, shape_env);
     Memory memory = chosen;
-    complete_memory(memory, program.graph, facts, dense_only);
+    complete_memory(memory, program.graph, shape_env, dense_only);
     std::vector<EmittedKernel> kernels;
     for (const FusedKernel& kernel : program.kernels) {
       KernelContext context(program.graph, memory, target, options, kernel.sections[0].threads);
       kernels.push_back(emit_kernel(kernel, fmt::format("{}_{}", stem, kernels.size()), context));
     }
-    if (!exclude_aliases(graph.parameters, kernels, aliases, facts)) continue;
+    if (!exclude_aliases(graph.parameters, kernels, aliases, shape_env)) continue;
     Variant variant{
-        .guards = facts.guards(), .description = describe(memory), .workspace_bytes = memory.workspace_bytes};
+        .guards = shape_env.guards(), .description = describe(memory), .workspace_bytes = memory.workspace_bytes};
     variant.compiler_options = {options.fast ? "--fmad=true" : "--fmad=false"};
     std::string code;
     for (EmittedKernel& kernel : kernels) {
@@ -129,23 +129,23 @@ Variant build_variant(const Graph& graph, Facts& facts, const Target& target, co
 
 }  // namespace
 
-Plan build_plan(const Graph& graph, const Facts& facts, const Target& target, const CompilerOptions& options,
+Plan build_plan(const Graph& graph, const ShapeEnv& shape_env, const Target& target, const CompilerOptions& options,
                 Variants variants) {
-  Plan plan{target.name, graph.parameters, facts.requirements()};
-  const auto list_variants = [&](const Facts& start, std::size_t limit) {
+  Plan plan{target.name, graph.parameters, shape_env.requirements()};
+  const auto list_variants = [&](const ShapeEnv& start, std::size_t limit) {
     plan.variants.clear();
     std::optional<std::vector<bool>> path{std::in_place};
     while (path && plan.variants.size() < limit) {
-      Facts decided = start;
+      ShapeEnv decided = start;
       decided.set_path(*path);
       plan.variants.push_back(build_variant(graph, decided, target, options, variants != Variants::all));
       path = decided.next_path();
     }
     return !path;
   };
-  if (list_variants(facts, variants == Variants::first ? 1 : kMaxTunedVariants) || variants == Variants::first)
+  if (list_variants(shape_env, variants == Variants::first ? 1 : kMaxTunedVariants) || variants == Variants::first)
     return plan;
-  Facts untuned = facts;
+  ShapeEnv untuned = shape_env;
   untuned.stop_preferring();
   if (list_variants(untuned, kMaxVariants)) return plan;
   fail("this signature needs over {} variants; give the length of each axis that a top-k runs along", kMaxVariants);

@@ -63,14 +63,14 @@ bool conflict(const Group& a, const Group& b) {
 }
 
 // The halves of a head are x[..., :64] and x[..., 64:], and only the head's size shows that they are equal.
-void fix_short_concatenations(const Graph& graph, Facts& facts) {
+void fix_short_concatenations(const Graph& graph, ShapeEnv& shape_env) {
   for (const Node* node : graph.live_nodes()) {
     if (node->op != Op::concatenate || node->axes[0] + 1 != node->rank() || node->operands.size() != 2) continue;
     const Expr& length = node->shape.back();
-    const std::optional<Number> example = facts.example(length);
+    const std::optional<Number> example = shape_env.example(length);
     if (example && example->integer <= rules::kMaxHeadSize &&
-        example->integer % (2 * rules::kMinConcatenatedPart) == 0 && !facts.has_leading_size(length)) {
-      facts.specialise(length);
+        example->integer % (2 * rules::kMinConcatenatedPart) == 0 && !shape_env.has_leading_size(length)) {
+      shape_env.specialise(length);
     }
   }
 }
@@ -85,7 +85,7 @@ class Fuser {
         overwrites_(overwrites),
         postponed_(postponed),
         may_subtotal_(may_subtotal),
-        revision_(context.facts.revision()) {}
+        revision_(context.shape_env.revision()) {}
 
   Edits edits;
   bool subtotals_failed = false;
@@ -105,10 +105,10 @@ class Fuser {
   }
 
  private:
-  bool is_stale() const { return context_.facts.revision() != revision_; }
+  bool is_stale() const { return context_.shape_env.revision() != revision_; }
 
   void list_groups() {
-    for (Write& write : list_writes(graph_, context_.facts)) {
+    for (Write& write : list_writes(graph_, context_.shape_env)) {
       Group& group = groups_.emplace_back();
       for (const Node* node : reachable(write.sources())) {
         if (is_anchor(node)) group.anchors.insert(node->id);
@@ -190,8 +190,8 @@ class Fuser {
       for (const AxisGroup& group : reshape_groups(node->shape, node->operands[0]->shape)) {
         if (group.first.size() < 2 || group.second.size() < 2) continue;
         for (const Expr& size : leaves(product(extents_on(node->shape, group.first)))) {
-          if (context_.facts.has_leading_size(size) && !context_.facts.has_token_count(size))
-            context_.facts.specialise(size);
+          if (context_.shape_env.has_leading_size(size) && !context_.shape_env.has_token_count(size))
+            context_.shape_env.specialise(size);
         }
       }
     }
@@ -311,20 +311,20 @@ class Fuser {
 
 // Returns nothing if it tried subtotals and they did not fit.
 std::optional<FusedProgram> try_fusing(const Graph& source, const Overwrites& overwrites, const Target& target,
-                                       const CompilerOptions& options, const Memory& memory, Facts& facts,
+                                       const CompilerOptions& options, const Memory& memory, ShapeEnv& shape_env,
                                        bool may_subtotal) {
   SpillReasons reasons;
   std::set<int> postponed;
-  for (Graph graph = simplify(source, facts, options);; graph = simplify(graph, facts, options)) {
+  for (Graph graph = simplify(source, shape_env, options);; graph = simplify(graph, shape_env, options)) {
     for (PlanParameter& parameter : graph.parameters) {
-      for (Expr& extent : parameter.shape) extent = facts.simplify(extent);
+      for (Expr& extent : parameter.shape) extent = shape_env.simplify(extent);
     }
-    verify(graph, facts);
-    if (std::optional<Graph> legal = legalise(graph, options, facts, reasons)) {
+    verify(graph, shape_env);
+    if (std::optional<Graph> legal = legalise(graph, options, shape_env, reasons)) {
       graph = std::move(*legal);
       continue;
     }
-    const ScheduleContext context{graph, target, options, memory, facts};
+    const ScheduleContext context{graph, target, options, memory, shape_env};
     Fuser fuser(graph, context, overwrites, postponed, may_subtotal);
     if (auto kernels = fuser.run(reasons)) return FusedProgram{std::move(graph), std::move(*kernels)};
     if (fuser.subtotals_failed) return std::nullopt;
@@ -335,14 +335,14 @@ std::optional<FusedProgram> try_fusing(const Graph& source, const Overwrites& ov
 }  // namespace
 
 FusedProgram fuse(const Graph& source, const Overwrites& aliases, const Target& target, const CompilerOptions& options,
-                  const Memory& memory, Facts& facts) {
+                  const Memory& memory, ShapeEnv& shape_env) {
   Overwrites overwrites = aliases;
   for (int p = 0; p < std::ssize(source.parameters); ++p) {
     if (source.parameters[p].role == PlanParameter::Role::updated) overwrites[p].insert(p);
   }
-  fix_short_concatenations(source, facts);
-  std::optional<FusedProgram> program = try_fusing(source, overwrites, target, options, memory, facts, true);
-  if (!program) program = try_fusing(source, overwrites, target, options, memory, facts, false);
+  fix_short_concatenations(source, shape_env);
+  std::optional<FusedProgram> program = try_fusing(source, overwrites, target, options, memory, shape_env, true);
+  if (!program) program = try_fusing(source, overwrites, target, options, memory, shape_env, false);
   return std::move(*program);
 }
 

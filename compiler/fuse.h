@@ -20,6 +20,6 @@ struct FusedProgram {
 // Simplifies the graph and divides it into as few kernels as it allows, each with its schedule. `aliases` lists, for
 // an output, the inputs that are the same memory.
 FusedProgram fuse(const Graph& graph, const Overwrites& aliases, const Target& target, const CompilerOptions& options,
-                  const Memory& memory, Facts& facts);
+                  const Memory& memory, ShapeEnv& shape_env);
 
 }  // namespace frit

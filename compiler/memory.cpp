@@ -21,18 +21,18 @@ std::vector<Expr> dense_strides(const Shape& shape) {
   return strides;
 }
 
-Shape simplified(Shape shape, const Facts& facts) {
-  for (Expr& extent : shape) extent = facts.simplify(extent);
+Shape simplified(Shape shape, const ShapeEnv& shape_env) {
+  for (Expr& extent : shape) extent = shape_env.simplify(extent);
   return shape;
 }
 
 // A tensor of one value a row, such as a scale, is read an element at a time, so it may lie anywhere.
-bool wants_vectors(const PlanParameter& tensor, double largest, const Facts& facts) {
-  const Shape shape = simplified(tensor.shape, facts);
+bool wants_vectors(const PlanParameter& tensor, double largest, const ShapeEnv& shape_env) {
+  const Shape shape = simplified(tensor.shape, shape_env);
   if (product(shape) == 1) return false;
   if (nominal_count(shape) * 8 >= largest) return true;
   if (const auto length = shape.back().as_int()) return byte_count(tensor.type, *length) % kVectorBytes == 0;
-  return !tensor.is_written() && !facts.has_leading_size(shape.back());
+  return !tensor.is_written() && !shape_env.has_leading_size(shape.back());
 }
 
 // A tree and not a chain, which for hundreds of tensors would be too deep.
@@ -61,19 +61,21 @@ std::set<int> multiplied_inputs(const Graph& graph) {
 }
 
 // Callers often pass a product the transpose of a dense matrix.
-std::set<int> choose_transposed(const Graph& graph, Facts& facts) {
+std::set<int> choose_transposed(const Graph& graph, ShapeEnv& shape_env) {
   std::set<int> transposed;
   for (int p : multiplied_inputs(graph)) {
     const int last = static_cast<int>(graph.parameters[p].shape.size()) - 1;
-    if (facts.prefer(both(equal(Expr::stride(p, last - 1), 1), less(1, Expr::stride(p, last))))) transposed.insert(p);
+    if (shape_env.prefer(both(equal(Expr::stride(p, last - 1), 1), less(1, Expr::stride(p, last)))))
+      transposed.insert(p);
   }
   return transposed;
 }
 
-Candidate candidate(MemoryClass kind, const Graph& graph, const Facts& facts, const std::set<int>& transposed = {}) {
+Candidate candidate(MemoryClass kind, const Graph& graph, const ShapeEnv& shape_env,
+                    const std::set<int>& transposed = {}) {
   double largest = 0;
   for (const PlanParameter& tensor : graph.parameters) {
-    largest = std::max(largest, nominal_count(simplified(tensor.shape, facts)));
+    largest = std::max(largest, nominal_count(simplified(tensor.shape, shape_env)));
   }
   Candidate result{{.kind = kind, .transposed = transposed}};
   const std::set<int> multiplied = multiplied_inputs(graph);
@@ -83,16 +85,16 @@ Candidate candidate(MemoryClass kind, const Graph& graph, const Facts& facts, co
     Buffer& buffer = result.memory.buffers.emplace_back();
     if (!tensor.is_tensor()) continue;
     const bool vectors =
-        result.memory.has_vectors() && (multiplied.contains(p) || wants_vectors(tensor, largest, facts));
+        result.memory.has_vectors() && (multiplied.contains(p) || wants_vectors(tensor, largest, shape_env));
     const int dense_axis = static_cast<int>(tensor.shape.size()) - (transposed.contains(p) ? 2 : 1);
     buffer.address = Expr::address(p);
     buffer.alignment = vectors                          ? kVectorBytes
                        : kind == MemoryClass::unaligned ? 1
                                                         : static_cast<int>(byte_count(tensor.type));
     if (buffer.alignment > 1) needs.push_back(equal(apply(Fn::bit_and, {buffer.address, buffer.alignment - 1}), 0));
-    buffer.strides = dense_strides(simplified(tensor.shape, facts));
+    buffer.strides = dense_strides(simplified(tensor.shape, shape_env));
     for (int axis = 0; axis < std::ssize(tensor.shape); ++axis) {
-      if (facts.simplify(tensor.shape[axis]) == 1) continue;
+      if (shape_env.simplify(tensor.shape[axis]) == 1) continue;
       const Expr actual = Expr::stride(p, axis);
       Expr& stride = buffer.strides[axis];
       if (vectors && axis == dense_axis) {
@@ -110,16 +112,16 @@ Candidate candidate(MemoryClass kind, const Graph& graph, const Facts& facts, co
 
 }  // namespace
 
-Memory choose_memory(const Graph& graph, Facts& facts, bool dense_only) {
+Memory choose_memory(const Graph& graph, ShapeEnv& shape_env, bool dense_only) {
   for (MemoryClass kind : {MemoryClass::contiguous, MemoryClass::rows, MemoryClass::strided}) {
-    Candidate next =
-        candidate(kind, graph, facts, kind == MemoryClass::rows ? choose_transposed(graph, facts) : std::set<int>());
-    if (dense_only ? facts.expect(next.condition) : facts.choose(next.condition)) return next.memory;
+    Candidate next = candidate(kind, graph, shape_env,
+                               kind == MemoryClass::rows ? choose_transposed(graph, shape_env) : std::set<int>());
+    if (dense_only ? shape_env.expect(next.condition) : shape_env.choose(next.condition)) return next.memory;
   }
-  return candidate(MemoryClass::unaligned, graph, facts).memory;
+  return candidate(MemoryClass::unaligned, graph, shape_env).memory;
 }
 
-void complete_memory(Memory& memory, const Graph& graph, Facts& facts, bool dense_only) {
+void complete_memory(Memory& memory, const Graph& graph, ShapeEnv& shape_env, bool dense_only) {
   for (std::size_t p = memory.buffers.size(); p < graph.parameters.size(); ++p) {
     const PlanParameter& temporary = graph.parameters[p];
     memory.buffers.push_back(
@@ -135,14 +137,14 @@ void complete_memory(Memory& memory, const Graph& graph, Facts& facts, bool dens
     Expr reach = 0;
     for (std::size_t axis = 0; axis < graph.parameters[p].shape.size(); ++axis) {
       Expr& stride = memory.buffers[p].strides[axis];
-      stride = facts.simplify(stride);
+      stride = shape_env.simplify(stride);
       reach = reach + (graph.parameters[p].shape[axis] - 1) * apply(Fn::abs, std::vector{stride});
     }
-    if (memory.kind != MemoryClass::contiguous) reaches.insert(facts.simplify(reach));
+    if (memory.kind != MemoryClass::contiguous) reaches.insert(shape_env.simplify(reach));
   }
   const Expr narrow = less(balanced(Fn::maximum, std::vector(reaches.begin(), reaches.end()), 0), kNarrowLimit);
   memory.wide_offsets =
-      memory.kind == MemoryClass::unaligned || !(dense_only ? facts.expect(narrow) : facts.choose(narrow));
+      memory.kind == MemoryClass::unaligned || !(dense_only ? shape_env.expect(narrow) : shape_env.choose(narrow));
 }
 
 std::string describe(const Memory& memory) {

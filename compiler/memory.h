@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/facts.h"
 #include "ir/graph.h"
+#include "ir/shape_env.h"
 
 // The classes of tensors that variants are made for. A stride or an address only ever selects among these.
 namespace frit {
@@ -37,10 +37,10 @@ struct Memory {
 };
 
 // Picks the best class that the caller's tensors fit. With `dense_only`, no variant is made for the others.
-Memory choose_memory(const Graph& graph, Facts& facts, bool dense_only);
+Memory choose_memory(const Graph& graph, ShapeEnv& shape_env, bool dense_only);
 
 // Places the temporaries that `graph` has gained in the workspace, and picks the width of offsets.
-void complete_memory(Memory& memory, const Graph& graph, Facts& facts, bool dense_only);
+void complete_memory(Memory& memory, const Graph& graph, ShapeEnv& shape_env, bool dense_only);
 
 std::string describe(const Memory& memory);
 

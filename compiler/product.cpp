@@ -63,7 +63,7 @@ Cost cost_of(const Node* operand) {
 class ProductScheduler {
  public:
   ProductScheduler(const Tiling& tiling, const ScheduleContext& context)
-      : tiling_(tiling), context_(context), facts_(context.facts), revision_(facts_.revision()) {}
+      : tiling_(tiling), context_(context), shape_env_(context.shape_env), revision_(shape_env_.revision()) {}
 
   Scheduled run() {
     Scheduled result = choose();
@@ -71,7 +71,7 @@ class ProductScheduler {
   }
 
  private:
-  bool is_stale() const { return facts_.revision() != revision_; }
+  bool is_stale() const { return shape_env_.revision() != revision_; }
 
   Scheduled choose() {
     for (const Node* anchor : tiling_.anchors) {
@@ -147,7 +147,7 @@ class ProductScheduler {
     ProductPlan::Operand result{type, dense != line_axis};
     const int vector = kVectorBytes * 8 / dtype_bits(type);
     if (!context_.memory.has_vectors() || (dense != line_axis && dense != depth_axis)) return result;
-    if (!facts_.choose_multiple(operand->shape[dense], vector)) return result;
+    if (!shape_env_.choose_multiple(operand->shape[dense], vector)) return result;
     result.vector = vector;
     result.is_copied =
         operand->type == type && under_views(operand)->op == Op::input && context_.target.capability >= 80;
@@ -157,9 +157,9 @@ class ProductScheduler {
   ProductPlan plan_for(const Node* product) {
     const Expr depth = product->operands[0]->shape.back();
     const DType type = multiplied_type(product, context_.target);
-    const bool few_rows = facts_.prefer(less_equal(product->shape[product->rank() - 2], rules::kFewRows));
+    const bool few_rows = shape_env_.prefer(less_equal(product->shape[product->rank() - 2], rules::kFewRows));
     // Steps that are all whole need no bounds checks.
-    if (context_.memory.has_vectors()) facts_.choose_multiple(depth, rules::kProductDepth);
+    if (context_.memory.has_vectors()) shape_env_.choose_multiple(depth, rules::kProductDepth);
     ProductPlan plan;
     for (int side = 0; side < 2 && !is_stale(); ++side) plan.operands[side] = read_as(product, side, type);
     if (is_stale()) return plan;
@@ -177,9 +177,9 @@ class ProductScheduler {
     }
     // A row's bits depend on how its depth is divided.
     if (!is_stale() && edits_.empty() && !context_.options.batch_invariant &&
-        facts_.prefer(less(2 * rules::kProductChunk, depth)) &&
-        facts_.prefer(less_equal(2 * tiles(product, plan.lines), context_.target.multiprocessors))) {
-      facts_.choose_multiple(depth, rules::kProductChunk);
+        shape_env_.prefer(less(2 * rules::kProductChunk, depth)) &&
+        shape_env_.prefer(less_equal(2 * tiles(product, plan.lines), context_.target.multiprocessors))) {
+      shape_env_.choose_multiple(depth, rules::kProductChunk);
       edits_.splits[product->id] = rules::kProductChunk;
     }
     return plan;
@@ -206,7 +206,7 @@ class ProductScheduler {
     rows.is_copied = weights.is_copied = false;
     const int weight_bits = cost_of(product->operands[1]).bits;
     const bool is_narrow = weight_bits <= 8 && cost_of(product->operands[0]).bits <= 16;
-    if (is_narrow && weights.along_depth && facts_.choose_multiple(product->operands[0]->shape.back(), 16))
+    if (is_narrow && weights.along_depth && shape_env_.choose_multiple(product->operands[0]->shape.back(), 16))
       rows.vector = weights.vector = 16;
     plan.lines = {rules::kFewRows, weights.along_depth ? 32 : 64};
     plan.warps = {1, 1};
@@ -223,7 +223,7 @@ class ProductScheduler {
       const ProductPlan::Operand& operand = plan.operands[side];
       if (!is_fp8(product->operands[side]->type) || !operand.along_depth || operand.vector == 1) return;
     }
-    if (!multiplies_fp8(context_.target) || !facts_.choose_multiple(product->operands[0]->shape.back(), 16)) return;
+    if (!multiplies_fp8(context_.target) || !shape_env_.choose_multiple(product->operands[0]->shape.back(), 16)) return;
     for (int side = 0; side < 2 && !is_stale(); ++side)
       plan.operands[side] = read_as(product, side, product->operands[side]->type);
   }
@@ -248,8 +248,8 @@ class ProductScheduler {
       plan.lines[0] = rules::kFewRows;
       plan.warps = {1, 4};
     } else if (has_vectors && held_bits <= 32 && bits < 64 && halvings < 2 &&
-               facts_.prefer(both(less(64, minimum(product->shape.back(), product->shape[product->rank() - 2])),
-                                  less_equal(target.multiprocessors, tiles(product, large))))) {
+               shape_env_.prefer(both(less(64, minimum(product->shape.back(), product->shape[product->rank() - 2])),
+                                      less_equal(target.multiprocessors, tiles(product, large))))) {
       plan.lines = large;
     }
     // Chips with about 100 KiB of shared memory need shallower steps to run two blocks at once.
@@ -284,7 +284,7 @@ class ProductScheduler {
       vector = std::min(vector, kVectorBytes * 8 / dtype_bits(write.value->type));
     const Expr& fastest = spreads[2].factors.back()->extent;
     vector = std::gcd<std::int64_t>(std::min({vector, per_thread, 8}), fastest.as_int().value_or(0));
-    columns.vector = context_.memory.has_vectors() && facts_.choose_multiple(fastest, vector) ? vector : 1;
+    columns.vector = context_.memory.has_vectors() && shape_env_.choose_multiple(fastest, vector) ? vector : 1;
     if (is_stale()) return {};
     columns.thread_bits = plan.lines[1] / columns.vector - 1;
     rows.thread_bits = (plan.threads() - 1) & ~columns.thread_bits;
@@ -302,7 +302,7 @@ class ProductScheduler {
 
   const Tiling& tiling_;
   const ScheduleContext& context_;
-  Facts& facts_;
+  ShapeEnv& shape_env_;
   int revision_;
   Edits edits_;
 };
@@ -313,12 +313,12 @@ Scheduled schedule_product(const Tiling& tiling, const ScheduleContext& context)
   return ProductScheduler(tiling, context).run();
 }
 
-bool is_better_as_sum(const Node& product, const CompilerOptions& options, Facts& facts) {
+bool is_better_as_sum(const Node& product, const CompilerOptions& options, ShapeEnv& shape_env) {
   const auto is_wide = [](const Node* operand) { return dtype_bits(operand->type) > 16; };
   const bool is_one_wide_row = !options.batch_invariant && product.shape[product.rank() - 2] == 1 &&
                                std::any_of(product.operands.begin(), product.operands.end(), is_wide);
   return product.operands[0]->shape.back() == 0 || product.shape.back() == 1 || is_one_wide_row ||
-         facts.prefer(less_equal(product.shape.back(), rules::kTinyFactor));
+         shape_env.prefer(less_equal(product.shape.back(), rules::kTinyFactor));
 }
 
 const Node* as_sum_of_terms(Graph& graph, const Node& product) {

@@ -13,9 +13,9 @@ bool is_common_length(std::int64_t length, bool selects) {
          length == 7168;
 }
 
-std::int64_t choose_capacity(const Expr& length, bool vectors, Facts& facts) {
+std::int64_t choose_capacity(const Expr& length, bool vectors, ShapeEnv& shape_env) {
   for (std::int64_t capacity = 64; capacity <= (vectors ? kMaxRowInRegisters : kMaxRowInRegisters / 2); capacity *= 2) {
-    if ((vectors || capacity != 128) && facts.prefer(less_equal(length, capacity))) return capacity;
+    if ((vectors || capacity != 128) && shape_env.prefer(less_equal(length, capacity))) return capacity;
   }
   return 0;
 }

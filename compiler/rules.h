@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "compiler/target.h"
-#include "ir/facts.h"
+#include "ir/shape_env.h"
 
 // The numbers behind a schedule, apart from its mechanism. Any values here give right results; these are for speed.
 namespace frit::rules {
@@ -62,7 +62,7 @@ inline constexpr int kLengthsWithOwnLayout[] = {5120, 7168};
 bool is_common_length(std::int64_t length, bool selects);
 
 // The least power of two that holds a row of unknown length; 0 if registers cannot.
-std::int64_t choose_capacity(const Expr& length, bool vectors, Facts& facts);
+std::int64_t choose_capacity(const Expr& length, bool vectors, ShapeEnv& shape_env);
 
 int threads_per_row(std::int64_t capacity, int vector, bool selects);
 

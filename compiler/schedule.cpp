@@ -48,8 +48,8 @@ class Scheduler {
   Scheduler(const Tiling& tiling, const ScheduleContext& context, int min_threads)
       : tiling_(tiling),
         context_(context),
-        facts_(context.facts),
-        revision_(facts_.revision()),
+        shape_env_(context.shape_env),
+        revision_(shape_env_.revision()),
         min_threads_(min_threads) {
     for (const Factor& factor : tiling.factors) (factor.outer ? outer_ : inner_).push_back(&factor);
     for (const Write& write : tiling.writes) subtotals_ += write.subtotals != nullptr ? 1 : 0;
@@ -62,7 +62,7 @@ class Scheduler {
   }
 
  private:
-  bool is_stale() const { return facts_.revision() != revision_; }
+  bool is_stale() const { return shape_env_.revision() != revision_; }
 
   Scheduled choose() {
     if (inner_.empty() && tiling_.anchors.empty()) return pointwise();
@@ -82,7 +82,7 @@ class Scheduler {
         densest->outer || !is_kept(densest))
       return;
     const auto first = std::stable_partition(inner_.begin(), inner_.end(), [&](const Factor* factor) {
-      return is_kept(factor) || facts_.has_token_count(factor->extent);
+      return is_kept(factor) || shape_env_.has_token_count(factor->extent);
     });
     serial_.assign(first, inner_.end());
     inner_.erase(first, inner_.end());
@@ -96,7 +96,7 @@ class Scheduler {
     int vector = preferred_vector(tiling_);
     for (const Expr& length : lengths)
       vector = static_cast<int>(std::gcd<std::int64_t>(vector, length.as_int().value_or(0)));
-    const auto is_multiple = [&](const Expr& length) { return facts_.choose_multiple(length, vector); };
+    const auto is_multiple = [&](const Expr& length) { return shape_env_.choose_multiple(length, vector); };
     return std::all_of(lengths.begin(), lengths.end(), is_multiple) ? vector : 1;
   }
 
@@ -109,7 +109,8 @@ class Scheduler {
   Scheduled pointwise() {
     if (const Transposed found = find_transposed(tiling_); found.dense != nullptr && context_.memory.has_vectors()) {
       const Expr shorter = minimum(found.dense->extent, outer_.back()->extent);
-      if (min_threads_ <= rules::kTransposeThreads && facts_.prefer(less_equal(rules::kMinTransposeExtent, shorter))) {
+      if (min_threads_ <= rules::kTransposeThreads &&
+          shape_env_.prefer(less_equal(rules::kMinTransposeExtent, shorter))) {
         return transposed(found);
       }
     }
@@ -160,7 +161,8 @@ class Scheduler {
   // since index arithmetic with them would be division.
   bool settle_inner_extents() {
     for (std::size_t i = 1; i < inner_.size() && !outer_.empty(); ++i) {
-      if (is_unknown(inner_[i]) && !facts_.has_token_count(inner_[i]->extent)) facts_.specialise(inner_[i]->extent);
+      if (is_unknown(inner_[i]) && !shape_env_.has_token_count(inner_[i]->extent))
+        shape_env_.specialise(inner_[i]->extent);
     }
     return is_stale() || std::count_if(inner_.begin(), inner_.end(), is_unknown) <= 1;
   }
@@ -169,18 +171,18 @@ class Scheduler {
   std::int64_t choose_row_capacity(int vector) {
     const Expr length = count(inner_);
     if (length.as_int()) return *length.as_int();
-    if (facts_.has_token_count(length) && !selects_) return 0;
-    return rules::choose_capacity(length, vector > 1, facts_);
+    if (shape_env_.has_token_count(length) && !selects_) return 0;
+    return rules::choose_capacity(length, vector > 1, shape_env_);
   }
 
   Scheduled rows() {
     const Expr length = count(inner_);
-    if (!length.as_int() && !facts_.has_token_count(length)) {
-      const std::optional<Number> example = facts_.example(length);
-      if (example && rules::is_common_length(example->integer, selects_)) facts_.specialise(length);
+    if (!length.as_int() && !shape_env_.has_token_count(length)) {
+      const std::optional<Number> example = shape_env_.example(length);
+      if (example && rules::is_common_length(example->integer, selects_)) shape_env_.specialise(length);
       // These have a layout of their own, so an unknown length must get it too, or sums would differ in order.
       for (int own : rules::kLengthsWithOwnLayout) {
-        if (!example && context_.memory.has_vectors() && facts_.prefer(equal(length, own))) break;
+        if (!example && context_.memory.has_vectors() && shape_env_.prefer(equal(length, own))) break;
       }
     }
     if (is_stale()) return {};
@@ -243,10 +245,10 @@ class Scheduler {
     const std::int64_t per_trip =
         std::int64_t{section.threads} * elements_per_thread(inner) / vector * streamed_bytes(tiling_, vector);
     const Expr trips = std::find_if(inner.begin(), inner.end(), is_loop)->trips();
-    if (per_trip == 0 || !serial_.empty() || facts_.has_token_count(trips) ||
+    if (per_trip == 0 || !serial_.empty() || shape_env_.has_token_count(trips) ||
         section.shared_bytes > rules::kSharedBesideRowCache)
       return false;
-    if (!facts_.prefer(less_equal(trips, rules::row_cache_limit(context_.target) / per_trip))) return false;
+    if (!shape_env_.prefer(less_equal(trips, rules::row_cache_limit(context_.target) / per_trip))) return false;
     section.row_cache_bytes = per_trip;
     section.row_cache_trips = trips;
     return true;
@@ -256,7 +258,7 @@ class Scheduler {
     SharedSpread tiles = spread_over(outer_, true);
     tiles.spread.vector = choose_vector(outer_.back());
     if (is_stale()) return {};
-    const bool is_long = !facts_.prefer(less_equal(count(inner_), rules::kShortColumn));
+    const bool is_long = !shape_env_.prefer(less_equal(count(inner_), rules::kShortColumn));
     const int block = block_threads(is_long ? rules::kColumnThreads : rules::kBlockThreads);
     std::vector<Spread> inner;
     for (const Factor* factor : inner_) inner.push_back(spread_over({factor}, false).spread);
@@ -295,7 +297,7 @@ class Scheduler {
   }
 
   bool has_few_tiles(std::int64_t tiles_per_block) {
-    return !facts_.prefer(less_equal(context_.target.multiprocessors * tiles_per_block, count(outer_)));
+    return !shape_env_.prefer(less_equal(context_.target.multiprocessors * tiles_per_block, count(outer_)));
   }
 
   // Whether a value as large as the main domain depends on an anchor.
@@ -313,13 +315,13 @@ class Scheduler {
   // Edits that give the GPU more blocks, where a few long tiles would leave most of it idle.
   std::optional<Scheduled> share_if_starved(std::int64_t tiles_per_block, int limit, int chunk) {
     const Expr length = count(inner_);
-    if (context_.options.batch_invariant && !facts_.has_token_count(length)) return {};
-    if (!facts_.prefer(less(limit, length)) || !has_few_tiles(tiles_per_block)) return {};
+    if (context_.options.batch_invariant && !shape_env_.has_token_count(length)) return {};
+    if (!shape_env_.prefer(less(limit, length)) || !has_few_tiles(tiles_per_block)) return {};
     for (const Node* anchor : tiling_.anchors) {
       const Node* source = anchor->operands[0];
       const bool is_second_step = source->op == Op::input && context_.is_temporary(source->parameter);
       if (anchor->op != Op::reduce || is_second_step) continue;
-      if (facts_.prefer(less(chunk, product(extents_on(source->shape, anchor->axes))))) {
+      if (shape_env_.prefer(less(chunk, product(extents_on(source->shape, anchor->axes))))) {
         return Scheduled{.edits = {.splits = {{anchor->id, chunk}}}};
       }
     }
@@ -335,7 +337,7 @@ class Scheduler {
 
   const Tiling& tiling_;
   const ScheduleContext& context_;
-  Facts& facts_;
+  ShapeEnv& shape_env_;
   int revision_;
   int min_threads_;
   Factors outer_;

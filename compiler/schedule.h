@@ -53,13 +53,13 @@ struct ScheduleContext {
   const Target& target;
   const CompilerOptions& options;
   const Memory& memory;  // with no buffers yet for temporaries
-  Facts& facts;
+  ShapeEnv& shape_env;
 
   bool is_temporary(int parameter) const { return parameter >= std::ssize(memory.buffers); }
 };
 
-// Sections that do the tiling's writes, or else the edits that the graph needs first. Neither, if `facts` changed the
-// form of a size, or if overwriting an input is all that is in the way.
+// Sections that do the tiling's writes, or else the edits that the graph needs first. Neither, if `shape_env` changed
+// the form of a size, or if overwriting an input is all that is in the way.
 struct Scheduled {
   std::vector<Section> sections;
   Edits edits;

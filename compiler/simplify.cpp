@@ -39,12 +39,12 @@ void drop_counting_indices(Node& node, std::size_t first_index) {
 
 }  // namespace
 
-Graph simplify(const Graph& graph, const Facts& facts, const CompilerOptions& options) {
+Graph simplify(const Graph& graph, const ShapeEnv& shape_env, const CompilerOptions& options) {
   std::unordered_map<Fingerprint, Expr, Fingerprint::Hash> simplified;
   const auto put_in_facts = [&](Expr& expr) {
     if (expr.fn() == Fn::constant) return;
     auto [entry, is_new] = simplified.try_emplace(expr.fingerprint(), expr);
-    if (is_new) entry->second = facts.simplify(expr);
+    if (is_new) entry->second = shape_env.simplify(expr);
     expr = entry->second;
   };
   return simplifier::use_top_values(rewrite(graph, [&](Graph& into, Node node) {

@@ -86,7 +86,7 @@ class SectionBuilder {
       Spread& spread = own.emplace_back(Spread{.parts = {part}, .end = part.extent, .capacity = part.extent.offset()});
       if (!part.extent.as_int()) {
         const bool sorted = in_domain && node->op != Op::reduce && is_combined(node, spread);
-        spread.capacity = sorted ? rules::choose_capacity(part.extent, false, context_.facts) : 0;
+        spread.capacity = sorted ? rules::choose_capacity(part.extent, false, context_.shape_env) : 0;
       }
       elements *= spread.capacity == 0 ? HUGE_VAL : static_cast<double>(spread.capacity);
     }

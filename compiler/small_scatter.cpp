@@ -33,7 +33,7 @@ const Node* is_at(Graph& graph, const Node* index, int axis) {
 
 }  // namespace
 
-bool is_small_scatter(const Graph& graph, const Node& node, Facts& facts) {
+bool is_small_scatter(const Graph& graph, const Node& node, ShapeEnv& shape_env) {
   if (!is_scatter(&node)) return false;
   const Node* base = node.operands[0];
   while (base->op == Op::store) base = base->operands[0];
@@ -44,16 +44,16 @@ bool is_small_scatter(const Graph& graph, const Node& node, Facts& facts) {
     if (subscript.index < 0 && !follows_whole(subscript, node.shape[axis], walked)) return false;
     // A u64 index would seem negative, and coordinates must fit i32.
     if (subscript.index >= 0 &&
-        (node.operands[subscript.index]->type == u64 || !facts.prefer(less(node.shape[axis], INT32_MAX))))
+        (node.operands[subscript.index]->type == u64 || !shape_env.prefer(less(node.shape[axis], INT32_MAX))))
       return false;
   }
   const Expr count = product(extents_on(walked, free_axes(node)));
-  const std::optional<Number> example = facts.example(count);
-  if (!example || example->integer > kMaxSelections || facts.has_token_count(count)) return false;
-  return facts.specialise(count);
+  const std::optional<Number> example = shape_env.example(count);
+  if (!example || example->integer > kMaxSelections || shape_env.has_token_count(count)) return false;
+  return shape_env.specialise(count);
 }
 
-const Node* scatter_by_selection(Graph& graph, const Node& store, const Facts& facts) {
+const Node* scatter_by_selection(Graph& graph, const Node& store, const ShapeEnv& shape_env) {
   const Node* value = store.operands[1];
   const std::vector<int> free = free_axes(store);
   std::vector<Subscript> subscripts(value->rank());
@@ -61,11 +61,11 @@ const Node* scatter_by_selection(Graph& graph, const Node& store, const Facts& f
     if (store.subscripts[axis].axis >= 0) subscripts[store.subscripts[axis].axis] = Subscript::along(axis);
   }
   const Node* result = store.operands[0];
-  const std::int64_t count = facts.simplify(product(extents_on(value->shape, free))).offset();
+  const std::int64_t count = shape_env.simplify(product(extents_on(value->shape, free))).offset();
   for (std::int64_t number = 0; number < count; ++number) {
     std::int64_t rest = number;
     for (auto axis = free.rbegin(); axis != free.rend(); ++axis) {
-      const std::int64_t extent = facts.simplify(value->shape[*axis]).offset();
+      const std::int64_t extent = shape_env.simplify(value->shape[*axis]).offset();
       subscripts[*axis] = Subscript::at(rest % extent);
       rest /= extent;
     }

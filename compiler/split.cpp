@@ -92,7 +92,7 @@ class Splitter {
   }
 
   // Candidates stay in the order of their indices among equals, and padding comes last, so ties come out right.
-  const Node* top_k_by_chunks(const Node* source, int axis, std::int64_t k, Facts& facts) {
+  const Node* top_k_by_chunks(const Node* source, int axis, std::int64_t k, ShapeEnv& shape_env) {
     const int length = k <= kMaxTopKLength / 8 ? kMaxTopKLength / 2 : kMaxTopKLength;
     const Node* chunks = in_chunks(source, axis, length, lowest(source->type));
     const Node* local = graph_->top_k(chunks, axis + 1, k);
@@ -100,8 +100,8 @@ class Splitter {
         Op::multiply, {graph_->coordinate(local->shape, axis, i32), graph_->full(local->shape, length, i32)});
     Shape flat = source->shape;
     flat[axis] = local->shape[axis] * k;
-    // Facts cannot work this out from the row's length, and would list a variant for a row with no chunks.
-    facts.expect(less(1, local->shape[axis]));
+    // ShapeEnv cannot work this out from the row's length, and would list a variant for a row with no chunks.
+    shape_env.expect(less(1, local->shape[axis]));
     const std::string reason = "a row is too long for one block, so each chunk first gives its own top k";
     const Node* values = graph_->reshape(spill(graph_->take_along(chunks, local, axis + 1), reason), flat);
     const Node* indices = graph_->reshape(spill(graph_->map(Op::add, {first, local}), reason), flat);
@@ -172,21 +172,21 @@ bool has_several_unknowns(const Node& reduce) {
   return std::count_if(extents.begin(), extents.end(), [](const Expr& extent) { return !extent.as_int(); }) > 1;
 }
 
-bool is_long_top_k(const Node& node, Facts& facts) {
+bool is_long_top_k(const Node& node, ShapeEnv& shape_env) {
   if (node.op != Op::top_k && node.op != Op::top_values) return false;
   const Expr length = node.operands[0]->shape[node.axes[0]];
   const Expr fits = less_equal(length, kMaxTopKLength);
   // Indices are i32, so after a few passes over chunks there is no longer case left to list.
   const Expr at_most = substitute(length, [](const Expr&) { return Expr(INT32_MAX); });
   const bool always = length.fn() != Fn::constant && less_equal(at_most, kMaxTopKLength) == 1 && at_most.offset() > 0;
-  return !(always ? facts.expect(fits) : facts.choose(fits));
+  return !(always ? shape_env.expect(fits) : shape_env.choose(fits));
 }
 
-bool is_legal(const Graph& graph, const Node& node, const CompilerOptions& options, Facts& facts) {
+bool is_legal(const Graph& graph, const Node& node, const CompilerOptions& options, ShapeEnv& shape_env) {
   if (has_zero(node.shape)) return is_full(node) || node.op == Op::input;
   if (node.op == Op::reduce) return !has_zero(node.operands[0]->shape) && !has_several_unknowns(node);
-  if (is_product(&node)) return !is_better_as_sum(node, options, facts);
-  return !is_long_top_k(node, facts) && !is_small_scatter(graph, node, facts);
+  if (is_product(&node)) return !is_better_as_sum(node, options, shape_env);
+  return !is_long_top_k(node, shape_env) && !is_small_scatter(graph, node, shape_env);
 }
 
 }  // namespace
@@ -218,16 +218,18 @@ Graph apply_edits(const Graph& graph, const Edits& edits, const Target& target, 
   });
 }
 
-std::optional<Graph> legalise(const Graph& graph, const CompilerOptions& options, Facts& facts, SpillReasons& reasons) {
+std::optional<Graph> legalise(const Graph& graph, const CompilerOptions& options, ShapeEnv& shape_env,
+                              SpillReasons& reasons) {
   const std::vector<const Node*> nodes = graph.live_nodes();
-  if (std::all_of(nodes.begin(), nodes.end(), [&](const Node* node) { return is_legal(graph, *node, options, facts); }))
+  if (std::all_of(nodes.begin(), nodes.end(),
+                  [&](const Node* node) { return is_legal(graph, *node, options, shape_env); }))
     return {};
   Splitter splitter(reasons);
   return splitter.run(graph, [&](Node node) {
     Graph& g = splitter.graph();
-    if (is_legal(g, node, options, facts)) return g.add(std::move(node));
+    if (is_legal(g, node, options, shape_env)) return g.add(std::move(node));
     if (has_zero(node.shape)) return g.full(node.shape, 0, node.type);
-    if (node.op == Op::store) return scatter_by_selection(g, node, facts);
+    if (node.op == Op::store) return scatter_by_selection(g, node, shape_env);
     if (is_product(&node)) return as_sum_of_terms(g, node);
     const Node* source = node.operands[0];
     if (node.op == Op::reduce) {
@@ -236,9 +238,9 @@ std::optional<Graph> legalise(const Graph& graph, const CompilerOptions& options
     }
     const int axis = node.axes[0];
     const std::int64_t k = node.shape[axis].offset();
-    const bool searches = k == 1 && facts.prefer(less_equal(source->shape[axis], kMaxSearchedRow));
+    const bool searches = k == 1 && shape_env.prefer(less_equal(source->shape[axis], kMaxSearchedRow));
     const Node* indices = searches            ? splitter.top_one_by_search(source, axis, node.shape)
-                          : k <= kMaxChunkedK ? splitter.top_k_by_chunks(source, axis, k, facts)
+                          : k <= kMaxChunkedK ? splitter.top_k_by_chunks(source, axis, k, shape_env)
                                               : splitter.top_k_by_rank(source, axis, node.shape);
     return node.op == Op::top_k ? indices : g.take_along(source, indices, axis);
   });

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "compiler/target.h"
-#include "ir/facts.h"
 #include "ir/graph.h"
+#include "ir/shape_env.h"
 
 // Rewrites that make a graph fit the hardware. Some pass values through the workspace: they add a parameter for each,
 // with a result that writes it, and an input node that reads it in a later kernel.
@@ -32,7 +32,8 @@ Graph apply_edits(const Graph& graph, const Edits& edits, const Target& target, 
 // Leaves only what a schedule can always do: no empty value, at most one unknown extent in a reduction, and no top-k
 // over an axis longer than kMaxTopKLength. It also removes small scatters and thin products. It returns nothing if that
 // is so already; otherwise call it again.
-std::optional<Graph> legalise(const Graph& graph, const CompilerOptions& options, Facts& facts, SpillReasons& reasons);
+std::optional<Graph> legalise(const Graph& graph, const CompilerOptions& options, ShapeEnv& shape_env,
+                              SpillReasons& reasons);
 
 // The value that a reduction starts from.
 Expr identity_of(Op combine, DType type);

@@ -15,14 +15,14 @@ std::pair<Expr, Expr> reach(const Subscript& subscript, const Shape& shape) {
   return subscript.step > 0 ? std::pair(subscript.start, last) : std::pair(last, subscript.start);
 }
 
-bool are_disjoint(const Write& first, const Write& second, const Facts& facts) {
+bool are_disjoint(const Write& first, const Write& second, const ShapeEnv& shape_env) {
   for (std::size_t axis = 0; axis < first.subscripts.size(); ++axis) {
     const Subscript& a = first.subscripts[axis];
     const Subscript& b = second.subscripts[axis];
     if (a.index >= 0 || b.index >= 0) continue;
     const auto [a_low, a_high] = reach(a, first.value->shape);
     const auto [b_low, b_high] = reach(b, second.value->shape);
-    if (facts.known(less(a_high, b_low)) == true || facts.known(less(b_high, a_low)) == true) return true;
+    if (shape_env.known(less(a_high, b_low)) == true || shape_env.known(less(b_high, a_low)) == true) return true;
     const std::int64_t period = std::gcd(a.axis < 0 ? 0 : a.step, b.axis < 0 ? 0 : b.step);
     if (period > 1 && (a.start - b.start).as_int().value_or(0) % period != 0) return true;
   }
@@ -44,7 +44,7 @@ Write partial_write(int parameter, const Node* store) {
 }
 
 // One result's writes, with `after` counted from the first of them.
-std::vector<Write> writes_of(const Result& result, const Facts& facts) {
+std::vector<Write> writes_of(const Result& result, const ShapeEnv& shape_env) {
   if (result.value->op == Op::subtotals)
     return {{.parameter = result.parameter, .value = result.value->operands[0], .subtotals = result.value}};
   std::vector<const Node*> stores;  // the last comes first
@@ -62,7 +62,7 @@ std::vector<Write> writes_of(const Result& result, const Facts& facts) {
   for (auto store = stores.rbegin(); store != stores.rend(); ++store) {
     Write write = partial_write(result.parameter, *store);
     for (int earlier = 0; earlier < std::ssize(writes); ++earlier) {
-      if (!are_disjoint(writes[earlier], write, facts)) write.after.push_back(earlier);
+      if (!are_disjoint(writes[earlier], write, shape_env)) write.after.push_back(earlier);
     }
     overlap |= !write.after.empty();
     writes.push_back(std::move(write));
@@ -85,12 +85,12 @@ bool Write::is_whole(const Graph& graph) const {
   return value->shape == graph.parameters[parameter].shape && subscripts == whole_write(parameter, value).subscripts;
 }
 
-std::vector<Write> list_writes(const Graph& graph, const Facts& facts) {
+std::vector<Write> list_writes(const Graph& graph, const ShapeEnv& shape_env) {
   std::vector<Write> writes;
   for (const Result& result : graph.results) {
     if (product(result.value->shape) == 0) continue;
     const int first = static_cast<int>(writes.size());
-    for (Write& write : writes_of(result, facts)) {
+    for (Write& write : writes_of(result, shape_env)) {
       for (int& earlier : write.after) earlier += first;
       writes.push_back(std::move(write));
     }

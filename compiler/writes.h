@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "ir/facts.h"
 #include "ir/graph.h"
+#include "ir/shape_env.h"
 
 namespace frit {
 
@@ -23,7 +23,7 @@ struct Write {
 };
 
 // What must be stored to produce the graph's results. An update of part of a tensor writes only that part.
-std::vector<Write> list_writes(const Graph& graph, const Facts& facts);
+std::vector<Write> list_writes(const Graph& graph, const ShapeEnv& shape_env);
 
 inline bool is_scatter(const Node* node) { return node->op == Op::store && node->operands.size() > 2; }
 inline bool is_gather(const Node* node) { return node->op == Op::view && node->operands.size() > 1; }

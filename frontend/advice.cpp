@@ -100,7 +100,7 @@ void advise_on_sum(Context& context, const Value& sum) {
 
 void advise_on_gather(Context& context, const autodiff::OneHotSum& sum) {
   const auto is_few = [&](const Expr& count) {
-    const std::optional<Number> value = context.facts.example(context.facts.simplify(count));
+    const std::optional<Number> value = context.shape_env.example(context.shape_env.simplify(count));
     return value && value->integer <= kMostComparisons;
   };
   if (!context.advice || is_few(sum.places) || is_few(sum.reads)) return;

@@ -12,27 +12,27 @@ void Context::spend(std::size_t steps) {
   steps_ += steps;
   if (steps_ > kMaxSteps) fail("the unrolled program is too large; the limit is {} steps", kMaxSteps);
   if (graph.size() > kMaxNodes) fail("the unrolled program is too large; the limit is {} tensor operations", kMaxNodes);
-  if (facts.requirements().size() > kMaxRequirements) {
+  if (shape_env.requirements().size() > kMaxRequirements) {
     fail("the program puts too many conditions on its sizes and scalars; the limit is {}", kMaxRequirements);
   }
 }
 
 bool Context::looks_like_one(const Expr& extent) const {
-  const std::optional<Number> value = facts.example(facts.simplify(extent));
+  const std::optional<Number> value = shape_env.example(shape_env.simplify(extent));
   return value && value->integer == 1;
 }
 
 bool Context::require(const Expr& condition, std::string_view message) {
   if (const std::optional<Number> value = condition.constant()) return value->is_true();
   spend_on_facts();
-  return facts.require(condition, std::string(message));
+  return shape_env.require(condition, std::string(message));
 }
 
 std::optional<bool> Context::outcome(const Expr& condition) {
   if (const std::optional<Number> value = condition.constant()) return value->is_true();
   spend_on_facts();
-  if (const std::optional<bool> known = facts.known(condition)) return known;
-  return facts.require_outcome(
+  if (const std::optional<bool> known = shape_env.known(condition)) return known;
+  return shape_env.require_outcome(
       condition, fmt::format("{} must have the outcome that the program was compiled for", spell(condition)));
 }
 
@@ -59,9 +59,9 @@ bool Context::truth(const Value& value) {
 }
 
 Number Context::fix(const Expr& expr, std::string_view what) {
-  if (const std::optional<Number> number = facts.simplify(expr).constant()) return *number;
+  if (const std::optional<Number> number = shape_env.simplify(expr).constant()) return *number;
   const std::string text = spell(expr);
-  const std::optional<Number> number = facts.require_constant(
+  const std::optional<Number> number = shape_env.require_constant(
       expr, fmt::format("{} sets {}, so it must have the value that the program was compiled for", text, what));
   if (!number) fail("{} must be known at compile time, but {} has no value until launch", what, text);
   return *number;
@@ -72,7 +72,7 @@ std::int64_t Context::constant(const Value& value, std::string_view what) {
 }
 
 Expr Context::without_scalars(const Expr& expr, std::string_view what) {
-  return facts.simplify(
+  return shape_env.simplify(
       substitute(expr, [&](const Expr& leaf) { return leaf.fn() == Fn::scalar ? Expr(fix(leaf, what)) : leaf; }));
 }
 
@@ -99,7 +99,7 @@ void Context::check_shape(const Shape& shape) const {
   if (shape.size() > kMaxRank) fail("a tensor is limited to {} axes, and this one has {}", kMaxRank, shape.size());
   double count = 1;
   for (const Expr& extent : shape) {
-    if (const std::optional<Number> value = facts.example(extent)) count *= std::max(1.0, value->as_real());
+    if (const std::optional<Number> value = shape_env.example(extent)) count *= std::max(1.0, value->as_real());
   }
   if (count > 0x1p56) fail("shape {} is too large; a tensor is limited to 2**56 elements", show(shape));
 }
@@ -107,8 +107,8 @@ void Context::check_shape(const Shape& shape) const {
 std::string Context::spell(const Expr& expr) const { return to_string(expr, graph.parameter_names()); }
 
 std::string Context::show(const Expr& expr) const {
-  const Expr simple = facts.simplify(expr);
-  const std::optional<Number> value = facts.example(simple);
+  const Expr simple = shape_env.simplify(expr);
+  const std::optional<Number> value = shape_env.example(simple);
   return spell(value ? Expr(*value) : simple);
 }
 

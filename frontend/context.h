@@ -7,7 +7,7 @@
 
 #include "frontend/value.h"
 #include "ir/autodiff/marks.h"
-#include "ir/facts.h"
+#include "ir/shape_env.h"
 
 namespace frit::frontend {
 
@@ -21,10 +21,10 @@ struct Advice {
 // Operations report a fault with fail(). elaborate() adds the place, which is graph.position.
 class Context {
  public:
-  Context(Graph& graph, Facts& facts) : graph(graph), facts(facts) {}
+  Context(Graph& graph, ShapeEnv& shape_env) : graph(graph), shape_env(shape_env) {}
 
   Graph& graph;
-  Facts& facts;
+  ShapeEnv& shape_env;
   bool differentiates = false;  // a program that cannot ask for a gradient needs no marks
   autodiff::Marks marks;
   std::vector<Advice>* advice = nullptr;
@@ -32,12 +32,12 @@ class Context {
   // Counts work towards the limits on the unrolled program.
   void spend(std::size_t steps = 1);
 
-  bool is_known(const Expr& condition) const { return facts.known(condition).value_or(false); }
-  bool same(const Expr& a, const Expr& b) const { return a == b || facts.simplify(a) == facts.simplify(b); }
+  bool is_known(const Expr& condition) const { return shape_env.known(condition).value_or(false); }
+  bool same(const Expr& a, const Expr& b) const { return a == b || shape_env.simplify(a) == shape_env.simplify(b); }
   // Whether the extent is 1 in the call at hand, as far as is known.
   bool looks_like_one(const Expr& extent) const;
 
-  // As Facts::require.
+  // As ShapeEnv::require.
   [[nodiscard]] bool require(const Expr& condition, std::string_view message);
   // The condition's value, which the plan then requires; nothing if it has no example.
   std::optional<bool> outcome(const Expr& condition);
@@ -62,8 +62,8 @@ class Context {
   std::string show(const Shape& shape) const;
 
  private:
-  // Facts compares a condition with each one before it.
-  void spend_on_facts() { spend(1 + facts.requirements().size()); }
+  // ShapeEnv compares a condition with each one before it.
+  void spend_on_facts() { spend(1 + shape_env.requirements().size()); }
   Number fix(const Expr& expr, std::string_view what);
 
   std::size_t steps_ = 0;

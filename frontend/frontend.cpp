@@ -28,9 +28,9 @@ struct Output {
 // Joins the interpreter to a signature: arguments become inputs, and the program's ending becomes outputs.
 class Elaboration {
  public:
-  Elaboration(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts,
+  Elaboration(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, ShapeEnv& shape_env,
               std::vector<Advice>* advice = nullptr)
-      : program_(program), context_(graph_, facts), interpreter_(context_, names_of(arguments)) {
+      : program_(program), context_(graph_, shape_env), interpreter_(context_, names_of(arguments)) {
     context_.differentiates = program.differentiates;
     context_.advice = advice;
     for (const ArgumentSpec& argument : arguments) unused_.emplace(argument.name, &argument);
@@ -87,13 +87,13 @@ class Elaboration {
     Variable& variable = interpreter_.globals().variables[name];
     if (!argument.is_tensor) {
       const Expr leaf = Expr::scalar(parameter, argument.type == f64);
-      if (argument.example) context_.facts.set_example(leaf, *argument.example);
+      if (argument.example) context_.shape_env.set_example(leaf, *argument.example);
       variable = {Scalar{leaf, argument.type}};
       return;
     }
     const int rank = static_cast<int>(argument.shape.size());
     if (rank > kMaxRank) fail("{} has {} axes, and a tensor is limited to {}", quoted(name), rank, kMaxRank);
-    context_.facts.set_rank(parameter, rank);
+    context_.shape_env.set_rank(parameter, rank);
     for (int axis = 0; axis < rank; ++axis) {
       graph_.parameters.back().shape.push_back(extent_of(argument.shape[axis], Expr::size(parameter, axis)));
     }
@@ -103,10 +103,10 @@ class Elaboration {
 
   Expr extent_of(const SizeSpec& size, const Expr& leaf) {
     if (size.fixed) return *size.fixed;
-    if (size.example) context_.facts.set_example(leaf, Number::of_integer(*size.example));
+    if (size.example) context_.shape_env.set_example(leaf, Number::of_integer(*size.example));
     if (size.name.empty()) return leaf;
     const Expr& first = named_sizes_.try_emplace(size.name, leaf).first->second;
-    const std::optional<Number> earlier = context_.facts.example(first);
+    const std::optional<Number> earlier = context_.shape_env.example(first);
     if (earlier && size.example && earlier->integer != *size.example) {
       fail("the size {} is both {} and {}", quoted(size.name), earlier->integer, *size.example);
     }
@@ -200,7 +200,7 @@ class Elaboration {
     graph_.set_name(value.node, output.name);
     graph_.results.push_back({static_cast<int>(graph_.parameters.size()), value.node});
     graph_.parameters.push_back({output.name, Role::output, value.type, value.shape()});
-    for (Expr& extent : graph_.parameters.back().shape) extent = context_.facts.simplify(extent);
+    for (Expr& extent : graph_.parameters.back().shape) extent = context_.shape_env.simplify(extent);
     return graph_.results.back().parameter;
   }
 
@@ -243,15 +243,15 @@ std::span<const std::string> free_names(const ParsedProgram& program) { return p
 
 std::string normalised_text(const ParsedProgram& program) { return program.normalised_text; }
 
-Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts,
+Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, ShapeEnv& shape_env,
                 std::vector<int>* returned) {
-  return frontend::Elaboration(program, arguments, facts).run(returned);
+  return frontend::Elaboration(program, arguments, shape_env).run(returned);
 }
 
 std::vector<std::string> advise(const ParsedProgram& program, std::span<const ArgumentSpec> arguments) {
-  Facts facts;
+  ShapeEnv shape_env;
   std::vector<frontend::Advice> advice;
-  frontend::Elaboration(program, arguments, facts, &advice).run(nullptr);
+  frontend::Elaboration(program, arguments, shape_env, &advice).run(nullptr);
   std::vector<std::string> remarks;
   remarks.reserve(advice.size());
   for (const auto& [position, message] : advice)

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/facts.h"
 #include "ir/graph.h"
+#include "ir/shape_env.h"
 
 // From program text to a graph. Every fault is an input Error that shows LINE:COLUMN, the line and a caret.
 namespace frit {
@@ -40,13 +40,13 @@ std::span<const std::string> free_names(const ParsedProgram& program);
 // The program's tokens, spelt one way: equal for texts that differ only in comments, spacing and line ends.
 std::string normalised_text(const ParsedProgram& program);
 
-// Builds the graph, and fills `facts` with the inputs' ranks and examples and with what the graph requires of them.
+// Builds the graph, and fills `shape_env` with the inputs' ranks and examples and with what the graph requires of them.
 //
 // The first argument with a free name is that input. Any other argument must name an output, and sets its type; its
 // shape is not looked at. An output with no argument has its natural type.
 //
 // `returned` gets the parameters that the program's ending names, in its order, with any updated inputs among them.
-Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, Facts& facts,
+Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, ShapeEnv& shape_env,
                 std::vector<int>* returned = nullptr);
 
 // Remarks on a valid program that may surprise its author, each with its place shown as an error's is.

@@ -86,7 +86,7 @@ Value vjp(Context& context, const Value& y, const Value& x, const Value& dy) {
   add_targets(x, targets);
   std::vector<autodiff::Seed> seeds;
   add_seeds(context, y, dy, seeds);
-  const autodiff::Gradients gradients = differentiate(context.graph, context.facts, context.marks, seeds, targets);
+  const autodiff::Gradients gradients = differentiate(context.graph, context.shape_env, context.marks, seeds, targets);
   context.spend(gradients.nodes_visited);
   for (const autodiff::OneHotSum& sum : gradients.one_hot_sums) advise_on_gather(context, sum);
   auto next = gradients.values.cbegin();

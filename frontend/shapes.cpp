@@ -43,7 +43,7 @@ bool stretches(Context& context, const Expr& from, const Expr& to) {
 }
 
 Shape simplified(const Context& context, Shape shape) {
-  for (Expr& extent : shape) extent = context.facts.simplify(extent);
+  for (Expr& extent : shape) extent = context.shape_env.simplify(extent);
   return shape;
 }
 
@@ -84,7 +84,7 @@ std::optional<Expr> missing_extent(Context& context, Shape before, Shape given) 
   if (!context.require(less(0, divisor), "the sizes beside -1 in a reshape must not be 0")) return std::nullopt;
   // Where the rows divide evenly, nothing need be asked of the number of rows.
   if (!before.empty()) {
-    const std::optional<Number> remainder = context.facts.example(mod(before.back(), divisor));
+    const std::optional<Number> remainder = context.shape_env.example(mod(before.back(), divisor));
     if (remainder && !remainder->is_true() && require_multiple(context, before.back(), divisor)) {
       before.back() = floor_div(before.back(), divisor);
       return product(before);

@@ -80,7 +80,7 @@ Run resolve_slice(Context& context, std::span<const Value> slice, const Expr& ex
   Expr span = step > 0 ? stop - start : start - stop;
   if (!slice[0].is<None>() && !slice[1].is<None>()) span = at_least(context, span, 0);
   const Expr length = context.without_scalars(ceil_div(span, std::abs(step)), "a slice's length");
-  return {context.facts.simplify(start), length == 1 || length == 0 ? 1 : step, length};
+  return {context.shape_env.simplify(start), length == 1 || length == 0 ? 1 : step, length};
 }
 
 // An integer subscript, counted from the front. A run-time scalar stays one.
@@ -91,7 +91,7 @@ Expr resolve_integer(Context& context, const Scalar& index, const Expr& extent, 
       !context.require(less_equal(-extent, at), kMessage)) {
     fail("index {} is out of range for axis {}, of size {}", context.show(at), axis, context.show(extent));
   }
-  if (const std::optional<bool> negative = context.facts.known(less(at, 0))) return *negative ? at + extent : at;
+  if (const std::optional<bool> negative = context.shape_env.known(less(at, 0))) return *negative ? at + extent : at;
   return apply(Fn::select, {less(at, 0), at + extent, at});
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 class Verifier {
  public:
-  Verifier(const Graph& graph, const Facts& facts) : graph_(graph), facts_(facts) {}
+  Verifier(const Graph& graph, const ShapeEnv& shape_env) : graph_(graph), shape_env_(shape_env) {}
 
   void run() {
     for (const Node* node : graph_.live_nodes()) {
@@ -39,8 +39,8 @@ class Verifier {
   }
 
   bool may_hold(const Expr& condition) const {
-    if (const std::optional<Number> value = facts_.example(condition)) return value->is_true();
-    return facts_.known(condition).value_or(true);
+    if (const std::optional<Number> value = shape_env_.example(condition)) return value->is_true();
+    return shape_env_.known(condition).value_or(true);
   }
   bool may_equal(const Expr& a, const Expr& b) const { return a == b || may_hold(equal(a, b)); }
 
@@ -223,12 +223,12 @@ class Verifier {
   }
 
   const Graph& graph_;
-  const Facts& facts_;
+  const ShapeEnv& shape_env_;
   const Node* node_ = nullptr;  // the one being checked
 };
 
 }  // namespace
 
-void verify(const Graph& graph, const Facts& facts) { Verifier(graph, facts).run(); }
+void verify(const Graph& graph, const ShapeEnv& shape_env) { Verifier(graph, shape_env).run(); }
 
 }  // namespace frit

@@ -29,19 +29,19 @@ int condition_of(int step, std::span<const int> ends) {
 std::string describe_leaves(const Expr& expr, const Plan& plan, std::span<const Binding> bindings) {
   Tape tape;
   tape.add(expr);
-  std::vector<std::string> facts;
+  std::vector<std::string> shape_env;
   for (const Tape::Step& step : tape.steps()) {
     if (step.fn < Fn::size || step.fn > Fn::scalar) continue;
     const std::string& name = plan.parameters[step.parameter].name;
     const Number value = leaf_value(step.fn, bindings[step.parameter], step.axis);
     switch (step.fn) {
-      case Fn::size: facts.push_back(fmt::format("{}.shape[{}] is {}", name, step.axis, value.integer)); break;
-      case Fn::stride: facts.push_back(fmt::format("{}.stride({}) is {}", name, step.axis, value.integer)); break;
-      case Fn::address: facts.push_back(fmt::format("address({}) is {:#x}", name, value.integer)); break;
-      default: facts.push_back(fmt::format("{} is {}", name, to_string(Expr(value))));
+      case Fn::size: shape_env.push_back(fmt::format("{}.shape[{}] is {}", name, step.axis, value.integer)); break;
+      case Fn::stride: shape_env.push_back(fmt::format("{}.stride({}) is {}", name, step.axis, value.integer)); break;
+      case Fn::address: shape_env.push_back(fmt::format("address({}) is {:#x}", name, value.integer)); break;
+      default: shape_env.push_back(fmt::format("{} is {}", name, to_string(Expr(value))));
     }
   }
-  return join(facts);
+  return join(shape_env);
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ Cotangent sum(std::span<const Cotangent> terms) {
   return total;
 }
 
-Cotangent sum_over(const Cotangent& cotangent, const std::vector<int>& axes, const Facts& facts) {
+Cotangent sum_over(const Cotangent& cotangent, const std::vector<int>& axes, const ShapeEnv& shape_env) {
   // An axis of size 1 is only dropped.
   Shape shape;
   std::vector<Subscript> subscripts;
@@ -62,7 +62,7 @@ Cotangent sum_over(const Cotangent& cotangent, const std::vector<int>& axes, con
   for (int axis = 0; axis < cotangent.value->rank(); ++axis) {
     const Expr& extent = cotangent.value->shape[axis];
     const bool is_listed = std::binary_search(axes.begin(), axes.end(), axis);
-    if (is_listed && facts.simplify(extent) == 1) {
+    if (is_listed && shape_env.simplify(extent) == 1) {
       subscripts.push_back(Subscript::at(0));
       continue;
     }

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "ir/autodiff/formula.h"
-#include "ir/facts.h"
+#include "ir/shape_env.h"
 
 namespace frit::autodiff {
 
@@ -37,6 +37,6 @@ DType widest_type(std::span<const Cotangent> terms);
 Cotangent sum(std::span<const Cotangent> terms);
 
 // Sums over ascending axes, which the result lacks.
-Cotangent sum_over(const Cotangent& cotangent, const std::vector<int>& axes, const Facts& facts);
+Cotangent sum_over(const Cotangent& cotangent, const std::vector<int>& axes, const ShapeEnv& shape_env);
 
 }  // namespace frit::autodiff

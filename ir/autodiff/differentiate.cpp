@@ -36,7 +36,8 @@ Cotangent widened_for(const Node* node, const Cotangent& g) { return node->type 
 
 class BackwardPass {
  public:
-  BackwardPass(Graph& graph, Facts& facts, const Marks& marks) : graph_(graph), facts_(facts), marks_(marks) {}
+  BackwardPass(Graph& graph, ShapeEnv& shape_env, const Marks& marks)
+      : graph_(graph), shape_env_(shape_env), marks_(marks) {}
 
   Gradients run(std::span<const Seed> seeds, std::span<const Node* const> targets) {
     find_active(seeds, targets);
@@ -48,7 +49,7 @@ class BackwardPass {
     // Users have higher ids than their operands, so the last node has had all that it will get.
     while (!pending_.empty()) {
       const auto [node, pieces] = std::move(pending_.extract(std::prev(pending_.end())).mapped());
-      const Cotangent g = assemble(node->shape, pieces, facts_);
+      const Cotangent g = assemble(node->shape, pieces, shape_env_);
       if (const auto target = found.find(node); target != found.end()) target->second = g.settled().node();
       pass_back(Formula(graph_, node), g);
     }
@@ -125,12 +126,12 @@ class BackwardPass {
     switch (node->op) {
       case Op::cast: return {g};
       case Op::where: return {g.only(operand == 1 ? node.operand(0) : ~node.operand(0))};
-      case Op::view: return through_view(node, g, facts_, result_.one_hot_sums);
+      case Op::view: return through_view(node, g, shape_env_, result_.one_hot_sums);
       case Op::reshape:
         return {
             g.moved([&](Formula part) { return part.with(graph_.reshape(part.node(), node->operands[0]->shape)); })};
       case Op::concatenate: return {through_concatenate(node, operand, start, g)};
-      case Op::store: return {through_store(node, operand, g, facts_)};
+      case Op::store: return {through_store(node, operand, g, shape_env_)};
       case Op::reduce: return {through_reduce(node, computed())};
       case Op::matmul: return {through_matmul(node, operand, computed())};
       default: return {through_map(node, operand, computed())};
@@ -138,7 +139,7 @@ class BackwardPass {
   }
 
   Graph& graph_;
-  Facts& facts_;
+  ShapeEnv& shape_env_;
   const Marks& marks_;
   std::unordered_set<const Node*> active_;
   std::map<int, Received> pending_;  // by node id
@@ -147,9 +148,9 @@ class BackwardPass {
 
 }  // namespace
 
-Gradients differentiate(Graph& graph, Facts& facts, const Marks& marks, std::span<const Seed> seeds,
+Gradients differentiate(Graph& graph, ShapeEnv& shape_env, const Marks& marks, std::span<const Seed> seeds,
                         std::span<const Node* const> targets) {
-  return BackwardPass(graph, facts, marks).run(seeds, targets);
+  return BackwardPass(graph, shape_env, marks).run(seeds, targets);
 }
 
 }  // namespace frit::autodiff

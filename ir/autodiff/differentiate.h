@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ir/autodiff/marks.h"
-#include "ir/facts.h"
+#include "ir/shape_env.h"
 
 namespace frit::autodiff {
 
@@ -32,7 +32,7 @@ struct Gradients {
 // exactly 0, whatever its derivative.
 //
 // An op with no derivative between a target and a seed is an input error, which leaves graph.position at that op.
-Gradients differentiate(Graph& graph, Facts& facts, const Marks& marks, std::span<const Seed> seeds,
+Gradients differentiate(Graph& graph, ShapeEnv& shape_env, const Marks& marks, std::span<const Seed> seeds,
                         std::span<const Node* const> targets);
 
 }  // namespace frit::autodiff

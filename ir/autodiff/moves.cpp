@@ -30,7 +30,7 @@ struct Inverse {
   std::vector<std::optional<Subscript>> followed;
 };
 
-Cotangent through_broadcast(const Inverse& inverse, const Cotangent& g, const Facts& facts) {
+Cotangent through_broadcast(const Inverse& inverse, const Cotangent& g, const ShapeEnv& shape_env) {
   std::vector<int> repeated;
   std::vector<Subscript> subscripts;
   for (int axis = 0; axis < std::ssize(inverse.followed); ++axis) {
@@ -40,23 +40,23 @@ Cotangent through_broadcast(const Inverse& inverse, const Cotangent& g, const Fa
       repeated.push_back(axis);
     }
   }
-  return sum_over(g, repeated, facts).view(inverse.shape, subscripts);
+  return sum_over(g, repeated, shape_env).view(inverse.shape, subscripts);
 }
 
 // Each place of the source sums the gradients of the reads that name it. That needs no atomics, so it repeats bit for
 // bit, but every read is compared with every place.
 class Gather {
  public:
-  Gather(Formula node, const std::vector<Subscript>& subscripts, const Inverse& inverse, Facts& facts)
-      : inverse_(inverse), facts_(facts), cost_{node->position, 1, 1} {
+  Gather(Formula node, const std::vector<Subscript>& subscripts, const Inverse& inverse, ShapeEnv& shape_env)
+      : inverse_(inverse), shape_env_(shape_env), cost_{node->position, 1, 1} {
     for (int axis = 0; axis < node->rank(); ++axis) {
       if (inverse.followed[axis]) continue;
-      read_axes_.push_back({axis, facts.simplify(node->shape[axis])});
+      read_axes_.push_back({axis, shape_env.simplify(node->shape[axis])});
       cost_.reads = cost_.reads * read_axes_.back().extent;
     }
     for (int axis = 0; axis < std::ssize(subscripts); ++axis) {
       if (subscripts[axis].index < 0) continue;
-      indices_.push_back({axis, resolved_index(node.operand(subscripts[axis].index), inverse.shape[axis], facts)});
+      indices_.push_back({axis, resolved_index(node.operand(subscripts[axis].index), inverse.shape[axis], shape_env)});
       cost_.places = cost_.places * inverse.shape[axis];
     }
   }
@@ -123,11 +123,11 @@ class Gather {
       reads[along.axis] = Subscript::along(summed.emplace_back(static_cast<int>(pairs.size())));
       pairs.push_back(along.extent);
     }
-    return sum_over(hits(g, pairs, reads), summed, facts_);
+    return sum_over(hits(g, pairs, reads), summed, shape_env_);
   }
 
   const Inverse& inverse_;
-  const Facts& facts_;
+  const ShapeEnv& shape_env_;
   OneHotSum cost_;
   std::vector<ReadAxis> read_axes_;
   std::vector<Index> indices_;
@@ -135,18 +135,18 @@ class Gather {
 
 }  // namespace
 
-Piece through_view(Formula node, const Cotangent& g, Facts& facts, std::vector<OneHotSum>& one_hot_sums) {
-  const std::vector<Subscript> subscripts = without_counting_indices(*node.node(), facts);
+Piece through_view(Formula node, const Cotangent& g, ShapeEnv& shape_env, std::vector<OneHotSum>& one_hot_sums) {
+  const std::vector<Subscript> subscripts = without_counting_indices(*node.node(), shape_env);
   const Inverse inverse(*node.node(), subscripts);
   if (std::none_of(subscripts.begin(), subscripts.end(), [](const Subscript& s) { return s.index >= 0; })) {
-    return {through_broadcast(inverse, g, facts), inverse.places};
+    return {through_broadcast(inverse, g, shape_env), inverse.places};
   }
-  const Gather gather(node, subscripts, inverse, facts);
+  const Gather gather(node, subscripts, inverse, shape_env);
   one_hot_sums.push_back(gather.cost());
   return {gather.gradient(g), inverse.places};
 }
 
-Cotangent through_store(Formula node, int operand, const Cotangent& g, Facts& facts) {
+Cotangent through_store(Formula node, int operand, const Cotangent& g, ShapeEnv& shape_env) {
   Graph& graph = node.graph();
   const Formula stored = node.operand(1);
   const auto indices = std::span(node->operands).subspan(2);
@@ -163,7 +163,7 @@ Cotangent through_store(Formula node, int operand, const Cotangent& g, Facts& fa
   if (read.mask) return read;
   for (int axis = 0; axis < node->rank(); ++axis) {
     if (node->subscripts[axis].index < 0) continue;
-    read = read.only(~(resolved_index(node.operand(node->subscripts[axis].index), node->shape[axis], facts) < 0.0));
+    read = read.only(~(resolved_index(node.operand(node->subscripts[axis].index), node->shape[axis], shape_env) < 0.0));
   }
   read.is_zeroed = true;
   return read;

@@ -25,7 +25,7 @@ Cotangent reshaped(const Cotangent& cotangent, const Shape& shape) {
 
 class Assembly {
  public:
-  Assembly(const Shape& shape, Facts& facts) : shape_(shape), facts_(facts) {}
+  Assembly(const Shape& shape, ShapeEnv& shape_env) : shape_(shape), shape_env_(shape_env) {}
 
   Cotangent run(std::vector<Piece> pieces) const {
     for (Piece& piece : pieces) piece.places.resize(shape_.size());
@@ -44,11 +44,11 @@ class Assembly {
 
  private:
   int rank() const { return static_cast<int>(shape_.size()); }
-  Expr start(const Piece& piece, int axis) const { return facts_.simplify(piece.places[axis].start); }
-  Expr length(const Piece& piece, int axis) const { return facts_.simplify(piece.cotangent.value->shape[axis]); }
+  Expr start(const Piece& piece, int axis) const { return shape_env_.simplify(piece.places[axis].start); }
+  Expr length(const Piece& piece, int axis) const { return shape_env_.simplify(piece.cotangent.value->shape[axis]); }
 
   bool fills(const Piece& piece, int axis) const {
-    return start(piece, axis) == 0 && length(piece, axis) == facts_.simplify(shape_[axis]);
+    return start(piece, axis) == 0 && length(piece, axis) == shape_env_.simplify(shape_[axis]);
   }
 
   // Groups the pieces that lie alike on every axis but `free_axis`, in the order in which they came.
@@ -101,12 +101,12 @@ class Assembly {
     std::map<Expr, std::size_t> candidates = by_start(line, axis, 1);
     std::vector<std::size_t> used;
     std::vector<Cotangent> parts;
-    for (Expr reached = 0; reached != facts_.simplify(shape_[axis]);) {
+    for (Expr reached = 0; reached != shape_env_.simplify(shape_[axis]);) {
       const auto next = candidates.extract(reached);
       if (!next) return false;
       used.push_back(next.mapped());
       parts.push_back(line[next.mapped()].cotangent);
-      reached = facts_.simplify(reached + length(line[next.mapped()], axis));
+      reached = shape_env_.simplify(reached + length(line[next.mapped()], axis));
     }
     if (parts.empty()) return false;
     replace(line, used, axis, concatenate(parts, axis));
@@ -120,9 +120,9 @@ class Assembly {
     const std::map<Expr, std::size_t> phases = by_start(line, axis, step);
     if (step == 1 || std::ssize(phases) < step || !is_multiple(shape_[axis], step)) return;
     Shape whole = line[0].cotangent.value->shape;
-    whole[axis] = facts_.simplify(shape_[axis]);
+    whole[axis] = shape_env_.simplify(shape_[axis]);
     Shape column = whole;
-    column[axis] = facts_.simplify(floor_div(shape_[axis], step));
+    column[axis] = shape_env_.simplify(floor_div(shape_[axis], step));
     column.insert(column.begin() + axis + 1, 1);
     std::vector<std::size_t> used;
     std::vector<Cotangent> columns;
@@ -138,9 +138,9 @@ class Assembly {
   // It follows the call at hand for a row length, but never for a token count, which must not cause a compile.
   bool is_multiple(const Expr& extent, std::int64_t n) const {
     const Expr condition = equal(mod(extent, n), 0);
-    if (const std::optional<bool> known = facts_.known(condition)) return *known;
-    if (facts_.has_token_count(extent)) return false;
-    return facts_.require_outcome(condition, "a sliced axis must divide by its step as in the call compiled for")
+    if (const std::optional<bool> known = shape_env_.known(condition)) return *known;
+    if (shape_env_.has_token_count(extent)) return false;
+    return shape_env_.require_outcome(condition, "a sliced axis must divide by its step as in the call compiled for")
         .value_or(false);
   }
 
@@ -160,14 +160,14 @@ class Assembly {
   }
 
   const Shape& shape_;
-  Facts& facts_;
+  ShapeEnv& shape_env_;
 };
 
 }  // namespace
 
-Cotangent assemble(const Shape& shape, std::vector<Piece> pieces, Facts& facts) {
+Cotangent assemble(const Shape& shape, std::vector<Piece> pieces, ShapeEnv& shape_env) {
   if (std::any_of(pieces.begin(), pieces.end(), [](const Piece& piece) { return !piece.places.empty(); })) {
-    return Assembly(shape, facts).run(std::move(pieces));
+    return Assembly(shape, shape_env).run(std::move(pieces));
   }
   std::vector<Cotangent> terms;
   terms.reserve(pieces.size());

@@ -18,6 +18,6 @@ struct Piece {
 
 // The sum of the pieces, as a gradient of the whole shape. Pieces that together fill an axis are concatenated or
 // interleaved, as the halves of a gated activation or of a rotation would be by hand; others are padded.
-Cotangent assemble(const Shape& shape, std::vector<Piece> pieces, Facts& facts);
+Cotangent assemble(const Shape& shape, std::vector<Piece> pieces, ShapeEnv& shape_env);
 
 }  // namespace frit::autodiff

@@ -11,8 +11,8 @@ namespace frit::autodiff {
 Cotangent through_map(Formula node, int operand, const Cotangent& g);
 
 // moves.cpp
-Piece through_view(Formula node, const Cotangent& g, Facts& facts, std::vector<OneHotSum>& one_hot_sums);
-Cotangent through_store(Formula node, int operand, const Cotangent& g, Facts& facts);
+Piece through_view(Formula node, const Cotangent& g, ShapeEnv& shape_env, std::vector<OneHotSum>& one_hot_sums);
+Cotangent through_store(Formula node, int operand, const Cotangent& g, ShapeEnv& shape_env);
 // `start` is where the part lies along the joined axis.
 Cotangent through_concatenate(Formula node, int operand, const Expr& start, const Cotangent& g);
 

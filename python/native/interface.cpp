@@ -13,7 +13,7 @@ namespace {
 
 Plan plan_interface(const ParsedProgram& program, std::span<const ArgumentSpec> specs, std::vector<int>* returned) {
   Elaboration elaboration;
-  elaboration.graph = elaborate(program, specs, elaboration.facts, returned);
+  elaboration.graph = elaborate(program, specs, elaboration.shape_env, returned);
   return interface_of(elaboration);
 }
 

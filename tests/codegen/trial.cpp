@@ -72,7 +72,7 @@ std::vector<double> Trial::values(const std::string& name) {
 
 Plan Trial::plan(const std::string& arch) const {
   const Elaboration elaboration = elaborate(*parse_program(text_), specs_of(arguments_));
-  return build_plan(elaboration.graph, elaboration.facts, parse_target(arch), {}, Variants::first);
+  return build_plan(elaboration.graph, elaboration.shape_env, parse_target(arch), {}, Variants::first);
 }
 
 LaunchReport expect_as_reference(const std::string& text, const std::string& signature, const std::string& arch) {

@@ -74,7 +74,7 @@ TEST(Variants, SourceStopsGrowingWithTheRow) {
 TEST(Variants, SeveralUnknownRowLengthsStayFew) {
   const std::vector<ArgumentSpec> signature = {{"a", true, bf16, {{}, {}}}, {"b", true, bf16, {{}, {}}}};
   const Elaboration program = elaborate(*parse_program("return softmax(a), sum(b, -1)"), signature);
-  EXPECT_LE(build_plan(program.graph, program.facts, parse_target("sm_90"), {}, Variants::all).variants.size(), 20);
+  EXPECT_LE(build_plan(program.graph, program.shape_env, parse_target("sm_90"), {}, Variants::all).variants.size(), 20);
 }
 
 TEST(Variants, ATopKOverGroupsOfAnyLength) {
@@ -84,7 +84,7 @@ g = x.reshape(len(x), 16, x.shape[1] // 16)
 keep = any(topk(max(g, -1), 10)[1][:, None, :] == arange(16)[:, None], -1)
 topk(where(keep[:, :, None], g, -inf).reshape(x.shape), 16)[1])"),
                                         signature);
-  EXPECT_NO_THROW(build_plan(program.graph, program.facts, parse_target("sm_90"), {}, Variants::all));
+  EXPECT_NO_THROW(build_plan(program.graph, program.shape_env, parse_target("sm_90"), {}, Variants::all));
 }
 
 }  // namespace

@@ -172,9 +172,9 @@ TEST(SimplifySizes, PutsInWhatIsKnown) {
   const Expr size = Expr::size(0, 0);
   graph.parameters = {{"x", PlanParameter::Role::updated, i32, {size}}};
   graph.results = {{0, graph.map(Op::multiply, {graph.input(0), graph.full({size}, size - 3, i32)})}};
-  Facts facts;
-  ASSERT_TRUE(facts.require(equal(size, 4), ""));
-  EXPECT_EQ(to_string(simplify(graph, facts, {})), "%0: i32[4] = input x\nx <- %0\n");
+  ShapeEnv shape_env;
+  ASSERT_TRUE(shape_env.require(equal(size, 4), ""));
+  EXPECT_EQ(to_string(simplify(graph, shape_env, {})), "%0: i32[4] = input x\nx <- %0\n");
 }
 
 }  // namespace

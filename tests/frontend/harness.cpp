@@ -142,7 +142,7 @@ bool Elaborated::accepts(const std::vector<Array>& arguments) const {
     if (parameter.role != PlanParameter::Role::output) inputs.parameters.push_back(parameter);
   }
   const Launch launch(inputs, arguments);
-  return std::all_of(facts.requirements().begin(), facts.requirements().end(),
+  return std::all_of(shape_env.requirements().begin(), shape_env.requirements().end(),
                      [&](const Requirement& need) { return evaluate(need.condition, launch.bindings).is_true(); });
 }
 
@@ -168,8 +168,8 @@ Elaborated elaborate_for(std::string_view program, const std::vector<Array>& arg
     }
   }
   Elaborated result;
-  result.graph = elaborate(*parse_program(program), specs, result.facts);
-  verify(result.graph, result.facts);
+  result.graph = elaborate(*parse_program(program), specs, result.shape_env);
+  verify(result.graph, result.shape_env);
   return result;
 }
 

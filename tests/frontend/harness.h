@@ -28,7 +28,7 @@ std::vector<Array> parse_arrays(std::string_view words);
 enum class Sizes { examples, fixed, unknown };
 
 struct Elaborated {
-  Facts facts;
+  ShapeEnv shape_env;
   Graph graph;
 
   // Whether the arguments meet the plan's requirements.

@@ -108,24 +108,24 @@ TEST(Requirements, LeaveFreeWhatTheProgramDoesNotFix) {
 TEST(Requirements, OfAReshapeTeachItsDivisors) {
   const Elaborated program =
       elaborate_for("M, N = w.shape; w.reshape(M // 4, 4, N // 8, 8)", parse_arrays("w=f32[4,8]"), Sizes::unknown);
-  EXPECT_TRUE(exact_div(program.facts.simplify(Expr::size(0, 0)), 4));
-  EXPECT_TRUE(exact_div(program.facts.simplify(Expr::size(0, 1)), 8));
+  EXPECT_TRUE(exact_div(program.shape_env.simplify(Expr::size(0, 0)), 4));
+  EXPECT_TRUE(exact_div(program.shape_env.simplify(Expr::size(0, 1)), 8));
 }
 
 TEST(Signature, SizesWithOneNameAreEqual) {
   const ArgumentSpec arguments[] = {{"b", true, f32, {{.name = "T"}}}, {"a", true, f32, {{.name = "T"}}}};
-  Facts facts;
-  const Graph graph = elaborate(*parse_program("y = a + b"), arguments, facts);
+  ShapeEnv shape_env;
+  const Graph graph = elaborate(*parse_program("y = a + b"), arguments, shape_env);
   EXPECT_EQ(join(graph.parameter_names()), "a, b, y");
   for (const PlanParameter& parameter : graph.parameters) EXPECT_EQ(parameter.shape, Shape{Expr::size(0, 0)});
-  EXPECT_TRUE(facts.requirements().empty());
+  EXPECT_TRUE(shape_env.requirements().empty());
 }
 
 TEST(Signature, AConstantNeedsAValue) {
   const ArgumentSpec arguments[] = {{"x", true, f32, {{}}}, {"k", false, i64}};
   for (std::string_view program : {"topk(x, k)", "x if k else -x", "for i in range(len(x)): x = x + k"}) {
-    Facts facts;
-    EXPECT_THROW(elaborate(*parse_program(program), arguments, facts), Error) << program;
+    ShapeEnv shape_env;
+    EXPECT_THROW(elaborate(*parse_program(program), arguments, shape_env), Error) << program;
   }
 }
 

@@ -8,9 +8,9 @@
 namespace frit::testing {
 namespace {
 
-std::string fault_in(const Graph& graph, const Facts& facts = {}) {
+std::string fault_in(const Graph& graph, const ShapeEnv& shape_env = {}) {
   try {
-    verify(graph, facts);
+    verify(graph, shape_env);
     return "";
   } catch (const Error& error) {
     EXPECT_EQ(error.kind(), Error::Kind::internal);
@@ -77,11 +77,11 @@ TEST(Verify, SymbolicExtentsDisagreeOnlyIfTheExampleDoes) {
   graph.parameters = {{"a", PlanParameter::Role::updated, f32, {m}}, {"b", PlanParameter::Role::input, f32, {n}}};
   EXPECT_NE(fault_in(graph).find("'a' has 0 results"), std::string::npos);
   graph.results = {{0, graph.map(Op::add, {graph.input(0), graph.input(1)})}};
-  Facts facts;
-  facts.set_example(m, Number::of_integer(4));
-  EXPECT_EQ(fault_in(graph, facts), "");
-  facts.set_example(n, Number::of_integer(5));
-  EXPECT_NE(fault_in(graph, facts), "");
+  ShapeEnv shape_env;
+  shape_env.set_example(m, Number::of_integer(4));
+  EXPECT_EQ(fault_in(graph, shape_env), "");
+  shape_env.set_example(n, Number::of_integer(5));
+  EXPECT_NE(fault_in(graph, shape_env), "");
 }
 
 TEST(Print, ShowsLiveNodesWithTheirOptionsAndNames) {

@@ -17,7 +17,7 @@ struct EmitOptions {
 };
 
 std::string generate(const Job& job, const std::string& arch, const std::string& form) {
-  if (form == "ir") return to_string(simplify(job.elaboration.graph, job.elaboration.facts, job.compiler));
+  if (form == "ir") return to_string(simplify(job.elaboration.graph, job.elaboration.shape_env, job.compiler));
   const Plan plan = job.dense_plan(arch);
   const Variant& variant = plan.variants.at(0);
   if (form == "cuda") return variant.source;

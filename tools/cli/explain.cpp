@@ -77,7 +77,7 @@ class Explanation {
   // The expression for dense, aligned arguments, with every known size and scalar put in.
   Expr resolved(const Expr& expr) const {
     return substitute(expr, [&](const Expr& leaf) -> Expr {
-      if (const std::optional<Number> value = job_.elaboration.facts.example(leaf)) return Expr(*value);
+      if (const std::optional<Number> value = job_.elaboration.shape_env.example(leaf)) return Expr(*value);
       if (leaf.fn() == Fn::address || leaf.fn() == Fn::workspace) return 0;
       const std::span<const Expr> shape = plan_.parameters[leaf.parameter()].shape;
       if (leaf.fn() == Fn::stride) return resolved(product(shape.subspan(leaf.axis() + 1)));

@@ -43,7 +43,7 @@ Options Job::library_options(const Device& device) const {
 }
 
 Plan Job::dense_plan(const std::string& arch) const {
-  return build_plan(elaboration.graph, elaboration.facts, parse_target(arch), compiler, Variants::first);
+  return build_plan(elaboration.graph, elaboration.shape_env, parse_target(arch), compiler, Variants::first);
 }
 
 }  // namespace frit::cli

@@ -13,10 +13,10 @@ Argument scalar_argument(const ArgumentSpec& spec) {
   return value.is_real ? Argument(value.real) : Argument(value.integer);
 }
 
-std::vector<std::int64_t> output_shape(const PlanParameter& output, const Facts& facts) {
+std::vector<std::int64_t> output_shape(const PlanParameter& output, const ShapeEnv& shape_env) {
   std::vector<std::int64_t> shape;
   shape.reserve(output.shape.size());
-  for (const Expr& size : output.shape) shape.push_back(facts.example(size).value().integer);
+  for (const Expr& size : output.shape) shape.push_back(shape_env.example(size).value().integer);
   return shape;
 }
 
@@ -28,7 +28,7 @@ Tensors::Tensors(const Job& job, Gpu* gpu) : gpu_(gpu) {
     if (parameter.role == Role::scalar) {
       arguments_.push_back({parameter.name, scalar_argument(job.input(parameter.name).spec)});
     } else if (parameter.role == Role::output) {
-      add_tensor(parameter, output_shape(parameter, job.elaboration.facts), nullptr);
+      add_tensor(parameter, output_shape(parameter, job.elaboration.shape_env), nullptr);
     } else {
       const HostTensor tensor = job.input(parameter.name).tensor();
       add_tensor(parameter, tensor.shape, tensor.data());

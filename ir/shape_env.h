@@ -14,7 +14,7 @@ namespace frit {
 //
 // Every size is a symbol. A call with real arguments also gives each symbol an example value. Code may depend on an
 // example only through this class, which records the condition that the plan must check at launch in return.
-class Facts {
+class ShapeEnv {
  public:
   void set_example(const Expr& leaf, Number value) { examples_[leaf] = value; }
   // Says that a tensor parameter has this many axes: its last size is a row length, and the others are leading sizes.

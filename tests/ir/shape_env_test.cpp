@@ -1,4 +1,4 @@
-#include "ir/facts.h"
+#include "ir/shape_env.h"
 
 #include <gtest/gtest.h>
 
@@ -38,20 +38,20 @@ Expr random_condition(Random& random) {
   return random.among({equal(a, b), equal(a, b), less(a, b), equal(mod(a, 2), 0), equal(mod(a, 3), 0)});
 }
 
-TEST(Facts, RequirementsAdmitExactlyWhatWasAskedAndAllThatIsLearntFollows) {
+TEST(ShapeEnv, RequirementsAdmitExactlyWhatWasAskedAndAllThatIsLearntFollows) {
   for (int seed = 0; seed < 150; ++seed) {
     Random random(seed);
-    Facts facts;
-    facts.set_rank(0, 3);
+    ShapeEnv shape_env;
+    shape_env.set_rank(0, 3);
     std::vector<Expr> asked, recorded;
     for (int i = 0; i < 3; ++i) {
       const Expr condition = random_condition(random);
-      if (facts.require(condition, "")) asked.push_back(condition);
+      if (shape_env.require(condition, "")) asked.push_back(condition);
     }
-    for (const Requirement& requirement : facts.requirements()) recorded.push_back(requirement.condition);
+    for (const Requirement& requirement : shape_env.requirements()) recorded.push_back(requirement.condition);
     const Expr question = random_condition(random), extent = size(0) * size(1) + size(2);
-    const std::optional<bool> answer = facts.known(question);
-    const Expr simple = facts.simplify(extent);
+    const std::optional<bool> answer = shape_env.known(question);
+    const Expr simple = shape_env.simplify(extent);
     for (const Sizes& sizes : all_sizes()) {
       const bool admitted = all_hold(asked, sizes);
       ASSERT_EQ(all_hold(recorded, sizes), admitted) << seed;
@@ -62,17 +62,17 @@ TEST(Facts, RequirementsAdmitExactlyWhatWasAskedAndAllThatIsLearntFollows) {
   }
 }
 
-TEST(Facts, ThePathsOfForksShareOutAllSizes) {
+TEST(ShapeEnv, ThePathsOfForksShareOutAllSizes) {
   std::vector<std::vector<Expr>> variants;
   for (std::optional path = std::vector<bool>{}; path;) {
-    Facts facts;
-    facts.set_path(*path);
-    if (facts.choose_multiple(size(2), 4)) {
-      EXPECT_TRUE(exact_div(facts.simplify(size(2)), 4));
-      facts.choose(less(size(0), size(1)));
+    ShapeEnv shape_env;
+    shape_env.set_path(*path);
+    if (shape_env.choose_multiple(size(2), 4)) {
+      EXPECT_TRUE(exact_div(shape_env.simplify(size(2)), 4));
+      shape_env.choose(less(size(0), size(1)));
     }
-    variants.push_back(facts.guards());
-    path = facts.next_path();
+    variants.push_back(shape_env.guards());
+    path = shape_env.next_path();
   }
   EXPECT_EQ(variants.size(), 3U);
   for (const Sizes& sizes : all_sizes()) {
@@ -82,23 +82,23 @@ TEST(Facts, ThePathsOfForksShareOutAllSizes) {
   }
 }
 
-TEST(Facts, AnExampleIsUsedOnlyInReturnForACondition) {
-  Facts facts;
-  facts.set_example(size(0), Number::of_integer(6));
-  EXPECT_EQ(facts.known(less(size(0), 8)), std::nullopt);
-  EXPECT_FALSE(facts.require(less(size(0), 3), ""));
-  facts.stop_preferring();
-  EXPECT_FALSE(facts.prefer(less(size(1), 3)));
-  EXPECT_FALSE(facts.require_constant(size(1), ""));
-  EXPECT_TRUE(facts.guards().empty() && facts.requirements().empty());
+TEST(ShapeEnv, AnExampleIsUsedOnlyInReturnForACondition) {
+  ShapeEnv shape_env;
+  shape_env.set_example(size(0), Number::of_integer(6));
+  EXPECT_EQ(shape_env.known(less(size(0), 8)), std::nullopt);
+  EXPECT_FALSE(shape_env.require(less(size(0), 3), ""));
+  shape_env.stop_preferring();
+  EXPECT_FALSE(shape_env.prefer(less(size(1), 3)));
+  EXPECT_FALSE(shape_env.require_constant(size(1), ""));
+  EXPECT_TRUE(shape_env.guards().empty() && shape_env.requirements().empty());
 
-  EXPECT_TRUE(facts.choose(less(size(0), 8)));
-  EXPECT_TRUE(all_hold(facts.guards(), {7}));
-  EXPECT_FALSE(all_hold(facts.guards(), {8}));
-  EXPECT_EQ(facts.require_constant(size(0) + 1, "k").value_or(Number{}).integer, 7);
-  EXPECT_EQ(facts.simplify(2 * size(0)), 12);
-  ASSERT_EQ(facts.requirements().size(), 1U);
-  EXPECT_EQ(value_at(facts.requirements()[0].condition, {5}), 0);
+  EXPECT_TRUE(shape_env.choose(less(size(0), 8)));
+  EXPECT_TRUE(all_hold(shape_env.guards(), {7}));
+  EXPECT_FALSE(all_hold(shape_env.guards(), {8}));
+  EXPECT_EQ(shape_env.require_constant(size(0) + 1, "k").value_or(Number{}).integer, 7);
+  EXPECT_EQ(shape_env.simplify(2 * size(0)), 12);
+  ASSERT_EQ(shape_env.requirements().size(), 1U);
+  EXPECT_EQ(value_at(shape_env.requirements()[0].condition, {5}), 0);
 }
 
 }  // namespace

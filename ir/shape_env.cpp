@@ -1,4 +1,4 @@
-#include "ir/facts.h"
+#include "ir/shape_env.h"
 
 #include <algorithm>
 #include <numeric>
@@ -30,7 +30,7 @@ Expr gap(const Expr& comparison) { return comparison.operands()[1] - comparison.
 
 }  // namespace
 
-Expr Facts::simplify(const Expr& expr) const {
+Expr ShapeEnv::simplify(const Expr& expr) const {
   if (definitions_.empty() && divisors_.empty()) return expr;
   return substitute(expr, [&](const Expr& leaf) {
     if (const auto found = definitions_.find(leaf); found != definitions_.end()) return simplify(found->second);
@@ -39,7 +39,7 @@ Expr Facts::simplify(const Expr& expr) const {
   });
 }
 
-std::optional<bool> Facts::known(const Expr& condition) const {
+std::optional<bool> ShapeEnv::known(const Expr& condition) const {
   const Expr simple = simplify(condition);
   if (simple.constant()) return simple.constant()->is_true();
   if (truths_.contains(simple)) return true;
@@ -53,7 +53,7 @@ std::optional<bool> Facts::known(const Expr& condition) const {
   return std::nullopt;
 }
 
-std::optional<Number> Facts::example(const Expr& expr) const {
+std::optional<Number> ShapeEnv::example(const Expr& expr) const {
   return substitute(expr,
                     [&](const Expr& leaf) {
                       if (const auto found = examples_.find(leaf); found != examples_.end()) return Expr(found->second);
@@ -65,7 +65,7 @@ std::optional<Number> Facts::example(const Expr& expr) const {
       .constant();
 }
 
-bool Facts::require(const Expr& condition, std::string message) {
+bool ShapeEnv::require(const Expr& condition, std::string message) {
   if (const std::optional<bool> outcome = known(condition)) return *outcome;
   const Expr simple = simplify(condition);
   if (const std::optional<Number> value = example(simple); value && !value->is_true()) return false;
@@ -74,7 +74,7 @@ bool Facts::require(const Expr& condition, std::string message) {
   return true;
 }
 
-std::optional<Number> Facts::require_constant(const Expr& expr, const std::string& message) {
+std::optional<Number> ShapeEnv::require_constant(const Expr& expr, const std::string& message) {
   const Expr simple = simplify(expr);
   const std::optional<Number> value = example(simple);
   if (!value) return std::nullopt;
@@ -92,29 +92,29 @@ std::optional<Number> Facts::require_constant(const Expr& expr, const std::strin
   return value;
 }
 
-std::optional<bool> Facts::require_outcome(const Expr& condition, const std::string& message) {
+std::optional<bool> ShapeEnv::require_outcome(const Expr& condition, const std::string& message) {
   if (const std::optional<bool> outcome = known(condition)) return outcome;
   const std::optional<Number> value = example(condition);
   if (!value || !require(value->is_true() ? condition : negation(condition), message)) return std::nullopt;
   return value->is_true();
 }
 
-bool Facts::choose(const Expr& condition) {
+bool ShapeEnv::choose(const Expr& condition) {
   if (const std::optional<bool> outcome = known(condition)) return *outcome;
   if (const std::optional<Number> value = example(condition)) return decide(condition, value->is_true());
   if (forks_ == path_.size()) path_.push_back(true);
   return decide(condition, path_[forks_++]);
 }
 
-bool Facts::prefer(const Expr& condition) {
+bool ShapeEnv::prefer(const Expr& condition) {
   return (prefers_ || known(condition) || example(condition)) && choose(condition);
 }
 
-bool Facts::expect(const Expr& condition) {
+bool ShapeEnv::expect(const Expr& condition) {
   return known(condition) || example(condition) ? choose(condition) : decide(condition, true);
 }
 
-bool Facts::choose_multiple(const Expr& extent, std::int64_t n) {
+bool ShapeEnv::choose_multiple(const Expr& extent, std::int64_t n) {
   if (exact_div(simplify(extent), n)) return true;
   std::vector<Expr> sizes = leaves(simplify(extent));
   if (!std::all_of(sizes.begin(), sizes.end(), [&](const Expr& leaf) { return is_leading(leaf); })) {
@@ -122,7 +122,7 @@ bool Facts::choose_multiple(const Expr& extent, std::int64_t n) {
   }
   // An extent such as H // 2 needs more of H than that it be a multiple of n.
   for (std::int64_t divisor = 2; divisor <= 16 * n; divisor *= 2) {
-    Facts trial;
+    ShapeEnv trial;
     trial.definitions_ = definitions_;
     trial.divisors_ = divisors_;
     Expr condition = 1;
@@ -138,7 +138,7 @@ bool Facts::choose_multiple(const Expr& extent, std::int64_t n) {
   return false;
 }
 
-bool Facts::specialise(const Expr& extent) {
+bool ShapeEnv::specialise(const Expr& extent) {
   if (!example(extent)) return false;
   for (const Expr& leaf : leaves(simplify(extent))) {
     const Expr fixed(*example(leaf));
@@ -148,23 +148,23 @@ bool Facts::specialise(const Expr& extent) {
   return true;
 }
 
-void Facts::learn_multiple(const Expr& leaf, std::int64_t n) {
+void ShapeEnv::learn_multiple(const Expr& leaf, std::int64_t n) {
   divisors_[leaf] = std::lcm(divisor(leaf), n);
   refresh_truths();
 }
 
-bool Facts::has_leading_size(const Expr& extent) const {
+bool ShapeEnv::has_leading_size(const Expr& extent) const {
   const std::vector<Expr> sizes = leaves(simplify(extent));
   return std::any_of(sizes.begin(), sizes.end(), [&](const Expr& leaf) { return is_leading(leaf); });
 }
 
-bool Facts::has_token_count(const Expr& extent) const {
+bool ShapeEnv::has_token_count(const Expr& extent) const {
   const std::vector<Expr> sizes = leaves(simplify(extent));
   return std::any_of(sizes.begin(), sizes.end(),
                      [&](const Expr& leaf) { return is_leading(leaf) && leaf.axis() == 0; });
 }
 
-std::optional<std::vector<bool>> Facts::next_path() const {
+std::optional<std::vector<bool>> ShapeEnv::next_path() const {
   std::vector<bool> path(path_.begin(), path_.begin() + static_cast<std::ptrdiff_t>(forks_));
   while (!path.empty() && !path.back()) path.pop_back();
   if (path.empty()) return std::nullopt;
@@ -172,31 +172,31 @@ std::optional<std::vector<bool>> Facts::next_path() const {
   return path;
 }
 
-bool Facts::is_leading(const Expr& leaf) const { return depth_from_row(leaf) > 0; }
+bool ShapeEnv::is_leading(const Expr& leaf) const { return depth_from_row(leaf) > 0; }
 
-int Facts::depth_from_row(const Expr& leaf) const {
+int ShapeEnv::depth_from_row(const Expr& leaf) const {
   const auto rank = ranks_.find(leaf.parameter());
   return leaf.fn() != Fn::size || rank == ranks_.end() ? 0 : rank->second - 1 - leaf.axis();
 }
 
-std::int64_t Facts::divisor(const Expr& leaf) const {
+std::int64_t ShapeEnv::divisor(const Expr& leaf) const {
   const auto found = divisors_.find(leaf);
   return found == divisors_.end() ? 1 : found->second;
 }
 
-bool Facts::decide(const Expr& condition, bool outcome) {
+bool ShapeEnv::decide(const Expr& condition, bool outcome) {
   const Expr guard = outcome ? simplify(condition) : negation(simplify(condition));
   guards_.push_back(guard);
   learn(guard);
   return outcome;
 }
 
-void Facts::learn(const Expr& condition) {
+void ShapeEnv::learn(const Expr& condition) {
   truths_.insert(condition);
   if (compares_sizes(condition, Fn::equal)) learn_zero(gap(condition));
 }
 
-void Facts::learn_zero(const Expr& difference) {
+void ShapeEnv::learn_zero(const Expr& difference) {
   const std::vector<Expr::Term> terms = difference.terms();
   std::optional<Quotient> solved;
   Expr solution;
@@ -222,12 +222,12 @@ void Facts::learn_zero(const Expr& difference) {
   if (solved) define(solved->leaf, solution);
 }
 
-void Facts::define(const Expr& leaf, const Expr& value) {
+void ShapeEnv::define(const Expr& leaf, const Expr& value) {
   definitions_[leaf] = value;
   refresh_truths();
 }
 
-void Facts::refresh_truths() {
+void ShapeEnv::refresh_truths() {
   ++revision_;
   std::set<Expr> truths;
   for (const Expr& truth : truths_) {
