@@ -1,13 +1,8 @@
 // Compiles a manifest into a bundle.
 
-#include <llvm/Support/Threading.h>
-
 #include <algorithm>
-#include <atomic>
-#include <exception>
 #include <mutex>
 #include <set>
-#include <thread>
 
 #include "api/inspect.h"
 #include "api/manifest.h"
@@ -16,41 +11,16 @@
 #include "runtime/bundle_file.h"
 #include "runtime/jit.h"
 #include "support/error.h"
+#include "support/parallel.h"
 #include "support/text.h"
 
 namespace frit {
 namespace {
 
-// Runs job(0) to job(count - 1), and throws what the earliest that failed threw.
-void run_in_parallel(std::size_t count, int threads, const std::function<void(std::size_t)>& job) {
-  std::atomic<std::size_t> next = 0;
-  std::vector<std::exception_ptr> failures(count);
-  const auto work = [&] {
-    for (std::size_t i = next++; i < count; i = next++) {
-      try {
-        job(i);
-      } catch (...) {
-        failures[i] = std::current_exception();
-        next = count;
-      }
-    }
-  };
-  {
-    const std::size_t wanted = threads > 0 ? threads : llvm::hardware_concurrency().compute_thread_count();
-    std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min(wanted, count)) helpers.emplace_back(work);
-    work();
-  }
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
-}
-
 // Without the differences that editors make, so that the bundle does not depend on them.
 std::string tidied(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   std::string result;
-  for (const char c : text) {
+  for (const char c : without_byte_order_mark(text)) {
     if (c == '\n') result.erase(result.find_last_not_of(" \t\r") + 1);
     result += c;
   }
@@ -88,8 +58,8 @@ std::string compile_bundle(std::span<const ManifestKernel> kernels, const BuildO
   }
   // All is planned first, so that a mistake anywhere in the manifest shows before the long part.
   std::vector<BundleEntry> entries(targets.size());
-  run_in_parallel(targets.size(), options.threads,
-                  [&](std::size_t i) { entries[i] = plan_entry(*targets[i].first, *targets[i].second); });
+  const auto plan = [&](std::size_t i) { entries[i] = plan_entry(*targets[i].first, *targets[i].second); };
+  parallel_for(targets.size(), plan, options.threads);
 
   std::vector<std::pair<BundleEntry*, std::size_t>> variants;
   for (BundleEntry& entry : entries) {
@@ -99,12 +69,13 @@ std::string compile_bundle(std::span<const ManifestKernel> kernels, const BuildO
   std::mutex mutex;
   std::size_t done = 0;
   if (options.progress) options.progress(done, variants.size());
-  run_in_parallel(variants.size(), options.threads, [&](std::size_t i) {
+  const auto compile = [&](std::size_t i) {
     const auto [entry, variant] = variants[i];
     entry->code[variant] = compile_cached(entry->plan.variants[variant], entry->plan.arch, nvrtc);
     const std::lock_guard lock(mutex);
     if (options.progress) options.progress(++done, variants.size());
-  });
+  };
+  parallel_for(variants.size(), compile, options.threads);
   return encode_bundle(entries);
 }
 

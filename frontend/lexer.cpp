@@ -9,6 +9,7 @@
 
 #include "frontend/diagnostics.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace frit::frontend {
 namespace {
@@ -212,7 +213,7 @@ class Lexer {
 }  // namespace
 
 std::string plain_lines(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = without_byte_order_mark(text);
   std::string plain;
   plain.reserve(text.size());
   for (std::size_t i = 0; i < text.size(); ++i) {

@@ -3,20 +3,20 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <llvm/ADT/ScopeExit.h>
+#include <llvm/Support/FileSystem.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <ctime>
 #include <memory>
-#include <random>
 #include <system_error>
 #include <thread>
 
 #include "runtime/counters.h"
 #include "runtime/environment.h"
+#include "support/atomic_file.h"
 #include "support/error.h"
 
 namespace frit {
@@ -25,7 +25,7 @@ namespace {
 // A file is frit's if its name is a key and one of these, or is the tally.
 constexpr std::string_view kEntry = ".frit-code";
 constexpr std::string_view kLock = ".frit-lock";
-constexpr std::string_view kDraft = ".frit-draft";
+constexpr std::string_view kLeftover = AtomicFile::kLeftoverSuffix;
 constexpr std::string_view kTally = "frit-tally";
 constexpr std::size_t kKeyLength = 64;
 
@@ -45,12 +45,9 @@ void note_fault(std::string_view text) {
   log_line(fmt::format("cache: {}", text));
 }
 
+// A failure shows when a file is made there.
 void make_private_folders(const std::string& folder) {
-  if (mkdir(folder.c_str(), 0700) == 0 || errno != ENOENT) return;
-  const std::size_t slash = folder.rfind('/');
-  if (slash == 0 || slash == std::string::npos) return;
-  make_private_folders(folder.substr(0, slash));
-  mkdir(folder.c_str(), 0700);
+  (void)llvm::sys::fs::create_directories(folder, /*IgnoreExisting=*/true, llvm::sys::fs::owner_all);
 }
 
 bool is_open_to_all(const std::string& folder) {
@@ -71,7 +68,7 @@ std::string_view suffix_of(std::string_view name) {
   for (const std::string_view suffix : {kEntry, kLock}) {
     if (name.substr(kKeyLength) == suffix) return suffix;
   }
-  return name.ends_with(kDraft) ? kDraft : std::string_view();
+  return name.ends_with(kLeftover) ? kLeftover : std::string_view();
 }
 
 }  // namespace
@@ -138,30 +135,15 @@ std::optional<Code> DiskCache::load(const std::string& key) const {
   }
 }
 
-// There is no fsync: what a power cut leaves fails its checksum.
-void DiskCache::write(const std::string& key, std::string_view bytes) const {
-  const std::string draft = path_of(fmt::format("{}.{}-{:08x}", key, getpid(), std::random_device()()), kDraft);
-  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | kOpenFlags, file_mode(folder_));
-  if (file < 0) fail_to("create", draft);
-  auto discard = llvm::make_scope_exit([&] { unlink(draft.c_str()); });
-  auto closer = llvm::make_scope_exit([&] { close(file); });
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(file, bytes.data(), bytes.size());
-    if (written == 0 || (written < 0 && errno != EINTR)) fail_to("write", draft);
-    if (written > 0) bytes.remove_prefix(written);
-  }
-  closer.release();
-  if (close(file) != 0) fail_to("write", draft);  // where a network file system reports a failed write
-  if (rename(draft.c_str(), path_of(key, kEntry).c_str()) != 0) fail_to("rename", draft);
-  discard.release();
-}
-
 void DiskCache::store(const Code& code) const {
   const std::string bytes = is_enabled() ? encode_cache_entry(code) : "";
   if (bytes.empty() || bytes.size() > max_bytes_) return;
   try {
     make_private_folders(folder_);
-    write(code.key, bytes);
+    // What a power cut leaves of it fails its checksum.
+    AtomicFile file(path_of(code.key, kEntry), AtomicFile::Disposable{file_mode(folder_)});
+    file.write(0, bytes);
+    file.commit();
     if (may_be_full_after(bytes.size())) trim();
   } catch (const std::exception& error) {
     note_fault(error.what());

@@ -60,7 +60,6 @@ class DiskCache {
   bool is_enabled() const { return !folder_.empty() && max_bytes_ != 0; }
   std::string path_of(std::string_view key, std::string_view suffix) const;
   std::optional<Code> read(const std::string& key, bool mark_used) const;
-  void write(const std::string& key, std::string_view bytes) const;
   std::vector<File> own_files() const;
   bool may_be_full_after(std::uint64_t added_bytes) const;
   void trim() const;

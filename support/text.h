@@ -25,4 +25,10 @@ std::string join(const Range& items, std::string_view separator = ", ") {
   return join(items, separator, [](const auto& item) { return fmt::format("{}", item); });
 }
 
+// Some editors start a UTF-8 file with this mark.
+inline std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\xef\xbb\xbf";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
 }  // namespace frit

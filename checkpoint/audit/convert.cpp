@@ -7,7 +7,7 @@
 #include "checkpoint/audit/checkpoint.h"
 #include "checkpoint/audit/floats.h"
 #include "checkpoint/audit/pieces.h"
-#include "checkpoint/io/draft.h"
+#include "support/atomic_file.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -110,7 +110,7 @@ class Converter {
   Conversion write(const std::string& path) {
     check_output(path, checkpoint_.files);
     layout_ = lay_out_safetensors(path, outputs_, checkpoint_.metadata);
-    Draft file(path);
+    AtomicFile file(path);
     file.write(0, layout_.header);
     const double first_share = recipe_.has_tensor_scale() ? 0.25 : 0;
     if (recipe_.has_tensor_scale()) write_tensor_scales(file, stage(0, first_share));
@@ -223,7 +223,7 @@ class Converter {
     return std::max(finite_amax(job, job.largest) / (top() * block_top), kLeastScale);
   }
 
-  void write_tensor_scales(const Draft& file, const Progress& progress) {
+  void write_tensor_scales(const AtomicFile& file, const Progress& progress) {
     std::vector<Piece> pieces = data_pieces();
     std::erase_if(pieces, [&](const Piece& piece) { return !jobs_[piece.tensor].is_narrowed; });
     std::mutex mutex;
@@ -263,7 +263,7 @@ class Converter {
     return scales;
   }
 
-  Encoder::Losses write_piece(const Draft& file, const Piece& piece) const {
+  Encoder::Losses write_piece(const AtomicFile& file, const Piece& piece) const {
     const Job& job = jobs_[piece.tensor];
     if (!job.is_narrowed) {
       const SharedBytes bytes = job.source->tensor.bytes.slice(piece.begin, piece.count);

@@ -10,8 +10,9 @@
 
 #include <cerrno>
 
-#include "checkpoint/io/draft.h"
+#include "support/atomic_file.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace frit {
 namespace {
@@ -49,10 +50,9 @@ SharedBytes read_file(const std::string& path) {
 }
 
 std::string read_text(const std::string& path) {
-  std::string text(read_file(path).view);
-  if (text.starts_with("\xef\xbb\xbf")) return text.substr(3);
-  const llvm::ArrayRef<char> bytes(text.data(), text.size());
-  if (!llvm::hasUTF16ByteOrderMark(bytes)) return text;
+  const SharedBytes file = read_file(path);
+  const llvm::ArrayRef<char> bytes(file.view.data(), file.view.size());
+  if (!llvm::hasUTF16ByteOrderMark(bytes)) return std::string(without_byte_order_mark(file.view));
   std::string converted;
   if (!llvm::convertUTF16ToUTF8String(bytes, converted)) fail("{} starts as UTF-16 text, but is not that", path);
   return converted;
@@ -64,13 +64,13 @@ bool has_extension(std::string_view path, std::string_view extension) {
 
 void write_file(const std::string& path, std::span<const std::string_view> pieces) {
   if (is_stream(path)) return write_in_place(path, pieces);
-  Draft draft(path);
+  AtomicFile file(path);
   std::int64_t offset = 0;
   for (const std::string_view piece : pieces) {
-    draft.write(offset, piece);
+    file.write(offset, piece);
     offset += std::ssize(piece);
   }
-  draft.commit();
+  file.commit();
 }
 
 void check_output(const std::string& path, std::span<const std::string> inputs) {
@@ -78,7 +78,7 @@ void check_output(const std::string& path, std::span<const std::string> inputs) 
   for (const std::string& input : inputs) {
     if (llvm::sys::fs::equivalent(input, path)) fail("{} is an input, and cannot also be the output", path);
   }
-  const Draft trial(path);
+  const AtomicFile trial(path);
 }
 
 }  // namespace frit

@@ -11,4 +11,4 @@ target_include_directories(test_runtime SYSTEM PRIVATE ${FRIT_CUDA_INCLUDE_DIR})
 target_compile_definitions(test_runtime PRIVATE FRIT_FAKE_NVRTC="$<TARGET_FILE:fake_nvrtc>")
 add_dependencies(test_runtime fake_nvrtc)
 # disk_cache_test.cpp makes these fail, as a full disk or a network file system does.
-target_link_options(test_runtime PRIVATE LINKER:--wrap=open,--wrap=read,--wrap=write,--wrap=close,--wrap=rename,--wrap=lockf)
+target_link_options(test_runtime PRIVATE LINKER:--wrap=open,--wrap=read,--wrap=pwrite,--wrap=close,--wrap=rename,--wrap=lockf)

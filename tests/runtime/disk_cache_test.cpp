@@ -28,7 +28,7 @@ bool fails(std::string_view call) {
 extern "C" {
 int __real_open(const char*, int, ...);
 ssize_t __real_read(int, void*, size_t);
-ssize_t __real_write(int, const void*, size_t);
+ssize_t __real_pwrite(int, const void*, size_t, off_t);
 int __real_close(int);
 int __real_rename(const char*, const char*);
 int __real_lockf(int, int, off_t);
@@ -36,16 +36,16 @@ int __real_lockf(int, int, off_t);
 int __wrap_open(const char* path, int flags, ...) {
   va_list rest;
   va_start(rest, flags);
-  const bool creates = (flags & O_CREAT) != 0;
+  const bool creates = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
   const mode_t mode = creates ? va_arg(rest, mode_t) : 0;
   va_end(rest);
   return fails("open") || (creates && fails("create")) ? -1 : __real_open(path, flags, mode);
 }
 ssize_t __wrap_read(int file, void* to, size_t size) { return fails("read") ? -1 : __real_read(file, to, size); }
 // A disk that fills takes part of a write first.
-ssize_t __wrap_write(int file, const void* from, size_t size) {
-  if (!fails("write")) return __real_write(file, from, size);
-  return size > 100 ? __real_write(file, from, size - 100) : -1;
+ssize_t __wrap_pwrite(int file, const void* from, size_t size, off_t offset) {
+  if (!fails("write")) return __real_pwrite(file, from, size, offset);
+  return size > 100 ? __real_pwrite(file, from, size - 100, offset) : -1;
 }
 int __wrap_close(int file) {
   const int result = __real_close(file);
