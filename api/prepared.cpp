@@ -23,7 +23,9 @@ Plan interface_of(const Elaboration& elaboration) {
 Prepared::Prepared(Elaboration elaboration) : flat_(interface_of(elaboration)), graph_(std::move(elaboration.graph)) {}
 
 Prepared::Prepared(Plan plan, Gpu& gpu, Executable::CodeSource source)
-    : flat_(std::move(plan)), gpu_(&gpu), executable_(std::in_place, flat_.plan(), gpu, std::move(source)) {}
+    : flat_(std::move(plan), gpu.multiprocessors()),
+      gpu_(&gpu),
+      executable_(std::in_place, flat_.plan(), gpu, std::move(source)) {}
 
 std::vector<Output> Prepared::outputs(const Call& call) const {
   std::vector<Output> found;
@@ -64,8 +66,10 @@ std::unique_ptr<Prepared> prepare_for_jit(const Source& source, std::span<const 
     fail_system("there is {}\nIt cannot be compiled: {}", missing, error.what());
   }
   const Target target = parse_target(jit_arch(gpu, *nvrtc));
+  ShapeEnv shape_env = elaboration.shape_env;
+  shape_env.set_example(Expr::multiprocessors(), Number::of_integer(gpu.multiprocessors()));
   return std::make_unique<Prepared>(
-      build_plan(elaboration.graph, elaboration.shape_env, target, source.compiler_options(), variants), gpu,
+      build_plan(elaboration.graph, shape_env, target, source.compiler_options(), variants), gpu,
       [nvrtc, forbid](const Plan& plan, int variant) {
         auto code = compile_cached(plan.variants[variant], plan.arch, *nvrtc, !environment().no_jit);
         if (!code) forbid();

@@ -108,6 +108,7 @@ class PlacedPlan {
     const std::span<const PlanParameter> parameters = plan_.parameters;
     return substitute(expr, [&](const Expr& leaf) -> Expr {
       if (leaf.fn() == Fn::workspace) return address_after(parameters);
+      if (leaf.fn() == Fn::multiprocessors) return parse_target(plan_.arch).multiprocessors;
       if (leaf.fn() == Fn::address) return address_after(parameters.first(leaf.parameter()));
       if (const std::optional<Number> example = job_.elaboration.shape_env.example(leaf)) return Expr(*example);
       const std::span<const Expr> shape = parameters[leaf.parameter()].shape;

@@ -37,11 +37,12 @@ inline Number leaf_value(Fn leaf, const Binding& binding, int axis) {
   }
 }
 
-// For use off the launch path: it walks the expression.
+// For use off the launch path: it walks the expression. There is no device, so it has one multiprocessor.
 inline Number evaluate(const Expr& expr, std::span<const Binding> bindings) {
-  return *substitute(expr, [&](const Expr& leaf) {
-            return leaf.fn() == Fn::workspace ? Expr(0)
-                                              : Expr(leaf_value(leaf.fn(), bindings[leaf.parameter()], leaf.axis()));
+  return *substitute(expr, [&](const Expr& leaf) -> Expr {
+            if (leaf.fn() == Fn::workspace) return 0;
+            if (leaf.fn() == Fn::multiprocessors) return 1;
+            return Expr(leaf_value(leaf.fn(), bindings[leaf.parameter()], leaf.axis()));
           }).constant();
 }
 

@@ -51,6 +51,8 @@ void write_body(ByteWriter& out, const Plan& plan, Tape& tape) {
 
 bool is_leaf(Fn fn) { return fn <= Fn::variable; }
 
+bool reads_parameter(Fn fn) { return fn == Fn::size || fn == Fn::stride || fn == Fn::address || fn == Fn::scalar; }
+
 // Whether apply() gives a real number for such operands.
 bool gives_real(Fn fn, std::span<const Expr> operands) {
   if (fn == Fn::select) return operands[1].is_real();
@@ -107,6 +109,7 @@ class PlanReader {
       return is_real ? Expr::real(std::bit_cast<double>(bits)) : Expr(bits);
     }
     if (fn == Fn::workspace) return Expr::workspace();
+    if (fn == Fn::multiprocessors) return Expr::multiprocessors();
     const int parameter = in_.index(INT32_MAX, "parameter");
     if (fn == Fn::scalar) return Expr::scalar(parameter, is_real);
     if (fn == Fn::address) return Expr::address(parameter);
@@ -165,7 +168,7 @@ class PlanReader {
   }
 
   static void check_leaf(const Expr& leaf, std::span<const PlanParameter> parameters) {
-    if (!is_leaf(leaf.fn()) || leaf.fn() == Fn::constant || leaf.fn() == Fn::workspace) return;
+    if (!reads_parameter(leaf.fn())) return;
     if (leaf.parameter() >= std::ssize(parameters)) fail("{} is not a valid parameter", leaf.parameter());
     const PlanParameter& parameter = parameters[leaf.parameter()];
     const bool fits = leaf.fn() == Fn::scalar ? !parameter.is_tensor() && leaf.is_real() == (parameter.type == f64)
@@ -190,7 +193,7 @@ void write_plan(ByteWriter& writer, const Plan& plan) {
     const bool is_sum = step.fn == Fn::add && !step.is_real;
     const bool has_axis = step.fn == Fn::size || step.fn == Fn::stride;
     if (step.fn == Fn::constant || is_sum) writer.integer(step.immediate);
-    if (has_axis || step.fn == Fn::address || step.fn == Fn::scalar) writer.integer(step.parameter);
+    if (reads_parameter(step.fn)) writer.integer(step.parameter);
     if (has_axis) writer.integer(step.axis);
     if (is_leaf(step.fn)) return;
     writer.list(tape.operands(step), [&](const Tape::Operand& operand) {

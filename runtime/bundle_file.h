@@ -13,7 +13,7 @@
 // The bundle format of docs/bundle-format.md. Every release reads every earlier version.
 namespace frit {
 
-inline constexpr FileKind kBundleKind{"fritbndl", "bundle", 1};
+inline constexpr FileKind kBundleKind{"fritbndl", "bundle", 2};
 
 // One program, compiled for one signature and one architecture.
 struct BundleEntry {

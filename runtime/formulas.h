@@ -33,7 +33,7 @@ class Formulas {
     }
   };
 
-  explicit Formulas(std::span<const PlanParameter> parameters);
+  Formulas(std::span<const PlanParameter> parameters, int multiprocessors);
 
   // Both append the steps that are still missing.
   Value add(const Expr& expr);
@@ -78,6 +78,7 @@ class Formulas {
   Value add_new(const Expr& expr);
   Value emit(Op op, const std::array<Value, 3>& operands, Fn fn = {}, bool is_real = false);
 
+  int multiprocessors_;
   std::vector<Step> steps_;
   std::vector<int> first_slots_;  // of each parameter
   std::unordered_map<Fingerprint, Value, Fingerprint::Hash> values_;

@@ -1,14 +1,17 @@
 #include "runtime/gpu.h"
 
+#include <algorithm>
 #include <memory>
 #include <set>
 
 #include "support/error.h"
 #include "support/text.h"
+#include "symbolic/expr.h"
 
 namespace frit {
 namespace {
 
+constexpr int kMultiprocessorCount = 16;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 
@@ -101,6 +104,8 @@ std::size_t Gpu::memory_bytes() const {
   driver_.check(driver_.device_total_memory(&bytes, handle_), "reading a GPU's memory size");
   return bytes;
 }
+
+int Gpu::multiprocessors() const { return std::clamp(attribute(kMultiprocessorCount), 1, kMaxMultiprocessors); }
 
 int Gpu::attribute(int which) const {
   int value = 0;

@@ -25,6 +25,7 @@ class Gpu {
   std::string name() const;                       // "cuda:0", "sim:sm_90"
   std::string model() const;                      // "NVIDIA H100 80GB HBM3"
   std::size_t memory_bytes() const;
+  int multiprocessors() const;
   int attribute(int which) const;  // a CUdevice_attribute
 
   void synchronise(void* stream = nullptr);

@@ -68,6 +68,7 @@ struct Printer {
       case Fn::address: text += fmt::format("address({})", name(expr)); return;
       case Fn::scalar: text += name(expr); return;
       case Fn::workspace: text += "address(workspace)"; return;
+      case Fn::multiprocessors: text += "multiprocessors"; return;
       case Fn::variable: text += fmt::format("v{}", expr.parameter()); return;
       default: break;
     }
@@ -153,6 +154,10 @@ Expr Expr::scalar(int parameter, bool is_real) {
 }
 
 Expr Expr::workspace() { return ExprBuilder::make({.fn = Fn::workspace}); }
+
+Expr Expr::multiprocessors() {
+  return ExprBuilder::make({.fn = Fn::multiprocessors, .range = {1, kMaxMultiprocessors}});
+}
 
 Expr Expr::variable(int id, Range range, std::uint32_t tags) {
   return ExprBuilder::make({.fn = Fn::variable, .parameter = id, .range = range, .tags = tags});

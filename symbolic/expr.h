@@ -39,6 +39,8 @@ class Expr {
   static Expr address(int parameter);
   static Expr scalar(int parameter, bool is_real);
   static Expr workspace();  // its address
+  // How many the GPU that runs the plan has. Chips of one architecture differ in this.
+  static Expr multiprocessors();
   // A value that differs between threads. `tags` are bits that every expression over it inherits.
   static Expr variable(int id, Range range, std::uint32_t tags);
 
@@ -77,6 +79,9 @@ struct Expr::Term {
   std::int64_t weight;
   Expr value;
 };
+
+// The most that Expr::multiprocessors() can be.
+inline constexpr int kMaxMultiprocessors = 1024;
 
 // No expression is deeper than this, so walks may recurse. Building a deeper one is an input error.
 inline constexpr int kMaxExprDepth = 1000;

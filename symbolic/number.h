@@ -43,6 +43,7 @@ enum class Fn : std::uint8_t {
   address,
   scalar,
   workspace,
+  multiprocessors,
   variable,
   // As in Python, but integers wrap at 64 bits, and a zero divisor gives 0 (integers) or what IEEE 754 does (reals).
   add,

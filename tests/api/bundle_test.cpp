@@ -109,7 +109,7 @@ TEST_F(Bundles, ThatAreDamagedOrTooNewAreRefusedWithTheCause) {
     return std::string(sound).replace(at, 1, 1, static_cast<char>(sound[at] + 1));
   };
   const std::pair<std::string, std::string> cases[] = {{changed(sound.size() / 2), "checksum"},
-                                                       {changed(8), "format version 2"},
+                                                       {changed(9), "format version 257"},
                                                        {sound.substr(0, 1000), "cut short"},
                                                        {kScaleManifest, "not a frit bundle"}};
   for (const auto& bad : cases) {

@@ -71,7 +71,7 @@ TEST(PlanFile, TheFormulasOfTheReadPlanAgreeWithWalkingTheWrittenOne) {
     const Binding bindings[] = {{e4m3, true, true, {}, reinterpret_cast<void*>(4112), shape, strides},
                                 {.type = i64, .scalar = Number::of_integer(random.between(-9, 9))},
                                 {.type = f64, .scalar = Number::of_real(random.uniform(-4, 4))}};
-    Formulas formulas(read.parameters);
+    Formulas formulas(read.parameters, 1);
     std::vector<Formulas::Value> values;
     for (const Expr& guard : read.variants[0].guards) values.push_back(formulas.add(guard));
     const int values_end = formulas.size();

@@ -79,6 +79,7 @@ class Explanation {
     return substitute(expr, [&](const Expr& leaf) -> Expr {
       if (const std::optional<Number> value = job_.elaboration.shape_env.example(leaf)) return Expr(*value);
       if (leaf.fn() == Fn::address || leaf.fn() == Fn::workspace) return 0;
+      if (leaf.fn() == Fn::multiprocessors) return parse_target(plan_.arch).multiprocessors;
       const std::span<const Expr> shape = plan_.parameters[leaf.parameter()].shape;
       if (leaf.fn() == Fn::stride) return resolved(product(shape.subspan(leaf.axis() + 1)));
       return leaf.fn() == Fn::size && shape[leaf.axis()] != leaf ? resolved(shape[leaf.axis()]) : leaf;

@@ -43,7 +43,10 @@ Options Job::library_options(const Device& device) const {
 }
 
 Plan Job::dense_plan(const std::string& arch) const {
-  return build_plan(elaboration.graph, elaboration.shape_env, parse_target(arch), compiler, Variants::first);
+  const Target target = parse_target(arch);
+  ShapeEnv shape_env = elaboration.shape_env;
+  shape_env.set_example(Expr::multiprocessors(), Number::of_integer(target.multiprocessors));
+  return build_plan(elaboration.graph, shape_env, target, compiler, Variants::first);
 }
 
 }  // namespace frit::cli

@@ -28,7 +28,7 @@ struct Job {
 
   const Input& input(const std::string& name) const;
   Options library_options(const Device& device) const;
-  // Its one variant is the code that dense, aligned arguments get.
+  // Its one variant is the code that dense, aligned arguments get on a typical chip.
   Plan dense_plan(const std::string& arch) const;
 
   CompilerOptions compiler;
