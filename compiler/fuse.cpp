@@ -328,7 +328,7 @@ std::optional<FusedProgram> try_fusing(const Graph& source, const Overwrites& ov
     Fuser fuser(graph, context, overwrites, postponed, may_subtotal);
     if (auto kernels = fuser.run(reasons)) return FusedProgram{std::move(graph), std::move(*kernels)};
     if (fuser.subtotals_failed) return std::nullopt;
-    if (!fuser.edits.empty()) graph = apply_edits(graph, fuser.edits, target, reasons);
+    if (!fuser.edits.empty()) graph = apply_edits(graph, fuser.edits, reasons);
   }
 }
 

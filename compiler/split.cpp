@@ -191,7 +191,7 @@ bool is_legal(const Graph& graph, const Node& node, const CompilerOptions& optio
 
 }  // namespace
 
-Graph apply_edits(const Graph& graph, const Edits& edits, const Target& target, SpillReasons& reasons) {
+Graph apply_edits(const Graph& graph, const Edits& edits, SpillReasons& reasons) {
   Splitter splitter(reasons);
   std::vector<const Node*> original(graph.size());
   for (const Node* node : graph.live_nodes()) original[node->id] = node;
@@ -204,8 +204,8 @@ Graph apply_edits(const Graph& graph, const Edits& edits, const Target& target, 
       local.operands[i] = fused[original[node.id]->operands[i]->id];
     const bool is_spilled = edits.spills.contains(node.id);
     if (edits.subtotalled.contains(node.id)) {
-      const Node* subtotals = splitter.spill(add_subtotals(splitter.graph(), node, target.multiprocessors),
-                                             "each block has added up only its own rows");
+      const Node* subtotals =
+          splitter.spill(add_subtotals(splitter.graph(), node), "each block has added up only its own rows");
       return fused[node.id] = splitter.graph().reduce(node.combine, subtotals, {0});
     }
     if (edits.splits.contains(node.id))

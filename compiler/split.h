@@ -27,7 +27,7 @@ struct Edits {
 // Why each temporary exists, by parameter.
 using SpillReasons = std::map<int, std::string>;
 
-Graph apply_edits(const Graph& graph, const Edits& edits, const Target& target, SpillReasons& reasons);
+Graph apply_edits(const Graph& graph, const Edits& edits, SpillReasons& reasons);
 
 // Leaves only what a schedule can always do: no empty value, at most one unknown extent in a reduction, and no top-k
 // over an axis longer than kMaxTopKLength. It also removes small scatters and thin products. It returns nothing if that

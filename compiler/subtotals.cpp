@@ -39,11 +39,12 @@ std::set<int> choose_subtotalled(const Graph& graph, const Tiling& tiling) {
   return chosen;
 }
 
-const Node* add_subtotals(Graph& graph, const Node& reduce, int multiprocessors) {
+const Node* add_subtotals(Graph& graph, const Node& reduce) {
   const Expr rows = product(extents_on(reduce.operands[0]->shape, reduce.axes));
   Node subtotals = reduce;
   subtotals.op = Op::subtotals;
-  subtotals.shape.insert(subtotals.shape.begin(), minimum(ceil_div(rows, rules::kMinSubtotalledRows), multiprocessors));
+  subtotals.shape.insert(subtotals.shape.begin(),
+                         minimum(ceil_div(rows, rules::kMinSubtotalledRows), Expr::multiprocessors()));
   return graph.add(std::move(subtotals));
 }
 

@@ -12,7 +12,7 @@ namespace frit {
 // The ids of the graph's reductions to do so, for a tiling that found no schedule. Empty if that would not help it.
 std::set<int> choose_subtotalled(const Graph& graph, const Tiling& tiling);
 
-// The subtotals of `reduce`, one for each block.
-const Node* add_subtotals(Graph& graph, const Node& reduce, int multiprocessors);
+// The subtotals of `reduce`, one for each block. There is a block for each multiprocessor of the GPU at hand.
+const Node* add_subtotals(Graph& graph, const Node& reduce);
 
 }  // namespace frit
