@@ -1,5 +1,10 @@
 // Conversions between element types. Narrowing packs a word's worth of elements, the first in the low bits.
 
+// @HAS_FP8_CONVERSIONS
+// sm_89 has these instructions, but NVRTC 12.0 knows them only from sm_90 on.
+#define HAS_FP8_CONVERSIONS \
+  (__CUDA_ARCH__ >= 900 || (__CUDA_ARCH__ == 890 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201))
+
 // @from_bf16
 INLINE f32 from_bf16(bf16 x) { return __uint_as_float(u32(x) << 16); }
 
@@ -24,7 +29,7 @@ INLINE f32 decoded(u32 x) {
 
 // @from_e4m3_pair
 INLINE f32 from_e4m3_pair(u16 pair, int which) {
-#if __CUDA_ARCH__ >= 890
+#if HAS_FP8_CONVERSIONS
   u32 halves;
   asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
   return from_f16(u16(halves >> which * 16));
@@ -86,7 +91,7 @@ INLINE u32 e5m2_to_f16x2(u32 bytes, int half) { return __byte_perm(bytes, 0, hal
 // to those seven carries just where they mean NaN, into the bit that makes an f16 NaN of them.
 INLINE u32 e4m3_to_f16x2(u32 bytes, int half) {
   u32 pair;
-#if __CUDA_ARCH__ >= 890
+#if HAS_FP8_CONVERSIONS
   u16 halves[2];
   asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(bytes));
   asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(halves[half]));
@@ -133,7 +138,7 @@ INLINE u32 pack_signed_fp8(f32 a, f32 b, f32 c, f32 d) {
 // @pack_e4m3
 template <bool kSaturate>
 INLINE u32 pack_e4m3(f32 a, f32 b, f32 c, f32 d) {
-#if __CUDA_ARCH__ >= 890
+#if HAS_FP8_CONVERSIONS
   u32 all;
   asm("{ .reg .b16 a, b; cvt.rn.satfinite.e4m3x2.f32 a, %2, %1; cvt.rn.satfinite.e4m3x2.f32 b, %4, %3;"
       " mov.b32 %0, {a, b}; }"
@@ -148,7 +153,7 @@ INLINE u32 pack_e4m3(f32 a, f32 b, f32 c, f32 d) {
 // @pack_e5m2
 template <bool kSaturate>
 INLINE u32 pack_e5m2(f32 a, f32 b, f32 c, f32 d) {
-#if __CUDA_ARCH__ >= 890
+#if HAS_FP8_CONVERSIONS
   u32 all;
   asm("{ .reg .b16 a, b; cvt.rn.satfinite.e5m2x2.f32 a, %2, %1; cvt.rn.satfinite.e5m2x2.f32 b, %4, %3;"
       " mov.b32 %0, {a, b}; }"

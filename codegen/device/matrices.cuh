@@ -101,6 +101,16 @@ INLINE void mma_bf16(f32* d, const u32* a, const u32* b) {
 // sm_89 keeps only about 13 bits of an fp8 sum, so there the running total is added apart.
 template <bool kLeftIsE5m2, bool kRightIsE5m2>
 INLINE void mma_fp8(f32* d, const u32* a, const u32* b) {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1204
+  // The instruction came with NVRTC 12.4. Widening to f16 changes no value, and both sides keep one order of depth.
+  constexpr auto left = kLeftIsE5m2 ? e5m2_to_f16x2 : e4m3_to_f16x2;
+  constexpr auto right = kRightIsE5m2 ? e5m2_to_f16x2 : e4m3_to_f16x2;
+  EACH(2) {
+    const u32 wide_a[] = {left(a[2 * i], 0), left(a[2 * i + 1], 0), left(a[2 * i], 1), left(a[2 * i + 1], 1)};
+    const u32 wide_b[] = {right(b[i], 0), right(b[i], 1)};
+    mma_f16(d, wide_a, wide_b);
+  }
+#else
   constexpr bool kApart = __CUDA_ARCH__ < 900;
   f32 sum[4];
   EACH(4) sum[i] = kApart ? 0.0f : d[i];
@@ -109,6 +119,7 @@ INLINE void mma_fp8(f32* d, const u32* a, const u32* b) {
   if constexpr (kLeftIsE5m2 && !kRightIsE5m2) MMA_FP8("e5m2.e4m3");
   if constexpr (kLeftIsE5m2 && kRightIsE5m2) MMA_FP8("e5m2.e5m2");
   EACH(4) d[i] = kApart ? d[i] + sum[i] : sum[i];
+#endif
 }
 
 // @Mma
