@@ -9,11 +9,13 @@
 #include <algorithm>
 #include <atomic>
 #include <charconv>
+#include <csignal>
 #include <cstdlib>
 #include <optional>
 
 #include "plan/bytes.h"
 #include "runtime/counters.h"
+#include "runtime/imports.h"
 #include "runtime/library.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -61,6 +63,11 @@ enum Result { kInvalidOption = 5, kCompilation = 6, kBuiltinsMissing = 7 };
 
 // NVRTC's static objects are made when it is opened, so they are destroyed before those that its user made earlier.
 std::atomic<bool> is_exiting = false;
+
+// In a process's first compile, NVRTC's front end calls signal() to take over SIGINT, SIGTERM and SIGXFSZ. Its handlers
+// exit the process, and the host's come back without their flags. Handlers belong to the whole process, so neither
+// blocking signals here nor restoring them afterwards would close the gap: NVRTC is given this for signal() instead.
+sighandler_t leave_handler_alone(int, sighandler_t) { return SIG_DFL; }
 
 // The folders under `prefix` that match a pattern, the last in order of name (the latest version) first.
 void add_matches(std::vector<std::string>& folders, std::string_view prefix, std::string_view pattern) {
@@ -160,6 +167,7 @@ Nvrtc::Nvrtc(void* library) {
   functions.check(functions.version(&major, &minor));
   version_ = major * 1000 + minor * 10;
   if (major < kOldestMajor) fail_system("it is {}, and frit needs 12 or 13", name());
+  redirect_import(library, "signal", reinterpret_cast<void*>(&leave_handler_alone));
   int count = 0;
   functions.check(functions.arch_count(&count));
   capabilities_.resize(count);

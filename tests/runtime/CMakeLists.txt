@@ -5,7 +5,7 @@ set_target_properties(fake_nvrtc PROPERTIES CXX_VISIBILITY_PRESET default LIBRAR
 
 # The test plays the caller through NVIDIA's own cuda.h, with the simulator as its driver.
 frit_test(runtime
-  SOURCES disk_cache_test.cpp driver_test.cpp nvrtc_test.cpp overlap_test.cpp plan_file_test.cpp
+  SOURCES disk_cache_test.cpp driver_test.cpp nvrtc_test.cpp overlap_test.cpp plan_file_test.cpp signals_test.cpp
   USES frit_runtime frit_sim)
 target_include_directories(test_runtime SYSTEM PRIVATE ${FRIT_CUDA_INCLUDE_DIR})
 target_compile_definitions(test_runtime PRIVATE FRIT_FAKE_NVRTC="$<TARGET_FILE:fake_nvrtc>")
