@@ -8,6 +8,12 @@ function(frit_benchmark name)
 endfunction()
 
 frit_benchmark(plan frit_cli)
+target_sources(bench_plan PRIVATE graph_json.cpp)
+add_executable(bench_trace trace/flow.cpp trace/main.cpp trace/reuse.cpp trace/sample.cpp trace/steps.cpp trace/warp.cpp)
+target_link_libraries(bench_trace PRIVATE frit_support)
+frit_configure(bench_trace)
+# At -O2, GCC leaves most of the loops over a warp's lanes scalar.
+target_compile_options(bench_trace PRIVATE $<$<CONFIG:Release>:-O3>)
 frit_benchmark(passes frit_cli benchmark::benchmark_main)
 
 # It has the real driver's name, so it stays out of lib/. A program that links it finds it already loaded.

@@ -1,21 +1,28 @@
 """frit's benchmarks. docs/performance.md gives their methods."""
 
 import argparse
+import json
+import os
 import sys
 from dataclasses import astuple, replace
 from itertools import product
 from pathlib import Path
 
-from bench import proxies
+from bench import floor_report, proxies
 from bench.check import check
 from bench.compare import compare
+from bench.draws import KINDS
 from bench.driver import Device
-from bench.launches import ask_frit, compile_frit
+from bench.floor import time_floor
+from bench.launches import ask_frit, compile_frit, compile_program
 from bench.probe import probe
 from bench.products import measure_loop
+from bench.search import search
 from bench.suite import Case, select
 from bench.sweep import sweep
 from bench.table import table
+
+BEHIND = 1.02  # times Triton's floor
 
 
 def contenders(args: argparse.Namespace) -> list[tuple[str, Case, proxies.Compiler]]:
@@ -38,9 +45,41 @@ def show_proxies(args: argparse.Namespace) -> int:
     device, rows = Device("sim"), []
     for who, case, compiler in contenders(args):
         figures = proxies.measure(device, case, compiler)
-        rows.append([case.name, who, str(case.tokens), *(cell(figures) for cell in proxies.COLUMNS.values())])
-    print(table(["case", "code", "tokens", *proxies.COLUMNS], rows, text_columns=2))
+        rows.append([case.label, who, *(cell(figures) for cell in proxies.COLUMNS.values())])
+    print(table(["case", "code", *proxies.COLUMNS], rows, text_columns=3))
     return 0
+
+
+def show_floor(args: argparse.Namespace) -> int:
+    try:
+        floor = time_floor(compile_program(args.program, args.inputs, args.fast))
+    except (RuntimeError, ValueError) as error:
+        print(error, file=sys.stderr)
+        return 2
+    print(json.dumps(floor_report.describe(floor)) if args.json else floor_report.report(floor))
+    return 0
+
+
+def show_behind(args: argparse.Namespace) -> int:
+    from bench import triton_peer
+
+    cases, rows = list(filter(triton_peer.has_kernel, select(args.cases, args.tokens))), []
+    for case in cases:
+        ours = proxies.case_floor(replace(case, fast=args.fast), compile_frit)
+        theirs = proxies.case_floor(case, triton_peer.compile_triton)
+        if ours.microseconds > BEHIND * theirs.microseconds:
+            figures = ours.ratio, theirs.ratio, ours.microseconds / theirs.microseconds
+            rows.append([case.label, ours.bound, theirs.bound, *(f"{each:.3f}" for each in figures)])
+    if rows:
+        print(table(["case", "bound", "Triton's", "floor/ideal", "Triton's", "frit/Triton"], rows, text_columns=3))
+    print(f"In {len(rows)} of {len(cases)} cases, frit's floor is over {BEHIND} times Triton's.")
+    return 1 if rows else 0
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return int(text)
 
 
 def show_loops(args: argparse.Namespace) -> int:
@@ -103,7 +142,26 @@ def main() -> int:
     timed = argparse.ArgumentParser(add_help=False, parents=[placed])
     timed.add_argument("--seconds", type=float, default=3600, help="cases that do not fit in this time are left out")
 
-    command = commands.add_parser("proxies", parents=[cases, codes], help="instructions, bytes and registers")
+    fast = argparse.ArgumentParser(add_help=False)
+    fast.add_argument("--fast", action="store_true", help="with frit's fast option")
+
+    command = commands.add_parser("floor", parents=[fast], help="a program's time floor on an H100, and its causes")
+    command.add_argument("program", help="its text, or the path of a .frit file")
+    views = "as for frit run, or a view such as 'x=bf16[64,4100][:,1:4097].T'"
+    command.add_argument("--in", dest="inputs", nargs="+", action="extend", default=[], metavar="ARG", help=views)
+    command.add_argument("--json", action="store_true")
+    command.set_defaults(run=show_floor)
+    command = commands.add_parser("search", parents=[fast], help="the time floors of drawn programs, worst first")
+    command.add_argument("--seed", type=int, default=0)
+    command.add_argument("--count", type=positive, default=100)
+    command.add_argument("--kind", nargs="+", default=[], choices=[kind.__name__ for kind in KINDS])
+    command.add_argument("--worst", type=positive, default=10, help="how many to list")
+    command.add_argument("--jobs", type=positive, default=os.cpu_count())
+    command.add_argument("--json", action="store_true", help="print one object a line, for each program")
+    command.set_defaults(run=lambda a: search(a.seed, a.count, a.kind, a.fast, a.worst, a.jobs, a.json))
+    command = commands.add_parser("behind", parents=[cases, fast], help="the cases whose floor is above Triton's")
+    command.set_defaults(run=show_behind)
+    command = commands.add_parser("proxies", parents=[cases, codes], help="floors, instructions, bytes and registers")
     command.set_defaults(run=show_proxies)
     command = commands.add_parser("products", help="the main loops of large matrix products")
     command.add_argument("--arch", nargs="+", default=["sm_80", "sm_89", "sm_90"])

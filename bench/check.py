@@ -14,7 +14,7 @@ from bench.suite import FIVE, Case, select
 
 BASELINE = Path(__file__).with_name("baseline.json")
 LOWER_IS_BETTER = (
-    *("kernels", "per_byte", "special", "shuffles", "barriers"),
+    *("floor", "kernels", "per_byte", "special", "shuffles", "barriers"),
     *("registers", "local_bytes", "traffic", "bank_conflicts", "per_multiplies"),
 )
 ENOUGH_KIB_IN_FLIGHT = 48  # to keep an H200's memory busy

@@ -3,12 +3,15 @@
 import json
 import os
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bench.graph import Graph
 from bench.suite import Case, Tensor
+from bench.views import View, split_views
 
 # A launch's arguments are worked out before memory exists: the nth tensor is taken to start at n << REGION_BITS.
 REGION_BITS = 40
@@ -58,6 +61,8 @@ class Compiled:
     tensors: dict[str, Tensor]  # the inputs, then the outputs
     workspace_bytes: int  # its placeholder follows the tensors'
     launches: list[Launch]
+    graph: Graph | None = None  # what frit's front end made of the program
+    views: dict[str, View] = field(default_factory=dict)  # the inputs that are not contiguous
 
     @property
     def least_bytes(self) -> int:
@@ -70,21 +75,52 @@ def build_path(*parts: str) -> Path:
     return Path(os.environ.get("FRIT_BUILD") or (root if (root / "bin").is_dir() else root / "build"), *parts)
 
 
-def ask_frit(case: Case, **request: object) -> Any:
-    request |= {"program": case.program, "inputs": case.words(), "fast": case.fast}
-    command = build_path("bin", "bench_plan")
+def ask(tool: str, request: dict[str, object], subject: str = "") -> Any:
+    """Runs one of the benchmarks' programs, which read and write JSON."""
+    command = build_path("bin", tool)
     if not command.exists():
         raise SystemExit(f"{command} is missing: run make, or set FRIT_BUILD")
     result = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True)
     if result.returncode != 0:
-        raise RuntimeError(f"{case.label}: {result.stderr.strip() or result.returncode}")
+        cause = result.stderr.strip() or f"{tool} gave status {result.returncode}"
+        raise RuntimeError(f"{subject}: {cause}" if subject else cause)
     return json.loads(result.stdout)
+
+
+def ask_frit(case: Case, **request: object) -> Any:
+    return ask("bench_plan", request | {"program": case.program, "inputs": case.words(), "fast": case.fast}, case.label)
+
+
+def read_plan(plan: Any) -> Compiled:
+    launches = [Launch(**k | {"arguments": [Argument(**each) for each in k["arguments"]]}) for k in plan["kernels"]]
+    tensors: dict[str, Tensor] = {}
+    for each in plan["tensors"]:  # an output may have an input's name
+        tensors[each["name"] + " (output)" * (each["name"] in tensors)] = Tensor(each["type"], tuple(each["shape"]))
+    cubin, graph = bytes.fromhex(plan["cubin"]), Graph(plan["graph"])
+    return Compiled(plan["compiler"], plan["ptx"], cubin, tensors, plan["workspace_bytes"], launches, graph)
 
 
 @cache
 def compile_frit(case: Case, arch: str = "sm_90", *tuning: tuple[str, int]) -> Compiled:
-    plan = ask_frit(case, arch=arch, region_bits=REGION_BITS, **dict(tuning))
-    launches = [Launch(**k | {"arguments": [Argument(**each) for each in k["arguments"]]}) for k in plan["kernels"]]
-    tensors = {each["name"]: Tensor(each["type"], tuple(each["shape"])) for each in plan["tensors"]}
-    cubin = bytes.fromhex(plan["cubin"])
-    return Compiled(plan["compiler"], plan["ptx"], cubin, tensors, plan["workspace_bytes"], launches)
+    return read_plan(ask_frit(case, arch=arch, region_bits=REGION_BITS, **dict(tuning)))
+
+
+def compile_program(program: str, arguments: Sequence[str], fast: bool = False, **options: object) -> Compiled:
+    """For sm_90. The arguments are those of `frit run --in`, or views."""
+    inputs, views = split_views(arguments)
+    request = options | {
+        "program": program,
+        "inputs": inputs,
+        "fast": fast,
+        "arch": "sm_90",
+        "region_bits": REGION_BITS,
+    }
+    if views:
+        request["views"] = {name: asdict(view) for name, view in views.items()}
+    return replace(read_plan(ask("bench_plan", request)), views=views)
+
+
+def read_graph(program: str, arguments: Sequence[str]) -> Graph:
+    """It runs only the front end."""
+    request = {"program": program, "inputs": split_views(arguments)[0], "fast": False, "graph_only": True}
+    return Graph(ask("bench_plan", request, program))

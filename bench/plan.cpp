@@ -5,6 +5,7 @@
 #include <iostream>
 #include <iterator>
 
+#include "bench/graph_json.h"
 #include "runtime/jit.h"
 #include "support/error.h"
 #include "support/json.h"
@@ -49,11 +50,14 @@ Json time_compiles(const cli::JobOptions& options, const std::string& arch, int 
   return *std::min_element(milliseconds.begin() + 1, milliseconds.end());
 }
 
-// A plan with contiguous tensors, the nth of them at the address n << region_bits and the workspace after the last.
+// A plan whose nth tensor lies at the address n << region_bits, with the workspace after the last. A tensor is
+// contiguous, unless `views` has its name: then that gives its strides and its offset, in elements.
 class PlacedPlan {
  public:
-  PlacedPlan(const cli::Job& job, const std::string& arch, int region_bits)
-      : job_(job), plan_(job.dense_plan(arch)), region_bits_(region_bits) {}
+  PlacedPlan(const cli::Job& job, const std::string& arch, int region_bits, const Json* views)
+      : job_(job), parameters_(job.elaboration.graph.parameters), region_bits_(region_bits), views_(views) {
+    plan_ = views ? plan_for_views(arch) : job.dense_plan(arch);
+  }
 
   Json json() const {
     const Variant& variant = plan_.variants.at(0);
@@ -69,12 +73,35 @@ class PlacedPlan {
     }
     std::string cubin;
     for (const unsigned char byte : code->cubin) cubin += fmt::format("{:02x}", byte);
-    return Json::Object{
-        {"compiler", code->compiler}, {"ptx", code->ptx},   {"cubin", cubin},
-        {"tensors", tensors},         {"kernels", kernels}, {"workspace_bytes", integer(variant.workspace_bytes)}};
+    const Json graph = graph_json(job_.elaboration);
+    return Json::Object{{"compiler", code->compiler},
+                        {"ptx", code->ptx},
+                        {"cubin", cubin},
+                        {"tensors", tensors},
+                        {"kernels", kernels},
+                        {"workspace_bytes", integer(variant.workspace_bytes)},
+                        {"graph", graph}};
   }
 
  private:
+  // As in a call by name, an example of every stride and address leaves one variant.
+  Plan plan_for_views(const std::string& arch) const {
+    ShapeEnv shape_env = job_.elaboration.shape_env;
+    const auto give_example = [&](const Expr& leaf) { shape_env.set_example(leaf, value(leaf)); };
+    for (int parameter = 0; parameter < std::ssize(parameters_); ++parameter) {
+      if (!parameters_[parameter].is_tensor()) continue;
+      give_example(Expr::address(parameter));
+      for (int axis = 0; axis < std::ssize(parameters_[parameter].shape); ++axis) {
+        give_example(Expr::stride(parameter, axis));
+      }
+    }
+    return build_plan(job_.elaboration.graph, shape_env, parse_target(arch), job_.compiler, Variants::all);
+  }
+
+  const Json* view_of(const PlanParameter& parameter) const {
+    return views_ && parameter.role != PlanParameter::Role::output ? views_->find(parameter.name) : nullptr;
+  }
+
   Json describe(const PlanParameter& parameter) const {
     Json::Array shape;
     for (const Expr& size : parameter.shape) shape.emplace_back(integer(size));
@@ -105,13 +132,22 @@ class PlacedPlan {
   }
 
   Expr resolved(const Expr& expr) const {
-    const std::span<const PlanParameter> parameters = plan_.parameters;
     return substitute(expr, [&](const Expr& leaf) -> Expr {
-      if (leaf.fn() == Fn::workspace) return address_after(parameters);
+      if (leaf.fn() == Fn::workspace) return address_after(parameters_);
       if (leaf.fn() == Fn::multiprocessors) return parse_target(plan_.arch).multiprocessors;
-      if (leaf.fn() == Fn::address) return address_after(parameters.first(leaf.parameter()));
+      const PlanParameter& parameter = parameters_[leaf.parameter()];
+      const Json* view = view_of(parameter);
+      if (leaf.fn() == Fn::address) {
+        const std::int64_t offset = view ? required<std::int64_t>(*view, "offset") : 0;
+        return address_after(parameters_.first(leaf.parameter())) + offset * dtype_bits(parameter.type) / 8;
+      }
+      if (leaf.fn() == Fn::stride && view) {
+        const auto* stride = required<Json::Array>(*view, "strides").at(leaf.axis()).as<std::int64_t>();
+        if (!stride) fail("the strides of '{}' must be integers", parameter.name);
+        return *stride;
+      }
       if (const std::optional<Number> example = job_.elaboration.shape_env.example(leaf)) return Expr(*example);
-      const std::span<const Expr> shape = parameters[leaf.parameter()].shape;
+      const std::span<const Expr> shape = parameter.shape;
       if (leaf.fn() == Fn::stride) return resolved(product(shape.subspan(leaf.axis() + 1)));
       if (leaf.fn() != Fn::size || shape[leaf.axis()] == leaf) fail("every size must be a number");
       return resolved(shape[leaf.axis()]);
@@ -122,17 +158,20 @@ class PlacedPlan {
   std::int64_t integer(const Expr& expr) const { return resolved(expr).as_int().value(); }
 
   const cli::Job& job_;
-  Plan plan_;
+  std::span<const PlanParameter> parameters_;
   int region_bits_;
+  const Json* views_;
+  Plan plan_;
 };
 
 Json answer(const Json& request) {
   const cli::JobOptions options = job_options(request);
+  if (request.find("graph_only")) return graph_json(cli::Job(options).elaboration);
   const std::string& arch = required<std::string>(request, "arch");
   if (const int repeats = number_or_zero(request, "timed_compiles"); repeats > 0) {
     return time_compiles(options, arch, repeats);
   }
-  return PlacedPlan(cli::Job(options), arch, number_or_zero(request, "region_bits")).json();
+  return PlacedPlan(cli::Job(options), arch, number_or_zero(request, "region_bits"), request.find("views")).json();
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Asks a GPU about the things that the simulator and the runtime take from NVIDIA's manuals."""
+"""Asks a GPU about the things that the simulator, the runtime and the time floor assume."""
 
 import ctypes
 import math
@@ -11,9 +11,11 @@ from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_uint64, c_void
 
 from bench.driver import Device, Loaded
 from bench.launches import Argument, Compiled, Launch, build_path, compile_frit, placeholder
+from bench.rates import rates
 from bench.suite import select
 
-Finding = tuple[bool, str]
+Finding = tuple[bool | None, str]
+VERDICTS = {True: "ok", False: "FAILED", None: "rate"}
 
 # Runs one instruction on each 32-bit word, in place. It reads x or its upper half h, and writes y, g or b.
 KERNEL = """.version {version}
@@ -142,14 +144,20 @@ def first_launches(device: Device) -> Iterator[Finding]:
     yield os.waitpid(child, 0)[1] == 0, "a first launch in a forked child is refused with the cause"
 
 
+def floor_constants(device: Device) -> Iterator[Finding]:
+    """These have no verdict: the floor is for an H100, and this may be another chip."""
+    for name, found, assumed in rates(device):
+        yield None, f"{name}: {'ran' if device.is_simulated else f'{found:.3g}'}; the time floor assumes {assumed:.3g}"
+
+
 def probe(device_name: str) -> int:
     device, failures = Device(device_name), 0
     print("A dry run: the simulator stands in for the GPU." if device.is_simulated else device.model)
-    for topic in (conversions, approximations, foreign_cubins, first_launches):
+    for topic in (conversions, approximations, foreign_cubins, floor_constants, first_launches):
         try:
             for holds, words in topic(device):
-                print(f"{'ok' if holds else 'FAILED':8}{words.strip()}", flush=True)
-                failures += not holds
+                print(f"{VERDICTS[holds]:8}{words.strip()}", flush=True)
+                failures += holds is False
         except RuntimeError as error:
             print(f"FAILED  {topic.__name__}: {error}", flush=True)
             failures += 1

@@ -5,22 +5,23 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from bench import sass
+from bench import h100, sass
 from bench.buffers import buffers
 from bench.driver import Device, Loaded
-from bench.launches import Compiled, Launch
+from bench.floor import Floor, time_floor
+from bench.launches import Compiled, Launch, compile_frit
 from bench.main_path import MainPath, follow
 from bench.suite import Case
 
 Compiler = Callable[[Case], Compiled]
 
-# These run at a quarter of the usual rate or less.
-SPECIAL = ("MUFU", "F2F", "F2I", "I2F", "FRND", "POPC", "FLO", "BREV")
 SHUFFLES = ("SHFL", "REDUX", "VOTE", "VOTEU", "MATCH")
 
 
 @dataclass(frozen=True)
 class Figures:
+    floor: float  # the time floor over the ideal
+    bound: str
     kernels: int
     threads: int  # of a block, in the kernel that issues the most
     per_thread: float  # machine instructions, in that kernel
@@ -40,11 +41,8 @@ class Figures:
 
 
 def resident_blocks(launch: Launch) -> int:
-    """How many blocks one SM of an H100 holds."""
-    warps = math.ceil(launch.threads / 32)
-    by_registers = 4 * (16384 // (math.ceil(launch.registers / 8) * 256)) // warps
-    by_shared_memory = 228 * 1024 // (launch.shared_bytes + 1024)
-    return min(32, 64 // warps, by_registers, by_shared_memory, math.ceil(launch.blocks / 132))
+    """On one SM."""
+    return min(h100.blocks_that_fit(launch), math.ceil(launch.blocks / h100.MULTIPROCESSORS))
 
 
 def main_paths(case: Case, compiled: Compiled) -> list[tuple[Launch, list[sass.Instruction], MainPath]]:
@@ -79,6 +77,10 @@ def simulate(device: Device, case: Case, compiled: Compiled, compiler: Compiler)
     return moved / compiled.least_bytes, device.take_simulated_counters()["bank_conflicts"] / small.tokens
 
 
+def case_floor(case: Case, compiler: Compiler) -> Floor:
+    return time_floor(compiler(case), compile_frit(case))
+
+
 def measure(device: Device, case: Case, compiler: Compiler) -> Figures:
     compiled = compiler(case)
     paths = main_paths(case, compiled)
@@ -87,11 +89,14 @@ def measure(device: Device, case: Case, compiler: Compiler) -> Figures:
     opcodes = by_opcode(code, path)
     accesses = sorted({access for _, _, each in paths for access in each.accesses}, reverse=True)
     traffic, bank_conflicts = simulate(device, case, compiled, compiler)
+    floor = case_floor(case, compiler)
     return Figures(
+        floor=round(floor.ratio, 2),
+        bound=floor.bound,
         kernels=len(paths),
         threads=launch.threads,
         per_thread=round(sum(path.issues), 1),
-        special=round(sum(opcodes[each] for each in SPECIAL), 1),
+        special=round(sum(opcodes[each] for each in sass.SPECIAL), 1),
         shuffles=round(sum(opcodes[each] for each in SHUFFLES), 1),
         barriers=round(opcodes["BAR"], 1),
         per_byte=round(32 * sum(issued) / compiled.least_bytes, 3),
@@ -108,6 +113,8 @@ def measure(device: Device, case: Case, compiler: Compiler) -> Figures:
 
 
 COLUMNS: dict[str, Callable[[Figures], str]] = {
+    "bound": lambda f: f.bound,
+    "floor/ideal": lambda f: f"{f.floor:.2f}",
     "block": lambda f: f"{f.threads}" + (f" ({f.kernels} kernels)" if f.kernels > 1 else ""),
     "/thread": lambda f: f"{f.per_thread:.0f}",
     "special": lambda f: f"{f.special:.0f}",

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ PREDICATE = re.compile(r"!?U?P[0-6T]")
 REGISTER = re.compile(r"(U?R)(\d+|Z)")
 WRITES_PREDICATES_ONLY = re.compile(r".*SETP2?|U?PLOP3|FCHK")
 WRITES_NOTHING = {"BAR", "BRA", "BSSY", "BSYNC", "CALL", "EXIT", "NANOSLEEP", "RET", "WARPSYNC"}
+# These run at a quarter of the usual rate or less.
+SPECIAL = ("MUFU", "F2F", "F2I", "I2F", "FRND", "POPC", "FLO", "BREV")
 
 
 def following(register: str, count: int) -> list[str]:
@@ -91,6 +94,15 @@ def parse(listing: str) -> dict[str, list[Instruction]]:
     return kernels
 
 
+def nvdisasm() -> str:
+    """$FRIT_NVDISASM, or the one that `make` installs, or a toolkit's."""
+    installed = Path(__file__).resolve().parent.parent / ".deps/nvdisasm/nvidia/cu13/bin"
+    folders = os.pathsep.join([str(installed), *os.get_exec_path(), "/usr/local/cuda/bin"])
+    if found := shutil.which(os.environ.get("FRIT_NVDISASM") or "nvdisasm", path=folders):
+        return found
+    raise RuntimeError("nvdisasm is missing: run make, or set FRIT_NVDISASM")
+
+
 def disassemble(cubin: bytes) -> dict[str, list[Instruction]]:
     cached = build_path("bench-cache", hashlib.sha256(cubin).hexdigest() + ".sass")
     if not cached.exists():
@@ -98,7 +110,7 @@ def disassemble(cubin: bytes) -> dict[str, list[Instruction]]:
         with tempfile.TemporaryDirectory(dir=cached.parent) as folder:
             binary, listing = Path(folder, "cubin"), Path(folder, "sass")
             binary.write_bytes(cubin)
-            command = [os.environ.get("FRIT_NVDISASM", "nvdisasm"), "-c", str(binary)]
+            command = [nvdisasm(), "-c", str(binary)]
             result = subprocess.run(command, capture_output=True)
             if result.returncode != 0:
                 raise RuntimeError(f"nvdisasm failed: {result.stderr.decode()}")

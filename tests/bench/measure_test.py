@@ -30,7 +30,7 @@ class MeasureTest(unittest.TestCase):
     def test_worse_figures_are_caught(self):
         (case,) = select(["blend"], [64])
         figures = measure(Device("sim"), case, compile_frit)
-        worse = replace(figures, per_byte=5.1, traffic=1.03, load_widths=[16, 8], kib_in_flight=0)
+        worse = replace(figures, floor=9, per_byte=5.1, traffic=1.03, load_widths=[16, 8], kib_in_flight=0)
         self.assertEqual(sum(not met for _, met in check.targets(case, worse)), 3)
-        self.assertEqual(len(check.regressions(check.tracked(worse), check.tracked(figures))), 3)
+        self.assertEqual(len(check.regressions(check.tracked(worse), check.tracked(figures))), 4)
         self.assertEqual(check.regressions(check.tracked(figures), check.tracked(worse)), [])

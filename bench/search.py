@@ -1,0 +1,72 @@
+"""Looks for cliffs: drawn programs whose time floor is far above the ideal."""
+
+import itertools
+import json
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict, dataclass
+from functools import partial
+
+from bench.draws import Drawn, draw
+from bench.floor import time_floor
+from bench.ideal import ideal
+from bench.launches import compile_program, read_graph
+from bench.table import table
+
+LEAST_BYTES = 64e6
+NEAR, FAR = 1.25, 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    number: int
+    kind: str
+    command: str
+    ratio: float  # the floor over the ideal, which counts the second read of rows too long for the chip
+    bound: str
+    error: str = ""  # if the program could not be compiled or traced
+
+
+def large_draw(seed: int, number: int) -> Drawn:
+    drawn = (draw(seed, number, attempt) for attempt in itertools.count())
+    return next(each for each in drawn if ideal(read_graph(each.program, each.arguments), {}).bytes >= LEAST_BYTES)
+
+
+def examine(seed: int, fast: bool, number: int) -> Finding:
+    drawn = large_draw(seed, number)
+    finding = partial(Finding, number, drawn.kind, drawn.command + " --fast" * fast)
+    try:
+        floor = time_floor(compile_program(drawn.program, drawn.arguments, fast))
+    except RuntimeError as error:
+        return finding(float("inf"), "error", str(error))
+    return finding(floor.microseconds / floor.ideal.microseconds(with_rereads=True), floor.bound)
+
+
+def summary(findings: Sequence[Finding], worst: int) -> str:
+    def row(name: str, group: Sequence[Finding]) -> list[str]:
+        near = sum(each.ratio <= NEAR for each in group) / len(group)
+        return [name, str(len(group)), f"{near:.1%}", str(sum(each.ratio > FAR for each in group))]
+
+    kinds = sorted({each.kind for each in findings})
+    rows = [*(row(kind, [each for each in findings if each.kind == kind]) for kind in kinds), row("all", findings)]
+    lines = [table(["kind", "programs", f"within {NEAR} of the ideal", f"over {FAR}"], rows), ""]
+    for each in sorted(findings, key=lambda each: -each.ratio)[:worst]:
+        lines += [f"{each.ratio:7.2f}  {each.bound:18}  {each.command}", *[f"{'':9}{each.error}"] * bool(each.error)]
+    return "\n".join(lines)
+
+
+def search(seed: int, count: int, kinds: Sequence[str], fast: bool, worst: int, jobs: int, as_json: bool) -> int:
+    """It fails only if a program has no floor."""
+    numbers = (number for number in itertools.count() if not kinds or draw(seed, number).kind in kinds)
+    findings = []
+    with ProcessPoolExecutor(jobs) as pool:
+        for finding in pool.map(partial(examine, seed, fast), itertools.islice(numbers, count)):
+            findings.append(finding)
+            if as_json:
+                print(json.dumps(asdict(finding) | ({"ratio": None} if finding.error else {})), flush=True)
+            elif sys.stderr.isatty():
+                print(f"{len(findings)} of {count}", end="\r", file=sys.stderr)
+    if not as_json:
+        print(summary(findings, worst))
+    return int(any(each.error for each in findings))
