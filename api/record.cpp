@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <llvm/ADT/ScopeExit.h>
+#include <llvm/Support/FileSystem.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,7 +10,6 @@
 #include <chrono>
 #include <mutex>
 #include <system_error>
-#include <thread>
 
 #include "api/manifest.h"
 #include "api/signature.h"
@@ -29,9 +29,7 @@ void append_once(const std::string& path, const std::string& table) {
   const int file = open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
   if (file < 0) give_up();
   const auto closer = llvm::make_scope_exit([&] { close(file); });
-  for (int tries = 0; tries < 1000 && lockf(file, F_TLOCK, 0) != 0 && (errno == EACCES || errno == EAGAIN); ++tries) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
+  (void)llvm::sys::fs::tryLockFile(file, std::chrono::seconds(2));
   std::string earlier(std::max<off_t>(lseek(file, 0, SEEK_END), 0), '\0');
   if (!earlier.empty() && pread(file, earlier.data(), earlier.size(), 0) < 0) give_up();
   const std::string block = "\n" + table + "\n";

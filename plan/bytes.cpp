@@ -1,6 +1,8 @@
 #include "plan/bytes.h"
 
 #include <llvm/ADT/StringRef.h>
+#include <llvm/Support/Endian.h>
+#include <llvm/Support/LEB128.h>
 #include <llvm/Support/xxhash.h>
 
 #include <algorithm>
@@ -10,27 +12,21 @@
 namespace frit {
 namespace {
 
-constexpr std::size_t kHeaderBytes = 28;
+namespace endian = llvm::support::endian;
 
-void append_little_endian(std::string& bytes, std::uint64_t value, int width) {
-  for (int i = 0; i < width; ++i) bytes += static_cast<char>(value >> 8 * i);
-}
-
-std::uint64_t little_endian(std::string_view bytes) {
-  std::uint64_t value = 0;
-  for (std::size_t i = 0; i < bytes.size(); ++i) value |= std::uint64_t{static_cast<std::uint8_t>(bytes[i])} << 8 * i;
-  return value;
-}
+// Places in the header, which starts with the magic.
+constexpr std::size_t kVersionAt = 8, kLengthAt = 12, kChecksumAt = 20, kHeaderBytes = 28;
+constexpr std::size_t kMaxIntegerBytes = 10;
 
 std::uint64_t checksum(std::string_view bytes) { return llvm::xxHash64(llvm::StringRef(bytes.data(), bytes.size())); }
 
 }  // namespace
 
-// Zigzag, then seven bits a byte.
+// Zigzag, then LEB128.
 void ByteWriter::integer(std::int64_t value) {
-  std::uint64_t rest = static_cast<std::uint64_t>(value) << 1 ^ static_cast<std::uint64_t>(value >> 63);
-  for (; rest >= 0x80; rest >>= 7) bytes_ += static_cast<char>(rest | 0x80);
-  bytes_ += static_cast<char>(rest);
+  const std::uint64_t zigzag = static_cast<std::uint64_t>(value) << 1 ^ static_cast<std::uint64_t>(value >> 63);
+  std::uint8_t encoded[kMaxIntegerBytes];
+  bytes_.append(encoded, encoded + llvm::encodeULEB128(zigzag, encoded));
 }
 
 void ByteWriter::text(std::string_view value) {
@@ -43,14 +39,13 @@ void ByteWriter::texts(const std::vector<std::string>& values) {
 }
 
 std::int64_t ByteReader::integer() {
-  std::uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
-    const auto byte = static_cast<std::uint8_t>(rest_[0]);
-    rest_.remove_prefix(1);
-    value |= std::uint64_t{byte & 0x7fu} << shift;
-    if (byte < 0x80) return static_cast<std::int64_t>(value >> 1 ^ (0 - (value & 1)));
-  }
-  fail("a number has no end");
+  const llvm::StringRef bytes = llvm::StringRef(rest_.data(), rest_.size()).take_front(kMaxIntegerBytes);
+  unsigned length = 0;
+  const char* error = nullptr;
+  const std::uint64_t zigzag = llvm::decodeULEB128(bytes.bytes_begin(), &length, bytes.bytes_end(), &error);
+  if (error != nullptr) fail("a number has no end");
+  rest_.remove_prefix(length);
+  return static_cast<std::int64_t>(zigzag >> 1 ^ (0 - (zigzag & 1)));
 }
 
 int ByteReader::index(std::int64_t limit, std::string_view what) {
@@ -83,9 +78,10 @@ void ByteReader::expect_end() const {
 
 std::string seal(const FileKind& kind, std::string_view payload) {
   std::string file(kind.magic);
-  append_little_endian(file, kind.version, 4);
-  append_little_endian(file, payload.size(), 8);
-  append_little_endian(file, checksum(payload), 8);
+  file.resize(kHeaderBytes);
+  endian::write32le(&file[kVersionAt], kind.version);
+  endian::write64le(&file[kLengthAt], payload.size());
+  endian::write64le(&file[kChecksumAt], checksum(payload));
   return file += payload;
 }
 
@@ -93,7 +89,7 @@ std::string_view unseal(const FileKind& kind, std::string_view file) {
   if (file.empty()) fail("it is empty");
   if (!kind.magic.starts_with(file.substr(0, kind.magic.size()))) fail("it is not a frit {}", kind.name);
   if (file.size() < kHeaderBytes) fail("it is cut short, within its header");
-  const std::uint64_t version = little_endian(file.substr(8, 4));
+  const std::uint64_t version = endian::read32le(&file[kVersionAt]);
   if (version > kind.version) {
     fail(
         "it has format version {}, and this release of frit reads up to version {}; upgrade frit, or build the {} "
@@ -101,13 +97,13 @@ std::string_view unseal(const FileKind& kind, std::string_view file) {
         version, kind.version, kind.name);
   }
   if (version == 0) fail("it is damaged: there is no format version 0");
-  const std::uint64_t size = little_endian(file.substr(12, 8));
+  const std::uint64_t size = endian::read64le(&file[kLengthAt]);
   const std::string_view payload = file.substr(kHeaderBytes);
   if (size != payload.size()) {
     fail("it is {}: its header promises {} bytes, and {} follow", size > payload.size() ? "cut short" : "damaged", size,
          payload.size());
   }
-  if (little_endian(file.substr(20, 8)) != checksum(payload)) fail("it is damaged: its checksum is wrong");
+  if (endian::read64le(&file[kChecksumAt]) != checksum(payload)) fail("it is damaged: its checksum is wrong");
   return payload;
 }
 

@@ -1,9 +1,9 @@
 #include "runtime/library.h"
 
 #include <link.h>
-
-#include <cstdlib>
-#include <memory>
+#include <llvm/ADT/SmallString.h>
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/Path.h>
 
 namespace frit {
 
@@ -19,16 +19,14 @@ std::string file_holding(const void* address) {
   if (dladdr1(address, &info, &found, RTLD_DL_LINKMAP) == 0) return "";
   // The loader has no name for the main program.
   const char* name = static_cast<const link_map*>(found)->l_name;
-  const std::unique_ptr<char, void (*)(void*)> real(realpath(*name == '\0' ? "/proc/self/exe" : name, nullptr),
-                                                    std::free);
-  return real ? real.get() : name;
+  llvm::SmallString<256> real;
+  return llvm::sys::fs::real_path(*name == '\0' ? "/proc/self/exe" : name, real) ? name : std::string(real);
 }
 
 std::vector<std::string> own_library_folders() {
   const std::string file = file_holding(reinterpret_cast<const void*>(&own_library_folders));
-  const std::size_t slash = file.rfind('/');
-  if (slash == std::string::npos) return {};
-  const std::string folder = file.substr(0, slash);
+  const std::string folder = llvm::sys::path::parent_path(file).str();
+  if (folder.empty()) return {};
   return {folder, folder + "/../lib"};
 }
 

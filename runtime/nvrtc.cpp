@@ -3,8 +3,8 @@
 #include <glob.h>
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/SHA256.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
@@ -175,7 +175,7 @@ Nvrtc::Nvrtc(void* library) {
   std::sort(capabilities_.begin(), capabilities_.end());
 
   path_ = file_holding(reinterpret_cast<const void*>(functions.version));
-  if (struct stat status{}; stat(path_.c_str(), &status) == 0) file_bytes_ = status.st_size;
+  if (std::uint64_t bytes = 0; !llvm::sys::fs::file_size(path_, bytes)) file_bytes_ = static_cast<long long>(bytes);
   // NVRTC asks the loader for its builtins by bare name, which finds them in a wheel only if they are already open.
   std::string error;
   open_library(fmt::format("{}libnvrtc-builtins.so.{}.{}", path_.substr(0, path_.rfind('/') + 1), major, minor), error);
@@ -204,8 +204,7 @@ Nvrtc Nvrtc::find(const Environment& environment, int driver_major) {
     for (const std::string& folder : folders) {
       const std::string path = fmt::format("{}{}libnvrtc.so.{}", folder, folder.empty() ? "" : "/", major);
       if (std::optional<Nvrtc> found = try_open(path)) return *found;
-      if (struct stat status{}; stat(path.c_str(), &status) == 0)
-        refusals.push_back(fmt::format("\n  {}: {}", path, error));
+      if (llvm::sys::fs::exists(path)) refusals.push_back(fmt::format("\n  {}: {}", path, error));
     }
   }
   fail_system(
