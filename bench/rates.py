@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bench import h100
+from bench.buffers import fill
 from bench.driver import Device, Loaded
 from bench.launches import Argument, Compiled, Launch, placeholder
 from bench.stopwatch import Stopwatch
@@ -56,6 +57,7 @@ class Meter:
         self.multiprocessors = device.attribute(MULTIPROCESSORS)
         self.size = 1 << (16 if device.is_simulated else 29)
         self.data = device.allocate(self.size)
+        fill(device, self.data, "f32", self.size, 0)
 
     def time(self, blocks: int, threads: int, size: int, trips: int, calls: int = 1, **code: str) -> float:
         """The microseconds of one launch. A dry run does one trip of one block."""

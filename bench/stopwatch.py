@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from ctypes import byref, c_float
 from typing import TypeVar
 
-from bench.buffers import buffers
+from bench.buffers import buffers, fill
 from bench.driver import L2_BYTES, Device
 from bench.launches import Compiled
 from bench.suite import Case, Tensor
@@ -25,6 +25,7 @@ class Stopwatch:
         self.replays = 1 if device.is_simulated else 15
         self.flush_bytes = 1024 if device.is_simulated else 2 * device.attribute(L2_BYTES)
         self.flush_area = device.allocate(2 * self.flush_bytes)
+        fill(device, self.flush_area, "f32", self.flush_bytes, 0)
 
     def calls(self, case: Case) -> int:
         size = sum(tensor.bytes for tensor in case.inputs().values())
@@ -59,4 +60,7 @@ class Stopwatch:
         with ExitStack() as stack:
             both = {"copied": half, "copy": half}
             sets = [stack.enter_context(buffers(self.device, case, both, 0)) for _ in range(self.calls(case))]
+            # Memory that was never written may be quicker to read than real data.
+            for source, _, _ in sets:
+                fill(self.device, source, "bf16", half.bytes, 0)
             return self.time_calls(lambda addresses: self.device.copy(addresses[1], addresses[0], half.bytes), sets)

@@ -19,7 +19,7 @@ TYPES = {"bool": "u8", "e4m3": "fp8e4nv", "e5m2": "fp8e5", "f16": "fp16", "f32":
 MAX_ROW_IN_REGISTERS = 32768
 STREAMED_BLOCK = 8192
 TILE = 64
-OPTIONS = {"enable_fp_fusion": True, "ptx_version": 88}  # a PTX version that the simulator reads
+OPTIONS = {"enable_fp_fusion": True}
 
 
 @dataclass(frozen=True)

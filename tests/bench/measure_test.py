@@ -2,12 +2,14 @@
 
 import unittest
 from dataclasses import replace
+from unittest import mock
 
 from bench import check
 from bench.buffers import buffers
 from bench.driver import Device, Loaded
 from bench.launches import compile_frit
 from bench.proxies import main_paths, measure
+from bench.stopwatch import Stopwatch
 from bench.suite import select
 
 
@@ -26,6 +28,18 @@ class MeasureTest(unittest.TestCase):
                 Loaded(device, compiled).launch(addresses)
                 simulated = device.simulated_traffic(addresses[list(compiled.tensors).index("y")])
             self.assertAlmostEqual(counted / simulated, 1, msg=case.label)
+
+    def test_the_copy_is_timed_on_varied_data(self):
+        device = Device("sim")
+        (case,) = select(["blend"], [2])
+        compiled, copied = compile_frit(case), []
+
+        def look(call, sets):
+            copied.extend(device.download(addresses[0], compiled.least_bytes // 2) for addresses in sets)
+
+        with mock.patch.object(Stopwatch, "time_calls", side_effect=look):
+            Stopwatch(device).time_copy(case, compiled)
+        self.assertGreater(min(len(set(data[-1000:])) for data in copied), 100)
 
     def test_worse_figures_are_caught(self):
         (case,) = select(["blend"], [64])

@@ -11,7 +11,7 @@ from bench.suite import Tensor
 M, N, K = 80, 96, 256  # the edge tiles are masked
 
 
-@unittest.skipUnless(importlib.util.find_spec("triton"), "needs Triton")
+@unittest.skipUnless(all(map(importlib.util.find_spec, ["triton", "ml_dtypes"])), "needs Triton and ml_dtypes")
 class TritonDotTest(unittest.TestCase):
     def check(self, arch, types, transposed, instruction):
         import ml_dtypes

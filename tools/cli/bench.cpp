@@ -75,7 +75,10 @@ Measurement measure(const Job& job, const Device& device, Gpu& gpu) {
   const int kernels = call_and_report(program, first.arguments(), launch).kernels;
 
   const std::int64_t half = (bytes + 1) / 2, spacing = (half + 255) / 256 * 256;
-  const DeviceBuffer copies(gpu, 2 * spacing * set_count);
+  // Memory that was never written may be quicker to read than real data.
+  DeviceBuffer copies(gpu, 2 * spacing * set_count);
+  const Input noise{{.name = "copied", .type = f16, .shape = {{.example = spacing * set_count}}}};
+  copies.upload(noise.tensor().data());
   Stopwatch kernel(gpu, set_count, [&](std::int64_t set) { program(sets[set].arguments(), launch); });
   Stopwatch copy(gpu, set_count, [&](std::int64_t set) {
     char* source = static_cast<char*>(copies.data()) + 2 * spacing * set;
