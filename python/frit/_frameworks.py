@@ -25,12 +25,17 @@ TYPE_NAMES = {
 LEGACY_STREAM = 1
 NO_SYNCHRONISATION = -1
 
+# A DLPack capsule; the elements' true type, if they had to go as integers; and any strides to use in place of its own.
+Loan = tuple[object, str | None, list[int]]
+
 
 class Framework:
     # Its arrays are never written once made, and it has no stream to share.
     is_immutable = False
     # Where its type has DLPack's table of C functions, that stands in for `lend` and `stream`.
     may_exchange = False
+    # Called once at the start of a call.
+    begin: Callable[[], None] | None = None
     # Called on each of the caller's arrays before the launch, and on each that was written after it. If a check gives
     # True, autograd must see the call, which then goes through frit._autograd.
     check: Callable[[Any], bool] | None = None
@@ -39,8 +44,7 @@ class Framework:
     def __init__(self, module: Any) -> None:
         self.module = module
 
-    def lend(self, array: Any) -> tuple[object, str | None]:
-        """A DLPack capsule, and the elements' true type if they had to go as integers."""
+    def lend(self, array: Any) -> Loan:
         raise NotImplementedError
 
     def empty(self, shape: list[int], type: str, like: Any) -> Any:
@@ -83,21 +87,25 @@ def _as_integers(array: Any) -> tuple[Any, str | None]:
 
 
 class NumPy(Framework):
-    def lend(self, array: Any) -> tuple[object, str | None]:
+    def lend(self, array: Any) -> Loan:
         array, type = _as_integers(array)
         try:
-            return array.__dlpack__(max_version=(1, 1)), type
+            return array.__dlpack__(max_version=(1, 1)), type, []
         except TypeError:  # before NumPy 2.1
-            return array.__dlpack__(), type
+            return array.__dlpack__(), type, []
 
     def empty(self, shape: list[int], type: str, like: Any) -> Any:
         return self.module.empty(stored_shape(shape, type), _numpy_type(type))
 
 
 class CuPy(Framework):
-    def lend(self, array: Any) -> tuple[object, str | None]:
+    def lend(self, array: Any) -> Loan:
         array, type = _as_integers(array)
-        return array.__dlpack__(stream=NO_SYNCHRONISATION), type
+        # CuPy 14.2 divides by the item size without a sign, so its capsule has a huge stride for a negative one.
+        if any(stride % array.itemsize for stride, size in zip(array.strides, array.shape, strict=True) if size > 1):
+            raise Error(f"an array's strides {array.strides} are not whole numbers of its {array.dtype} elements")
+        strides = [stride // array.itemsize for stride in array.strides]
+        return array.__dlpack__(stream=NO_SYNCHRONISATION), type, strides
 
     def empty(self, shape: list[int], type: str, like: Any) -> Any:
         with like.device:
@@ -111,16 +119,39 @@ class CuPy(Framework):
 class Jax(Framework):
     is_immutable = True
 
-    def lend(self, array: Any) -> tuple[object, str | None]:
+    def lend(self, array: Any) -> Loan:
         if array.dtype.name not in TYPE_NAMES.values():
             raise Error(f"frit takes no JAX arrays of {array.dtype.name}")
-        return array.block_until_ready().__dlpack__(), None
+        return array.block_until_ready().__dlpack__(), None, []
 
     def empty(self, shape: list[int], type: str, like: Any) -> Any:
         (device,) = like.devices()
         stored = self.module.dtypes.canonicalize_dtype(_numpy_type(type))
         array = self.module.numpy.zeros(stored_shape(shape, type), stored, device=device)
         return array if array.size > 1 else array.copy()  # a lone zero may be a constant that JAX shares
+
+
+def _cannot_trace(cause: str) -> Error:
+    return Error(f"{cause}, and PyTorch cannot see a frit program's kernels; call it through frit.torch.custom_op")
+
+
+def _refusal_of_tracers(state: Any) -> Callable[[], None]:
+    """A check that nothing is watching PyTorch's operators. A tracer would record the empty outputs and no kernel."""
+    dispatch_modes, is_jit_tracing = state._len_torch_dispatch_stack, state._is_tracing
+    has_transform, has_function_mode = state._are_functorch_transforms_active, state._is_torch_function_mode_enabled
+
+    def check() -> None:
+        # The last test is slow, and a tracer that works before dispatch always has a function mode too.
+        if dispatch_modes() or (
+            has_function_mode() and state._dispatch_tls_is_dispatch_key_included(state.DispatchKey.PreDispatch)
+        ):
+            raise _cannot_trace("a dispatch mode is active, as under make_fx, torch.export or FakeTensorMode")
+        if is_jit_tracing():
+            raise _cannot_trace("torch.jit.trace is recording")
+        if has_transform():
+            raise _cannot_trace("a transform of torch.func is active")
+
+    return check
 
 
 class Torch(Framework):
@@ -131,6 +162,7 @@ class Torch(Framework):
         self._types = {ours: getattr(module, name) for ours, name in TYPE_NAMES.items() if hasattr(module, name)}
         self._types["e2m1"] = getattr(module, "float4_e2m1fn_x2", module.uint8)
         self._float8 = {type: ours for ours, type in self._types.items() if "float8" in str(type)}
+        self.begin = _refusal_of_tracers(module._C)
         self.check = self._check
         # So that autograd notices if it had saved the old contents. Before 2.5 it refuses an inference tensor.
         self.wrote = module.autograd.graph.increment_version if module.__version__ >= (2, 5) else self._wrote
@@ -144,10 +176,10 @@ class Torch(Framework):
         if not tensor.is_inference():
             self.module.autograd.graph.increment_version(tensor)
 
-    def lend(self, array: Any) -> tuple[object, str | None]:
+    def lend(self, array: Any) -> Loan:
         array = array.detach()
         type = self._float8.get(array.dtype)
-        return self.module.utils.dlpack.to_dlpack(array.view(self.module.uint8) if type else array), type
+        return self.module.utils.dlpack.to_dlpack(array.view(self.module.uint8) if type else array), type, []
 
     def empty(self, shape: list[int], type: str, like: Any) -> Any:
         if type not in self._types:
@@ -175,6 +207,8 @@ def framework_of(kind: type) -> Framework | None:
             continue
         if name == "jax" and issubclass(kind, module.core.Tracer):
             raise Error("a frit program cannot be traced by JAX; call it outside jax.jit, grad and vmap")
+        if name == "torch" and issubclass(kind, module.fx.Proxy | module.SymInt | module.SymFloat | module.SymBool):
+            raise _cannot_trace(f"an argument is a tracer's {kind.__name__}")
         if not issubclass(kind, getattr(module, base)):
             continue
         if name == "torch" and getattr(kind, "__torch_dispatch__", None) is not module.Tensor.__torch_dispatch__:

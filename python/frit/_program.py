@@ -5,12 +5,22 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 from frit import _native
 from frit._source import Source
 
 Paths = Iterable[str | os.PathLike[str]]
+
+_Method = TypeVar("_Method")
+_call_natively = _native.Callable.__call__
+
+
+def _break_graph(method: _Method) -> _Method:
+    """Marks it as torch.compiler.disable would, with no import of PyTorch. Under fullgraph the reason is the error."""
+    reason = "PyTorch cannot see a frit program's kernels; call it through frit.torch.custom_op"
+    vars(method).update(_torchdynamo_disable=True, _torchdynamo_disable_msg=reason)
+    return method
 
 
 class Program(_native.Callable):
@@ -24,6 +34,10 @@ class Program(_native.Callable):
         super().__init__(text, *options)
         self._text, self._options = text, options
         self._backwards: dict[tuple[tuple[int, ...], tuple[str, ...]], tuple[Program, list[str]]] = {}
+
+    @_break_graph
+    def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
+        return _call_natively(self, *positional, **keywords)
 
     def _by_name(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         return keywords
@@ -64,8 +78,9 @@ class _Function(Program):
         self._required = {p.name for p in parameters if p.default is p.empty}
         self._unread = [p.name for p in parameters if p.name not in self._source.names_read]
 
+    @_break_graph
     def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
-        return super().__call__(**self._by_name(positional, keywords))
+        return _call_natively(self, **self._by_name(positional, keywords))
 
     def _by_name(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         if len(positional) > len(self._positional):

@@ -53,6 +53,7 @@ const ArrayType& ArrayTypes::of(nb::handle type) {
   }
   ArrayType found{nb::borrow(type), nb::module_::import_("frit._frameworks").attr("framework_of")(type)};
   if (!found.framework.is_none()) {
+    found.begin = found.framework.attr("begin");
     found.check = found.framework.attr("check");
     found.wrote = found.framework.attr("wrote");
     found.is_immutable = nb::cast<bool>(found.framework.attr("is_immutable"));
@@ -91,6 +92,7 @@ void Arguments::add(std::string_view name, nb::handle value) {
     fail("'{}' is a {} and '{}' is a {}; the arrays of one call must come from one framework", first_name_,
          class_name(first_array_), name, class_name(value));
   }
+  if (!has_arrays() && !type.begin.is_none()) type.begin();
   if (!type.check.is_none() && type.check(value).ptr() == Py_True) needs_autograd_ = true;
   const TensorView view = borrow(name, value, type);
   named_.push_back({name, view});
@@ -99,12 +101,15 @@ void Arguments::add(std::string_view name, nb::handle value) {
 TensorView Arguments::borrow(std::string_view name, nb::handle array, const ArrayType& type) {
   dlpack::VersionedTensor lent{};
   nb::object true_type = nb::none();
+  llvm::SmallVector<std::int64_t> true_strides;
   if (type.exchange != nullptr) {
     if (type.exchange->borrow(array.ptr(), &lent.tensor) != 0) throw nb::python_error();
   } else {
-    const nb::object pair = type.framework.attr("lend")(array);
-    lent = read_capsule(held_.emplace_back(pair[0]));
-    true_type = pair[1];
+    const nb::object loan = type.framework.attr("lend")(array);
+    lent = read_capsule(held_.emplace_back(loan[0]));
+    true_type = loan[1];
+    for (const nb::handle stride : loan[2]) true_strides.push_back(nb::cast<std::int64_t>(stride));
+    if (!true_strides.empty()) lent.tensor.strides = true_strides.data();
   }
   if ((lent.flags & dlpack::kPadded) != 0) fail("'{}' has one 4-bit element in each byte, and frit needs two", name);
 

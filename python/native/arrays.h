@@ -19,7 +19,8 @@ namespace nb = nanobind;
 struct ArrayType {
   nb::object type;
   nb::object framework;  // a Framework; None for a number
-  nb::object check;      // this and the next are its methods, or None
+  nb::object begin;      // this and the next two are its methods, or None
+  nb::object check;
   nb::object wrote;
   bool is_immutable = false;
   const dlpack::Exchange* exchange = nullptr;

@@ -1,6 +1,7 @@
 """The way that GPU arrays take, with the simulator as the CUDA driver and a stand-in for CuPy."""
 
 import contextlib
+import copy
 import ctypes
 import os
 import sys
@@ -26,7 +27,8 @@ class DLManagedTensor(ctypes.Structure):
         ("bits", c_uint8),
         ("lanes", c_uint16),
         ("shape", c_void_p),
-        ("rest", c_uint64 * 4),
+        ("strides", c_void_p),
+        ("rest", c_uint64 * 3),
     )
 
 
@@ -57,6 +59,7 @@ class Array:
         Array.made += 1
         self.host = np.zeros(shape, dtype)
         self.dtype, self.gpu, self.data = self.host.dtype, current_gpu(), c_void_p()
+        self.shape, self.strides, self.itemsize = self.host.shape, self.host.strides, self.host.itemsize
         # CuPy's pool would serve this without the driver, so it must be allowed under capture.
         mode = c_int32(2)
         cuda("cuThreadExchangeStreamCaptureMode", byref(mode))
@@ -78,10 +81,19 @@ class Array:
             cuda("cuMemcpyDtoH_v2", c_void_p(self.host.ctypes.data), self.data, c_size_t(self.host.nbytes))
         return self.host.tolist()
 
+    def with_step(self, step_bytes):
+        """A view of a vector that starts at its last element."""
+        view = copy.copy(self)
+        view.data, view.strides = c_void_p(self.data.value + self.host.nbytes - self.itemsize), (step_bytes,)
+        return view
+
     def __dlpack__(self, stream):
         self.sizes = np.array(self.host.shape, np.int64)
         code, bits = "iuf".index(self.dtype.kind), 8 * self.dtype.itemsize
-        self.lent = DLManagedTensor(self.data, (2, self.gpu), self.host.ndim, code, bits, 1, self.sizes.ctypes.data)
+        # As CuPy 14.2 does, which spoils a negative stride.
+        self.steps = np.array([stride % 2**64 // self.itemsize for stride in self.strides], np.uint64)
+        layout = self.sizes.ctypes.data, self.steps.ctypes.data
+        self.lent = DLManagedTensor(self.data, (2, self.gpu), self.host.ndim, code, bits, 1, *layout)
         new_capsule = ctypes.pythonapi.PyCapsule_New
         new_capsule.restype = ctypes.py_object
         return new_capsule(byref(self.lent), b"dltensor", None)
@@ -110,6 +122,9 @@ def check_in_this_process():
     test.assertRaisesRegex(frit.Error, "one framework", double, x=first, out=np.ones(3))
     for device in ("cuda:1", "sim"):
         test.assertRaisesRegex(frit.Error, "arrays are on cuda:0", frit.compile("x * 2", device=device), x=first)
+
+    test.assertEqual(double(x=first.with_step(-4)).get(), [6, 4, 2])
+    test.assertRaisesRegex(frit.Error, "not whole numbers", double, x=first.with_step(-3))
 
     # Work that a capture holds back went to the current stream.
     stream, graph, replay = c_void_p(), c_void_p(), c_void_p()
