@@ -7,6 +7,7 @@ It runs as gpu-check from the folder that `make dist` makes, needs no network, a
 import argparse
 import contextlib
 import importlib.util
+import json
 import os
 import shlex
 import shutil
@@ -25,15 +26,21 @@ MAX_OUTPUT = 20_000  # characters kept from each end of a step's output
 # A rehearsal tries each step of this script. It leaves the kernels' own tests to `make test`.
 REHEARSED_TESTS = "Program.Takes*:Kernel.Runs*:Variants.TokenCounts"
 REHEARSED_CASES = ["blend", "router_deepseek"]
+REHEARSED_PROGRAMS = 2
+FUZZED_FAMILIES = ["rows", "products", "selection", "pointwise"]
+# The first two find what the simulator is least able to: faults that depend on how a GPU schedules its warps.
+SANITIZER_TOOLS = ["racecheck", "synccheck", "memcheck", "initcheck"]
+# The other tests follow these, in order of name.
+FIRST_TESTS = ["test_codegen", "test_autodiff", "test_functions", "test_division", "test_casts"]
 
-# name: (program, arguments). R is the number of rows.
-PROGRAMS = {
+# For `frit bench`. name: (program, arguments). R is the number of rows.
+TIMED_PROGRAMS = {
     "blend": ("C = A*m + B*(1-m)", "A=bf16[R,4096] B=bf16[R,4096] m=bf16[R,4096]"),
     "blend to e4m3": ("C = e4m3(A*m + B*(1-m))", "A=bf16[R,4096] B=f16[R,4096] m=bool[R,4096]"),
-    "fp8 threshold": ("y = where(a < 0.5, a + a, b)", "a=e4m3[R,8192] b=e4m3[R,8192]"),
     "bias and gelu": ("y = gelu(x + b, approximate='tanh')", "x=f16[R,4096] b=f16[4096]"),
     "odd rows": ("y = x * s + b", "x=f32[R,1001] s=f32[R,1] b=0.5"),
-    "update in place": ("w -= rate * g", "w=f32[R,4096] g=bf16[R,4096] rate=0.01"),
+    "add and normalise": ("r += x; y = rms_norm(r, w, 1e-6)", "x=bf16[R,4096] r=bf16[R,4096] w=bf16[4096]"),
+    "softmax": ("y = softmax(x)", "x=bf16[R,4096]"),
 }
 
 
@@ -96,23 +103,65 @@ def run_all(steps: list[Step], deadline: float, workers: int) -> list[Result]:
         return list(pool.map(lambda step: run(step, deadline), steps))
 
 
-def frit_steps(label: str, verb: str, rows: int, options: list[str], prefix: tuple[str, ...] = ()) -> list[Step]:
+def timed_steps(device: str) -> list[Step]:
+    """On tensors far larger than the L2 cache. The simulator has no clock, so it runs a few rows instead."""
+    verb, rows = ("bench", 16384) if device.startswith("cuda") else ("run", 3)
     steps = []
-    for name, (program, arguments) in PROGRAMS.items():
+    for name, (program, arguments) in TIMED_PROGRAMS.items():
         words = arguments.replace("[R", f"[{rows}").split()
-        steps.append(Step(f"{label}: {name}", [*prefix, FRIT, verb, program, "--in", *words, *options]))
+        steps.append(Step(f"{verb}: {name}", [FRIT, verb, program, "--in", *words, "--device", device]))
     return steps
 
 
+def schedule_steps(label: str, prefix: list[str], device: str) -> list[Step]:
+    """Runs each of the programs of `frit doctor --full`, which cover every kind of schedule, under `prefix`."""
+    return [
+        Step(
+            f"{label}: {entry['name']}",
+            [*prefix, FRIT, "run", entry["program"], "--in", *entry["inputs"], "--device", device, "--json"],
+        )
+        for entry in json.loads((ROOT / "schedules.json").read_text())
+    ]
+
+
+def check_with_sanitizer(device: str, deadline: float, workers: int) -> list[Result]:
+    on_gpu = device.startswith("cuda")
+    sanitizer = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
+    if not on_gpu or not sanitizer:
+        rehearsal = [] if on_gpu else schedule_steps("without compute-sanitizer", [], device)[:REHEARSED_PROGRAMS]
+        skipped = Result(f"compute-sanitizer: {'not found' if on_gpu else 'needs a GPU'}", "skipped")
+        return [*run_all(rehearsal, deadline, workers), skipped]
+    steps = []
+    for tool in SANITIZER_TOOLS:
+        steps += schedule_steps(tool, [sanitizer, f"--tool={tool}", "--error-exitcode=1"], device)
+    return run_all(steps, deadline, workers)
+
+
+def fuzz_steps(device: str, shards: int) -> list[Step]:
+    count = 20 if device.startswith("cuda") else REHEARSED_PROGRAMS
+    return [
+        Step(
+            f"fuzz: {family} from seed {seed}",
+            [str(ROOT / "bin" / "fuzz_programs"), family, "--seed", str(seed), "--count", str(count)],
+            {"FRIT_TEST_DEVICE": device},
+        )
+        for seed in range(0, shards * count, count)
+        for family in FUZZED_FAMILIES
+    ]
+
+
 def test_steps(device: str, shards: int, pattern: str) -> list[Step]:
+    def rank(test: Path) -> tuple[int, str]:
+        return [*FIRST_TESTS, test.name].index(test.name), test.name
+
     return [
         Step(
             f"{test.name} {shard + 1}/{shards}",
             [str(test), "--gtest_brief=1", f"--gtest_filter={pattern}"],
             {"FRIT_TEST_DEVICE": device, "GTEST_TOTAL_SHARDS": str(shards), "GTEST_SHARD_INDEX": str(shard)},
         )
+        for test in sorted((ROOT / "bin").glob("test_*"), key=rank)
         for shard in range(shards)
-        for test in sorted((ROOT / "bin").glob("test_*"))
     ]
 
 
@@ -127,10 +176,10 @@ def check_python(device: str, deadline: float, workers: int) -> list[Result]:
     steps = [Step("python: import", [sys.executable, "-c", parse], environment)]
     skipped = []
     unittest = [sys.executable, "-m", "unittest", "discover", "-v", "-s", str(ROOT / "python" / "tests"), "-p"]
-    frameworks = {"torch": "torch", "cupy": "cupy", "jax": "jax"} if device.startswith("cuda") else {}
-    for module, tests in (frameworks | {"numpy": "jit"}).items():
+    on_gpu = {"torch": ["torch", "torch_autograd", "torch_tracers"], "cupy": ["cupy"], "jax": ["jax"]}
+    for module, files in ((on_gpu if device.startswith("cuda") else {}) | {"numpy": ["jit"]}).items():
         if importlib.util.find_spec(module):
-            steps.append(Step(f"python: {module}", [*unittest, f"test_{tests}.py"], environment))
+            steps += [Step(f"python: {file}", [*unittest, f"test_{file}.py"], environment) for file in files]
         else:
             skipped.append(Result(f"python: {module} is not installed", "skipped"))
     return run_all(steps, deadline, workers) + skipped
@@ -164,35 +213,24 @@ def run_suite(device: str, deadline: float, report: Path) -> list[Result]:
 
 
 def check(device: str, seconds: float, pattern: str | None, report: Path) -> list[Result]:
-    on_gpu = device.startswith("cuda")
+    """The stages that tell most come first. Each must end by its share of the time, and what it leaves goes on."""
     workers = min(len(os.sched_getaffinity(0)), 8)
-    on_device = ["--device", device]
     start = time.monotonic()
 
     def until(share: float) -> float:
         return start + share * seconds
 
-    results = [run(Step("doctor", [FRIT, "doctor"]), until(0.1))]
+    results = [run(Step("doctor", [FRIT, "doctor", "--full", "--device", device]), until(0.2))]
     if shutil.which("nvidia-smi"):
-        results.append(run(Step("nvidia-smi", ["nvidia-smi"]), until(0.1)))
-    results.append(run(bench_step("probe", device), until(0.1)))
+        results.append(run(Step("nvidia-smi", ["nvidia-smi"]), until(0.25)))
+    results.append(run(bench_step("probe", device), until(0.25)))
+    results += run_all(timed_steps(device), until(0.3), workers=1)  # alone, since they are timed
+    results += check_with_sanitizer(device, until(0.5), workers)
+    results += run_all(fuzz_steps(device, max(workers // 2, 1)), until(0.6), workers)
 
-    # Timing comes first and alone, on tensors far larger than the L2 cache. The simulator has no clock.
-    timed = frit_steps("bench", "bench", 16384, on_device) if on_gpu else frit_steps("run", "run", 3, on_device)
-    results += run_all(timed, until(0.15), workers=1)
-
-    results += check_python(device, until(0.3), workers)
-
-    tests = test_steps(device, workers, pattern or ("*" if on_gpu else REHEARSED_TESTS))
-    results += run_all(tests, until(0.55), workers) if tests else [Result("tests: none in bin/", "FAILED")]
-
-    sanitizer = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
-    if on_gpu and sanitizer:
-        for tool in ("memcheck", "racecheck", "initcheck", "synccheck"):
-            prefix = (sanitizer, f"--tool={tool}", "--error-exitcode=1")
-            results += run_all(frit_steps(tool, "run", 37, [*on_device, "--json"], prefix), until(0.7), workers)
-    else:
-        results.append(Result(f"compute-sanitizer: {'not found' if on_gpu else 'needs a GPU'}", "skipped"))
+    tests = test_steps(device, workers, pattern or ("-*Exhaustive*" if device.startswith("cuda") else REHEARSED_TESTS))
+    results += run_all(tests, until(0.72), workers) if tests else [Result("tests: none in bin/", "FAILED")]
+    results += check_python(device, until(0.85), workers)
     return results + run_suite(device, until(1), report)
 
 
@@ -201,7 +239,7 @@ def main() -> int:
     parser.add_argument("--device", default="cuda", help="cuda, cuda:N, or sim to rehearse without a GPU")
     parser.add_argument("--report", type=Path, default=Path("gpu-check.txt"))
     parser.add_argument("--seconds", type=float, default=450, help="the limit on the whole check (default: 450)")
-    parser.add_argument("--filter", help="a GoogleTest pattern; by default every test on a GPU, and a few on sim")
+    parser.add_argument("--filter", help="a GoogleTest pattern; by default, on a GPU, all but the exhaustive tests")
     args = parser.parse_args()
 
     title = f"frit on {args.device}, {time.strftime('%Y-%m-%d %H:%M %Z')}, {(ROOT / 'BUILD').read_text().strip()}"

@@ -2,9 +2,15 @@
 #include "runtime/device_memory.h"
 #include "support/error.h"
 #include "tools/cli/command.h"
+#include "tools/cli/self_test.h"
 
 namespace frit::cli {
 namespace {
+
+struct DoctorOptions {
+  bool full = false;
+  std::string device;
+};
 
 // Compiles a kernel, runs it and checks its result.
 Finding try_kernel(const Device& device) {
@@ -24,19 +30,38 @@ Finding try_kernel(const Device& device) {
   }
 }
 
-void doctor() {
-  std::vector<Finding> findings = examine_system();
-  findings.push_back(try_kernel(why_no_gpu().empty() ? "cuda" : "sim"));
-  for (const Finding& finding : findings) {
-    print(fmt::format("{:3} {:10} {}\n", finding.ok ? "ok" : "no", finding.subject, finding.text));
-  }
-  if (!findings.back().ok) fail_system("kernels cannot run on this machine");
+// Returns whether all is well.
+bool report(const Finding& finding) {
+  print(fmt::format("{:3} {:10} {}\n", finding.ok ? "ok" : "no", finding.subject, finding.text));
+  return finding.ok;
+}
+
+void try_every_schedule(const Device& device) {
+  const std::vector<SelfTest> tests = self_tests();
+  int failed = 0;
+  for (const SelfTest& test : tests) failed += report(run_self_test(test, device)) ? 0 : 1;
+  const std::string name = resolve(device)->name();
+  if (failed != 0) fail_system("{} of {} programs failed on {}", failed, tests.size(), name);
+  print(fmt::format("All {} programs agree with the reference evaluator on {}.\n", tests.size(), name));
+}
+
+void doctor(const DoctorOptions& options) {
+  const Device device(!options.device.empty() ? options.device : why_no_gpu().empty() ? "cuda" : "sim");
+  if (device == Device("ref")) fail("doctor tries kernels, and 'ref' runs none; name a GPU or the simulator");
+  for (const Finding& finding : examine_system()) report(finding);
+  if (!report(try_kernel(device))) fail_system("kernels cannot run on this machine");
+  if (options.full) try_every_schedule(device);
 }
 
 }  // namespace
 
 Command doctor_command() {
-  return {"doctor", "Check the driver, the compiler and the cache, and try a kernel", {}, doctor};
+  const auto options = std::make_shared<DoctorOptions>();
+  return {"doctor",
+          "Check the driver, the compiler and the cache, and try a kernel",
+          {{"--full", &options->full, "Also run every kind of schedule, and compare with the reference evaluator"},
+           {"--device", &options->device, "cuda, cuda:N, sim or sim:sm_80; by default a GPU, else sim", "DEVICE"}},
+          [options] { doctor(*options); }};
 }
 
 }  // namespace frit::cli
