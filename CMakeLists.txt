@@ -15,12 +15,13 @@ include(cmake/FritBundle.cmake)
 include(cmake/Targets.cmake)
 
 if(FRIT_BUILD_TESTS)
-  enable_testing()
+  include(cmake/Testing.cmake)
 endif()
 
-# In order of dependence: a folder links only to folders before it.
-foreach(folder support symbolic plan checkpoint/io checkpoint/audit ir ir/autodiff frontend compiler codegen runtime
-               tools/sim api tools/cli)
+# In order of dependence: a folder includes and links only folders before it. tests/folders checks the includes.
+set(frit_folders support symbolic plan checkpoint/io checkpoint/audit ir ir/autodiff frontend compiler codegen runtime
+                 tools/sim api tools/cli)
+foreach(folder ${frit_folders})
   add_subdirectory(${folder})
 endforeach()
 
@@ -34,6 +35,6 @@ endif()
 
 if(FRIT_BUILD_TESTS)
   add_subdirectory(tests)
-  add_subdirectory(examples)
+  frit_add_tests(examples)
   add_subdirectory(bench)
 endif()

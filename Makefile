@@ -3,7 +3,7 @@
 JOBS ?= $(shell nproc)
 BUILD = cmake --build --parallel $(JOBS) --preset
 
-.PHONY: all demo test test-integration sanitize race-check lint format dist clean configure
+.PHONY: all demo test test-full test-integration sanitize race-check lint format dist clean configure
 .NOTPARALLEL:
 
 all: configure
@@ -15,6 +15,9 @@ demo: configure
 
 test: all
 	ctest --parallel $(JOBS) --preset default
+
+test-full: all
+	ctest --parallel $(JOBS) --preset full
 
 test-integration: all
 	scripts/test-integration

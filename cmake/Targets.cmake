@@ -24,15 +24,6 @@ function(frit_library name)
   frit_configure(frit_${name})
 endfunction()
 
-# frit_test(NAME SOURCES ... USES ...): one GoogleTest program, test_NAME.
-function(frit_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
-  add_executable(test_${name} ${arg_SOURCES})
-  target_link_libraries(test_${name} PRIVATE ${arg_USES} GTest::gtest_main)
-  frit_configure(test_${name})
-  add_test(NAME ${name} COMMAND test_${name})
-endfunction()
-
 # frit_embed(TARGET FILE NAME): FILE's text as `std::string_view frit::embedded::NAME()`.
 function(frit_embed target file name)
   set(generated ${CMAKE_CURRENT_BINARY_DIR}/embedded_${name}.cpp)

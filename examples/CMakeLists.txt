@@ -10,7 +10,6 @@ endfunction()
 # Each checks its own results.
 function(frit_example_test name)
   add_test(NAME example_${name} COMMAND example_${name} ${ARGN})
-  set_tests_properties(example_${name} PROPERTIES ENVIRONMENT FRIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endfunction()
 
 frit_example(blend blend.cpp)
@@ -20,6 +19,8 @@ frit_example(fused_add_topk_div fused_add_topk_div.cpp)
 frit_example_test(fused_add_topk_div)
 
 frit_example(bundled bundled.cpp)
+# Building the examples must not fill the user's own cache.
+set_property(DIRECTORY PROPERTY RULE_LAUNCH_CUSTOM "${CMAKE_COMMAND} -E env \"FRIT_CACHE_DIR=${frit_test_cache}/frit\"")
 frit_add_bundle(example_kernels MANIFEST kernels.toml)
 frit_example_test(bundled ${example_kernels_BUNDLE})
 set_property(TEST example_bundled APPEND PROPERTY ENVIRONMENT FRIT_NO_JIT=1 FRIT_NVRTC=/nowhere)

@@ -5,6 +5,5 @@ frit_test(autodiff
 if(FRIT_BUILD_PYTHON)
   add_test(NAME finite_differences COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/finite_differences.py)
   set_property(TEST finite_differences PROPERTY ENVIRONMENT
-    PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/.deps/python
-    FRIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+    PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/.deps/python)
 endif()

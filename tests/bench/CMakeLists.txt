@@ -4,7 +4,7 @@ add_test(NAME bench_tools COMMAND Python3::Interpreter -m unittest discover -s t
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 add_test(NAME bench_figures COMMAND Python3::Interpreter -m bench check WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_property(TEST bench_tools bench_figures PROPERTY ENVIRONMENT
-  FRIT_BUILD=${PROJECT_BINARY_DIR} FRIT_CACHE_DIR=${PROJECT_BINARY_DIR}/bench-cache/frit FRIT_NVDISASM=${FRIT_NVDISASM})
+  FRIT_BUILD=${PROJECT_BINARY_DIR} FRIT_NVDISASM=${FRIT_NVDISASM})
 # Python cannot load a simulator that was built with a sanitizer.
 if(NOT FRIT_NVDISASM OR CMAKE_CXX_FLAGS MATCHES -fsanitize)
   set_property(TEST bench_tools bench_figures PROPERTY DISABLED TRUE)

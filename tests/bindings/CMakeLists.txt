@@ -1,7 +1,6 @@
 # Through libfrit.so, as a user's program is.
 frit_test(bindings SOURCES c_api_test.cpp tensor_view_test.cpp USES frit::frit)
 target_include_directories(test_bindings SYSTEM PRIVATE ${FRIT_CUDA_INCLUDE_DIR} ${FRIT_CUDA_INCLUDE_DIR}/cccl)
-set_tests_properties(bindings PROPERTIES ENVIRONMENT FRIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 # A sanitised library cannot be linked into a plain program.
 if(FRIT_INSTALL AND NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)

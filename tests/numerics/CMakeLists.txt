@@ -1,3 +1,6 @@
 foreach(name casts division functions)
   frit_test(${name} SOURCES ${name}_test.cpp USES frit_harness frit_oracle)
 endforeach()
+foreach(arch sm_75 sm_80 sm_90)
+  frit_exhaustive_test(all_casts_${arch} test_casts --gtest_filter=*Exhaustive*/${arch})
+endforeach()

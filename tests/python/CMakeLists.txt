@@ -4,6 +4,5 @@ if(FRIT_BUILD_PYTHON)
                                                            test_process test_simulated_gpu
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_property(TEST python PROPERTY ENVIRONMENT
-    PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/.deps/python
-    FRIT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+    PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/.deps/python)
 endif()
