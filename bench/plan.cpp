@@ -88,6 +88,7 @@ class PlacedPlan {
   Plan plan_for_views(const std::string& arch) const {
     ShapeEnv shape_env = job_.elaboration.shape_env;
     const auto give_example = [&](const Expr& leaf) { shape_env.set_example(leaf, value(leaf)); };
+    shape_env.set_example(Expr::multiprocessors(), Number::of_integer(parse_target(arch).multiprocessors));
     for (int parameter = 0; parameter < std::ssize(parameters_); ++parameter) {
       if (!parameters_[parameter].is_tensor()) continue;
       give_example(Expr::address(parameter));
