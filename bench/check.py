@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.driver import Device
 from bench.launches import compile_frit
 from bench.products import Loop, measure_loop
-from bench.proxies import Figures, measure
+from bench.proxies import Figures, case_floor, measure
 from bench.suite import FIVE, Case, select
 
 BASELINE = Path(__file__).with_name("baseline.json")
@@ -74,6 +74,8 @@ def check(update: bool) -> int:
         label, loop = f"{case.label} {arch}", measure_loop(case, arch, compile_frit)
         missed += [f"{label}: {goal}" for goal, met in loop_targets(loop) if not met]
         now[label] = {name: value for name, value in asdict(loop).items() if name in LOWER_IS_BETTER}
+        if arch == "sm_90":
+            now[label]["floor"] = round(case_floor(case, compile_frit).ratio, 2)
     compiler = compile_frit(cases[0]).compiler
     if update:
         rows = ",\n".join(f"  {json.dumps(label)}: {json.dumps(values)}" for label, values in now.items())

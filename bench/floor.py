@@ -103,6 +103,19 @@ class Floor:
         """With nothing to launch, it is the ideal."""
         return sum(kernel.microseconds for kernel in self.kernels) or self.ideal.microseconds()
 
+    def doubts(self) -> list[str]:
+        """Signs that the trace lost its way, which would make the floor too low."""
+        touched = summed(kernel.touched for kernel in self.kernels)
+        found = [
+            f"the trace touches only {touched.get(place + 1, 0) / size:.0%} of what is needed of {self.names[place]}"
+            for place, size in summed([self.ideal.read, self.ideal.written]).items()
+            if touched.get(place + 1, 0) < 0.9 * size
+        ]
+        guessed = sum(section.guessed_bytes for kernel in self.kernels for section in kernel.sections)
+        if guessed > 0.01 * sum(touched.values()):
+            found.append(f"{guessed / sum(touched.values()):.0%} of the addresses depend on data, and are guesses")
+        return found
+
     @property
     def ratio(self) -> float:
         return self.microseconds / self.ideal.microseconds()

@@ -61,6 +61,7 @@ def describe(floor: Floor) -> dict[str, Any]:
         "floor_us": floor.microseconds,
         "ideal_us": ideal.microseconds(),
         "bound": floor.bound,
+        "doubts": floor.doubts(),
         "ideal_with_rereads_us": ideal.microseconds(with_rereads=True),
         "read_bytes": {floor.names[place]: round(size) for place, size in sorted(ideal.read.items())},
         "written_bytes": {floor.names[place]: round(size) for place, size in sorted(ideal.written.items())},
@@ -118,6 +119,7 @@ def report(floor: Floor) -> str:
         lines.append(
             f"With a second read of rows too long for the chip, it is {found['ideal_with_rereads_us']:.2f} us."
         )
+    lines += [f"In doubt: {each}." for each in found["doubts"]]
     for kernel in found["kernels"]:
         lines += ["", *kernel_lines(kernel)]
     return "\n".join(lines)

@@ -24,6 +24,7 @@ KERNEL = """.version 8.1
   mov.u32 all, %nctaid.x; mul.lo.u32 all, all, x;
   {before}
 again:
+  .pragma "nounroll";
   {body}
   sub.u32 left, left, 1; setp.ne.u32 q, left, 0; @q bra again;
   {after}

@@ -16,6 +16,7 @@ from bench.table import table
 
 LEAST_BYTES = 64e6
 NEAR, FAR = 1.25, 3
+ERROR = "error"  # in place of a bound
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Finding:
     command: str
     ratio: float  # the floor over the ideal, which counts the second read of rows too long for the chip
     bound: str
-    error: str = ""  # if the program could not be compiled or traced
+    note: str = ""  # the error, if the program could not be compiled or traced; or else any doubts of the trace
 
 
 def large_draw(seed: int, number: int) -> Drawn:
@@ -39,8 +40,10 @@ def examine(seed: int, fast: bool, number: int) -> Finding:
     try:
         floor = time_floor(compile_program(drawn.program, drawn.arguments, fast))
     except RuntimeError as error:
-        return finding(float("inf"), "error", str(error))
-    return finding(floor.microseconds / floor.ideal.microseconds(with_rereads=True), floor.bound)
+        return finding(float("inf"), ERROR, str(error))
+    return finding(
+        floor.microseconds / floor.ideal.microseconds(with_rereads=True), floor.bound, "; ".join(floor.doubts())
+    )
 
 
 def summary(findings: Sequence[Finding], worst: int) -> str:
@@ -51,8 +54,9 @@ def summary(findings: Sequence[Finding], worst: int) -> str:
     kinds = sorted({each.kind for each in findings})
     rows = [*(row(kind, [each for each in findings if each.kind == kind]) for kind in kinds), row("all", findings)]
     lines = [table(["kind", "programs", f"within {NEAR} of the ideal", f"over {FAR}"], rows), ""]
-    for each in sorted(findings, key=lambda each: -each.ratio)[:worst]:
-        lines += [f"{each.ratio:7.2f}  {each.bound:18}  {each.command}", *[f"{'':9}{each.error}"] * bool(each.error)]
+    ranked = sorted(findings, key=lambda each: -each.ratio)
+    for each in ranked[:worst] + [each for each in ranked[worst:] if each.note]:
+        lines += [f"{each.ratio:7.2f}  {each.bound:18}  {each.command}", *[f"{'':9}{each.note}"] * bool(each.note)]
     return "\n".join(lines)
 
 
@@ -64,9 +68,9 @@ def search(seed: int, count: int, kinds: Sequence[str], fast: bool, worst: int, 
         for finding in pool.map(partial(examine, seed, fast), itertools.islice(numbers, count)):
             findings.append(finding)
             if as_json:
-                print(json.dumps(asdict(finding) | ({"ratio": None} if finding.error else {})), flush=True)
+                print(json.dumps(asdict(finding) | ({"ratio": None} if finding.bound == ERROR else {})), flush=True)
             elif sys.stderr.isatty():
                 print(f"{len(findings)} of {count}", end="\r", file=sys.stderr)
     if not as_json:
         print(summary(findings, worst))
-    return int(any(each.error for each in findings))
+    return int(any(each.bound == ERROR for each in findings))

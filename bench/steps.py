@@ -222,12 +222,25 @@ class Lowering:
         self.finish("select", self.words(self.sources))
 
     def extreme(self) -> None:
-        """The lesser or the greater of the last word and the sum of the others."""
-        if self.modifiers in ([], ["U32"]):
-            *terms, other, takes_least = self.sources
-            pair = [self.value("add", self.terms(terms)), self.word(other)]
-            is_less = self.value("compare", pair, LESS | self.sign())
-            self.finish("select", [*pair, self.value("logic", [is_less, self.word(takes_least)], 255 - (A ^ B))])
+        """The least or the greatest of its words. VIADDMNMX adds the first two, and RELU raises the result to 0."""
+        if {*self.modifiers} - {"U32", "RELU"}:
+            return
+        *operands, takes_least = self.sources
+        count = 2 if self.instruction.opcode == "VIADDMNMX" else 1
+        best = self.value("add", self.terms(operands[:count]))
+        for other in self.words(operands[count:]):
+            is_less = self.value("compare", [best, other], LESS | self.sign())
+            stays = self.value("logic", [is_less, self.word(takes_least)], 255 - (A ^ B))
+            best = self.value("select", [best, other, stays])
+        if "RELU" in self.modifiers:
+            best = self.value("select", [0, best, self.value("compare", [best, 0], LESS | SIGNED)])
+        self.finish("move", [best])
+
+    def bit_mask(self) -> None:
+        if not self.modifiers:
+            start, width = self.words(self.sources)
+            ones = self.value("shift_left", [WORD - 1, width, 0], 32, place=1)
+            self.finish("shift_left", [ones, start, 0], 32)
 
     def absolute(self) -> None:
         word = self.word(self.sources[0])
@@ -336,7 +349,7 @@ class Lowering:
 RULES: dict[str, Callable[[Lowering], None]] = {
     **dict.fromkeys(("MOV", "LDC", "S2R", "S2UR", "R2UR", "CS2R"), Lowering.move),
     **dict.fromkeys(("IADD3", "VIADD"), Lowering.add),
-    **dict.fromkeys(("IMNMX", "VIMNMX", "VIADDMNMX"), Lowering.extreme),
+    **dict.fromkeys(("IMNMX", "VIMNMX", "VIMNMX3", "VIADDMNMX"), Lowering.extreme),
     **dict.fromkeys(("FSETP", "DSETP"), Lowering.compare_floats),
     **dict.fromkeys(("I2F", "MUFU", "F2I"), Lowering.division_step),
     **dict.fromkeys(("P2R", "P2UR"), Lowering.pack_predicates),
@@ -349,6 +362,7 @@ RULES: dict[str, Callable[[Lowering], None]] = {
     "IMAD": Lowering.multiply_add,
     "LEA": Lowering.shift_add,
     "SHF": Lowering.funnel_shift,
+    "BMSK": Lowering.bit_mask,
     "SGXT": Lowering.extend,
     "LOP3": Lowering.bitwise,
     "PLOP3": Lowering.predicate_logic,

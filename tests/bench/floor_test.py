@@ -205,6 +205,8 @@ class IntegerTest(unittest.TestCase):
                 "LOP3.LUT R10, R6, R7, R8, 0x78, !PT": a ^ b & c,
                 "VIADDMNMX R10, R6, 0x1, R7, PT": a + 1,
                 "VIMNMX.U32 R10, R6, R7, !PT": u,
+                "VIMNMX.RELU R10, R6, R7, PT": 0,
+                "MOV R9, 0x3 | BMSK R10, R9, 0x4": 0b1111000,
                 "IABS R10, R6": -a,
                 "PRMT R10, R6, 0x5410, R7": u & 0xFFFF | b << 16,
                 "SGXT.U32 R10, R6, 0x9": a & 511,

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import unittest
+from dataclasses import replace
 
 from bench import sass
 from bench.buffers import buffers
@@ -57,6 +58,12 @@ class CompiledTest(unittest.TestCase):
         self.assertEqual(whole.sections[0].traced_blocks, whole.launch.blocks)
         for name, time in whole.bounds.items():
             self.assertAlmostEqual(sampled.bounds[name], time, delta=0.02 * time, msg=name)
+
+    def test_a_trace_that_misses_part_of_a_tensor_is_in_doubt(self):
+        compiled = compile_program("x * 2", ["x=f32[4096,1024]"])
+        halved = [replace(each, blocks=each.blocks // 2) for each in compiled.launches]
+        self.assertEqual(time_floor(compiled).doubts(), [])
+        self.assertRegex(time_floor(replace(compiled, launches=halved)).doubts()[0], "only 50% .* of x")
 
 
 class CommandTest(unittest.TestCase):
