@@ -31,7 +31,7 @@ FUZZED_FAMILIES = ["rows", "products", "selection", "pointwise"]
 # The first two find what the simulator is least able to: faults that depend on how a GPU schedules its warps.
 SANITIZER_TOOLS = ["racecheck", "synccheck", "memcheck", "initcheck"]
 # The other tests follow these, in order of name.
-FIRST_TESTS = ["test_codegen", "test_autodiff", "test_functions", "test_division", "test_casts"]
+FIRST_TESTS = ["test_codegen", "test_autodiff", "test_numerics"]
 
 # For `frit bench`. name: (program, arguments). R is the number of rows.
 TIMED_PROGRAMS = {

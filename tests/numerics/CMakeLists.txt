@@ -1,6 +1,4 @@
-foreach(name casts division functions)
-  frit_test(${name} SOURCES ${name}_test.cpp USES frit_harness frit_oracle)
-endforeach()
+frit_test(numerics SOURCES casts_test.cpp division_test.cpp functions_test.cpp USES frit_harness frit_oracle)
 foreach(arch sm_75 sm_80 sm_90)
-  frit_exhaustive_test(all_casts_${arch} test_casts --gtest_filter=*Exhaustive*/${arch})
+  frit_exhaustive_test(all_casts_${arch} test_numerics --gtest_filter=*Exhaustive*/${arch})
 endforeach()

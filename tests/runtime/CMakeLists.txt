@@ -12,5 +12,3 @@ target_compile_definitions(test_runtime PRIVATE FRIT_FAKE_NVRTC="$<TARGET_FILE:f
 add_dependencies(test_runtime fake_nvrtc)
 # disk_cache_test.cpp makes these fail, as a full disk or a network file system does.
 target_link_options(test_runtime PRIVATE LINKER:--wrap=open,--wrap=read,--wrap=pwrite,--wrap=close,--wrap=rename,--wrap=lockf)
-
-frit_test(machines SOURCES machines_test.cpp USES frit_harness)

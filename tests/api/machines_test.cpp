@@ -45,7 +45,7 @@ Kernel compile_as_if_by(int minor, const std::string& text, std::span<const Name
   variant.source.insert(0, fmt::format("#undef __CUDACC_VER_MAJOR__\n#define __CUDACC_VER_MAJOR__ 12\n"
                                        "#undef __CUDACC_VER_MINOR__\n#define __CUDACC_VER_MINOR__ {}\n",
                                        minor));
-  const std::shared_ptr<const Code> code = compile_cached(variant, plan.arch);
+  std::shared_ptr<const Code> code = compile_cached(variant, plan.arch);
   ptx = code->ptx;
   return make_kernel(std::make_unique<Prepared>(plan, Gpu::simulated(89), [=](const Plan&, int) { return code; }));
 }
