@@ -4,9 +4,11 @@
 #include <mutex>
 #include <utility>
 
+#include "checkpoint/audit/advice.h"
 #include "checkpoint/audit/checkpoint.h"
 #include "checkpoint/audit/histogram.h"
 #include "checkpoint/audit/pieces.h"
+#include "checkpoint/audit/roles.h"
 #include "support/error.h"
 
 namespace frit {
@@ -49,7 +51,10 @@ bool is_row_major(const TensorView& tensor) {
 
 }  // namespace
 
-Audit::Audit(DType to, std::vector<TensorAudit> tensors) : to_(to), tensors_(std::move(tensors)) {
+Audit::Audit(DType to, std::vector<TensorAudit> tensors) : Audit(to, std::move(tensors), {}) {}
+
+Audit::Audit(DType to, std::vector<TensorAudit> tensors, Advice advice)
+    : to_(to), tensors_(std::move(tensors)), advice_(std::move(advice)) {
   check_target(to);
   std::stable_sort(tensors_.begin(), tensors_.end(), [](const TensorAudit& a, const TensorAudit& b) {
     return std::tie(a.verdict, a.error) > std::tie(b.verdict, b.error);
@@ -58,14 +63,25 @@ Audit::Audit(DType to, std::vector<TensorAudit> tensors) : to_(to), tensors_(std
 
 Audit audit_files(List<std::string> paths, DType to, const Progress& progress) {
   check_target(to);
+  std::vector<Checkpoint> checkpoints;
   std::vector<StoredTensor> floats;
+  std::vector<std::size_t> starts = {0};  // of each checkpoint's floats
   for (const std::string& path : paths) {
-    Checkpoint checkpoint(path, ElementOrder::any);
-    for (StoredTensor& stored : checkpoint.tensors) {
-      if (is_float(stored.tensor.type)) floats.push_back(std::move(stored));
+    for (const StoredTensor& stored : checkpoints.emplace_back(path, ElementOrder::any).tensors) {
+      if (is_float(stored.tensor.type)) floats.push_back(stored);
     }
+    starts.push_back(floats.size());
   }
-  return {to, audit_all(floats, to, progress)};
+  std::vector<TensorAudit> audits = audit_all(floats, to, progress);
+  for (std::size_t t = 0; t < audits.size(); ++t) apply_role(floats[t].tensor, audits[t]);
+
+  Advice advice;
+  for (std::size_t c = 0; c < checkpoints.size(); ++c) {
+    const Advice own = advise(checkpoints[c], to, std::span(audits).subspan(starts[c], starts[c + 1] - starts[c]));
+    advice.text = c == 0 || advice.text == own.text ? own.text : "Convert each with its own options:";
+    advice.commands.insert(advice.commands.end(), own.commands.begin(), own.commands.end());
+  }
+  return {to, std::move(audits), std::move(advice)};
 }
 
 TensorAudit audit_tensor(std::string name, const TensorView& tensor, DType to) {

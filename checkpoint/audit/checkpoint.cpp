@@ -5,6 +5,8 @@
 
 #include <set>
 
+#include "checkpoint/audit/foreign.h"
+#include "checkpoint/io/folder.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -13,25 +15,25 @@ namespace frit::audit {
 namespace {
 
 std::string checkpoint_in(const std::string& folder) {
-  for (const char* ending : {".safetensors.index.json", ".safetensors"}) {
-    std::set<std::string> found;
-    std::error_code error;
-    for (llvm::sys::fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-      const bool is_hidden = llvm::sys::path::filename(at->path()).front() == '.';
-      if (has_extension(at->path(), ending) && !is_hidden) found.insert(at->path());
+  const std::string prefix = folder.ends_with('/') ? folder : folder + "/";
+  const std::set<std::string> names = list_folder(folder);
+  for (const std::string ending : {".safetensors.index.json", ".safetensors"}) {
+    if (names.contains("model" + ending)) return fmt::format("{}model{}", prefix, ending);
+    std::vector<std::string> found;
+    for (const std::string& name : names) {
+      if (has_extension(name, ending)) found.push_back(prefix + name);
     }
-    if (error) fail("cannot read {}: {}", folder, error.message());
     if (found.size() > 1) fail("{} holds several checkpoints; name one of {}", folder, join(found));
-    if (found.size() == 1) return *found.begin();
+    if (found.size() == 1) return found.front();
   }
-  fail("{} holds no .safetensors file", folder);
+  refuse_folder(folder);
 }
 
 }  // namespace
 
-Checkpoint::Checkpoint(const std::string& name, ElementOrder order) {
+Checkpoint::Checkpoint(std::string given_name, ElementOrder order) : name(std::move(given_name)) {
   const std::string path = llvm::sys::fs::is_directory(name) ? checkpoint_in(name) : name;
-  if (has_extension(path, ".onnx")) fail("{} is an ONNX model, which only frit.audit() in Python reads", path);
+  refuse_foreign_file(path);
   if (has_extension(path, ".json")) {
     add_shards(path);
   } else if (const std::optional<NpyName> npy = parse_npy_name(path)) {
@@ -45,7 +47,7 @@ Checkpoint::Checkpoint(const std::string& name, ElementOrder order) {
 void Checkpoint::add_safetensors(const std::string& path) {
   const SafetensorsFile file(path);
   files.push_back(path);
-  for (const std::string& name : file.names()) tensors.push_back({name, path, file.tensor(name)});
+  for (const std::string& key : file.names()) tensors.push_back({key, path, file.tensor(key)});
   metadata.insert(file.metadata().begin(), file.metadata().end());
 }
 
@@ -56,11 +58,11 @@ void Checkpoint::add_shards(const std::string& index_path) {
   if (!weight_map) fail("{} is not an index of shards: it has no weight_map", index_path);
 
   std::set<std::string> shards;
-  for (const auto& [name, value] : *weight_map) {
+  for (const auto& [key, value] : *weight_map) {
     const auto* shard = value.as<std::string>();
     // An index may come from anywhere, and must not bring other folders' files into the output.
     if (!shard || shard->find('/') != std::string::npos) {
-      fail("{}: the shard of '{}' is not the name of a file beside the index", index_path, name);
+      fail("{}: the shard of '{}' is not the name of a file beside the index", index_path, key);
     }
     shards.insert(*shard);
   }
@@ -71,8 +73,8 @@ void Checkpoint::add_shards(const std::string& index_path) {
   for (const StoredTensor& stored : tensors) {
     if (!names.insert(stored.name).second) fail("{}: two shards hold '{}'", index_path, stored.name);
   }
-  for (const auto& [name, shard] : *weight_map) {
-    if (!names.contains(name)) fail("{} lists '{}', which {} lacks", index_path, name, *shard.as<std::string>());
+  for (const auto& [key, shard] : *weight_map) {
+    if (!names.contains(key)) fail("{} lists '{}', which {} lacks", index_path, key, *shard.as<std::string>());
   }
 }
 

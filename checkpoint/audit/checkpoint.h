@@ -17,9 +17,10 @@ struct StoredTensor {
 // The tensors of a .safetensors file, of the shards that a .json index names, of a folder with either, or of a .npy
 // file.
 struct Checkpoint {
-  Checkpoint(const std::string& name, ElementOrder order);
+  Checkpoint(std::string given_name, ElementOrder order);
 
-  std::vector<std::string> files;  // all that were opened
+  std::string name;
+  std::vector<std::string> files;  // all that were opened; an index is the first
   std::vector<StoredTensor> tensors;
   Metadata metadata;  // where shards disagree, the first one's
 

@@ -14,6 +14,7 @@ constexpr int kMinBinBits = 8;  // keeps the sums of squares within 64 bits
 constexpr int kCountShift = 40;
 constexpr int kMaxScaleLog2 = 126;  // the scale and its inverse are both normal in f32
 constexpr double kMaxUnderflowShare = 0.01;
+constexpr int kNegligibleLog2 = -11;  // beside a typical value, this is no more than that value's rounding to f16
 constexpr double kNegligibleGain = 1e-6;
 
 // A bin while it is being filled.
@@ -39,6 +40,14 @@ int greatest_scale_log2(const FloatFormat& format, const Range& range) {
   if (range.largest > FLT_MAX) return -kMaxScaleLog2 - 1;
   if (range.smallest >= FLT_TRUE_MIN) return kMaxScaleLog2;
   return std::min(exponent_of(format.min_subnormal()) - exponent_of(FLT_TRUE_MIN) - 1, kMaxScaleLog2);
+}
+
+// Whether all that can underflow is negligible beside most of the values, as a pruned or dead channel is.
+bool underflow_is_negligible(const FloatFormat& format, const std::map<int, std::int64_t>& exponents) {
+  const int least_typical = exponent_of(format.min_subnormal()) - 1 - kNegligibleLog2;
+  std::int64_t majority = 0;
+  for (const auto& [exponent, count] : exponents) majority += exponent >= least_typical ? count : -count;
+  return majority > 0;
 }
 
 }  // namespace
@@ -183,11 +192,15 @@ void Histogram::judge(DType to, TensorAudit& audit) const {
   audit.scaled_error = best.error;
 
   // The error is ruled by the large values, so the share that underflows speaks for the small ones.
+  const auto is_close = [&](const Outcome& outcome) {
+    return !loses_nonfinite && outcome.error <= power_of_two(-format.mantissa_bits - 1);
+  };
   const auto is_sound = [&](const Outcome& outcome) {
-    return !loses_nonfinite && outcome.error <= power_of_two(-format.mantissa_bits - 1) &&
+    return is_close(outcome) &&
            static_cast<double>(outcome.underflow) <= kMaxUnderflowShare * static_cast<double>(audit.count - zero_);
   };
-  if (plain.overflow == 0 && is_sound(plain)) return;
+  const bool loses_only_dead_values = is_close(plain) && underflow_is_negligible(format, audit.exponents);
+  if (plain.overflow == 0 && (is_sound(plain) || loses_only_dead_values)) return;
   audit.verdict = audit.scale_log2 != 0 && is_sound(best) ? Verdict::needs_scale : Verdict::keep_wider;
 }
 

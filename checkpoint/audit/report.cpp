@@ -5,6 +5,8 @@
 #include <array>
 #include <cmath>
 
+#include "checkpoint/audit/roles.h"
+#include "checkpoint/audit/shell.h"
 #include "frit/audit.h"
 #include "support/dtype.h"
 #include "support/json.h"
@@ -17,23 +19,17 @@ std::string_view page_style();
 
 namespace {
 
+using namespace audit;
 using Verdict = TensorAudit::Verdict;
 using Row = std::vector<std::string>;
 
-constexpr std::array kVerdictNames = {"harmless", "needs_scale", "keep_wider"};
 constexpr std::size_t kTextColumns = 2;  // the others are numbers
+constexpr std::size_t kBriefRows = 20;
+constexpr std::size_t kNamesInFinding = 3;
 
 Row headings() {
   return {"tensor",    "verdict",  "error", "best scale", "its error", "count",  "subnormal",
           "underflow", "overflow", "zero",  "nonfinite",  "smallest",  "largest"};
-}
-
-// A name must not move a terminal's cursor.
-std::string printable(std::string_view name) {
-  return join(name, "", [](char c) {
-    const auto byte = static_cast<unsigned char>(c);
-    return byte < ' ' || byte == 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
-  });
 }
 
 // In a terminal's columns.
@@ -48,7 +44,7 @@ std::string escaped(std::string_view text) {
   });
 }
 
-std::string advice(const TensorAudit& tensor) {
+std::string verdict_of(const TensorAudit& tensor) {
   if (tensor.verdict == Verdict::needs_scale) return fmt::format("fixed by x 2^{}", tensor.scale_log2);
   return tensor.verdict == Verdict::harmless ? "harmless" : "keep it wider";
 }
@@ -58,10 +54,11 @@ std::vector<Row> rows_of(const std::vector<TensorAudit>& tensors) {
   for (const TensorAudit& t : tensors) ++uses[t.name];
   std::vector<Row> rows;
   for (const TensorAudit& t : tensors) {
-    Row& row = rows.emplace_back(Row{printable(uses[t.name] > 1 ? t.file + ":" + t.name : t.name), advice(t)});
+    Row& row = rows.emplace_back(Row{printable(uses[t.name] > 1 ? t.file + ":" + t.name : t.name), verdict_of(t)});
     row.push_back(fmt::format("{:.1e}", t.error));
-    row.push_back(fmt::format("2^{}", t.scale_log2));
-    row.push_back(fmt::format("{:.1e}", t.scaled_error));
+    const bool takes_a_scale = t.role == TensorAudit::Role::weight;
+    row.push_back(takes_a_scale ? fmt::format("2^{}", t.scale_log2) : "-");
+    row.push_back(takes_a_scale ? fmt::format("{:.1e}", t.scaled_error) : "-");
     for (auto count : {t.count, t.subnormal, t.underflow, t.overflow, t.zero, t.nonfinite}) {
       row.push_back(std::to_string(count));
     }
@@ -71,10 +68,49 @@ std::vector<Row> rows_of(const std::vector<TensorAudit>& tensors) {
 }
 
 std::string summary(const Audit& audit) {
-  std::array<int, kVerdictNames.size()> counts = {};
-  for (const TensorAudit& tensor : audit.tensors()) ++counts[static_cast<int>(tensor.verdict)];
-  return fmt::format("Float tensors as {}: {} harmless, {} fixed by a scale, {} to keep wider.", dtype_name(audit.to()),
-                     counts[0], counts[1], counts[2]);
+  std::array<int, kVerdictNames.size()> stored = {}, activations = {};
+  for (const TensorAudit& tensor : audit.tensors()) {
+    ++(tensor.role == TensorAudit::Role::activation ? activations : stored)[static_cast<int>(tensor.verdict)];
+  }
+  std::string text = fmt::format("Float tensors as {}: {} harmless, {} fixed by a scale, {} to keep wider.\n",
+                                 dtype_name(audit.to()), stored[0], stored[1], stored[2]);
+  if (activations[0] + activations[2] == 0) return text;
+  return text + fmt::format("Activations: {} harmless, {} to keep wider.\n", activations[0], activations[2]);
+}
+
+// A line for each role and reason, with the worst few tensors that have them.
+std::string findings(const Audit& audit) {
+  std::map<std::pair<TensorAudit::Role, std::string>, std::vector<std::string>> groups;
+  for (const TensorAudit& tensor : audit.tensors()) {
+    if (!tensor.reason.empty()) groups[{tensor.role, tensor.reason}].push_back(printable(tensor.name));
+  }
+  std::string text;
+  for (auto& [group, names] : groups) {
+    const std::size_t count = names.size();
+    names.resize(std::min(count, kNamesInFinding));
+    text +=
+        fmt::format("  {} {}{} ({}): {}{}\n", count, kRoleNames[static_cast<int>(group.first)], count == 1 ? "" : "s",
+                    printable(group.second), join(names), count > names.size() ? ", ..." : "");
+  }
+  return text;
+}
+
+// Engines warn of these, which is why people come here.
+std::string reassurance(const Audit& audit) {
+  const auto count = std::count_if(audit.tensors().begin(), audit.tensors().end(), [](const TensorAudit& t) {
+    return t.verdict == Verdict::harmless && t.role != TensorAudit::Role::activation && t.subnormal + t.underflow != 0;
+  });
+  if (count == 0) return "";
+  return fmt::format("The subnormal or lost values in {} of the harmless tensors cost no more than rounding does.\n",
+                     count);
+}
+
+// What was found, and what to do.
+std::string conclusion(const Audit& audit) {
+  std::string text = summary(audit) + findings(audit) + reassurance(audit);
+  if (!audit.advice().text.empty()) text += "\n" + audit.advice().text + "\n";
+  for (const std::string& command : audit.advice().commands) text += fmt::format("  {}\n", command);
+  return text;
 }
 
 // Histograms of exponents, all on one axis. Its end bars gather what lies beyond.
@@ -133,10 +169,7 @@ std::string html_row(std::string_view tag, const Row& row, std::string_view char
   return text + "</tr>\n";
 }
 
-}  // namespace
-
-std::string Audit::table() const {
-  std::vector<Row> rows = rows_of(tensors_);
+std::string aligned(std::vector<Row> rows) {
   rows.insert(rows.begin(), headings());
   std::vector<std::size_t> widths(rows[0].size());
   for (const Row& row : rows) {
@@ -150,7 +183,21 @@ std::string Audit::table() const {
       text += c + 1 < row.size() ? "  " : "\n";
     }
   }
-  return text + "\n" + summary(*this) + "\n";
+  return text;
+}
+
+}  // namespace
+
+std::string Audit::table() const { return aligned(rows_of(tensors_)) + "\n" + conclusion(*this); }
+
+std::string Audit::brief() const {
+  std::vector<Row> rows = rows_of(tensors_);
+  const auto is_harmed = [](const TensorAudit& tensor) { return tensor.verdict != Verdict::harmless; };
+  const auto shown = std::max<std::size_t>(std::count_if(tensors_.begin(), tensors_.end(), is_harmed), kBriefRows);
+  if (rows.size() <= shown) return table();
+  rows.resize(shown);
+  return fmt::format("{}... and {} more that are harmless\n\n{}", aligned(rows), tensors_.size() - shown,
+                     conclusion(*this));
 }
 
 std::string Audit::json() const {
@@ -172,9 +219,15 @@ std::string Audit::json() const {
         {"scale_log2", t.scale_log2},
         {"scaled_error", t.scaled_error},
         {"verdict", kVerdictNames[static_cast<int>(t.verdict)]},
+        {"role", kRoleNames[static_cast<int>(t.role)]},
+        {"reason", t.reason},
     });
   }
-  return to_string(Json::Object{{"to", dtype_name(to_)}, {"tensors", std::move(tensors)}}, 2) + "\n";
+  const Json::Object report = {{"to", dtype_name(to_)},
+                               {"tensors", std::move(tensors)},
+                               {"advice", advice_.text},
+                               {"commands", Json::Array(advice_.commands.begin(), advice_.commands.end())}};
+  return to_string(report, 2) + "\n";
 }
 
 std::string Audit::html() const {
@@ -189,14 +242,14 @@ std::string Audit::html() const {
 <title>Narrowing to {0}</title>
 <style>{1}</style>
 <h1>Narrowing to {0}</h1>
-<p>{2} The worst come first.</p>
-<p>Each bar counts the values with one binary exponent. In {0} they are <b class="normal">normal</b>,
+<pre>{2}</pre>
+<p>The worst come first. Each bar counts the values with one binary exponent. In {0} they are <b class="normal">normal</b>,
 <b class="subnormal">subnormal</b> or <b class="lost">out of range</b>. The error is norm(cast(x) - x) / norm(x).</p>
 <table>
 {3}</table>
 </html>
 )",
-                     dtype_name(to_), embedded::page_style(), summary(*this), table);
+                     dtype_name(to_), embedded::page_style(), escaped(conclusion(*this)), table);
 }
 
 }  // namespace frit

@@ -1,1 +1,1 @@
-frit_library(io SOURCES file.cpp npy.cpp safetensors.cpp tensor.cpp USES frit_support)
+frit_library(io SOURCES file.cpp folder.cpp npy.cpp safetensors.cpp tensor.cpp USES frit_support)

@@ -1,20 +1,19 @@
-"""What a narrow float type does to a model's weights, and the narrowed checkpoint."""
+"""What a narrow float type does to a model, and the narrowed model."""
 
 import dataclasses
-import importlib
 import json
 import os
+import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from frit import _native
+from frit._extras import require
 from frit._results import Error
+from frit._tensor_audit import audit_arrays
 
 Path = str | os.PathLike[str]
-
-# The other floats of ml_dtypes that take a byte for each element are read as float32, which holds them exactly.
-_BYTE_FLOATS = {"float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +35,8 @@ class TensorAudit:
     scale_log2: int
     scaled_error: float
     verdict: Literal["harmless", "needs_scale", "keep_wider"]
+    role: Literal["weight", "vector", "constant", "activation"] = "weight"
+    reason: str = ""
 
 
 def _row(fields: dict[str, Any]) -> TensorAudit:
@@ -45,130 +46,110 @@ def _row(fields: dict[str, Any]) -> TensorAudit:
 
 
 class Audit:
-    """`tensors` has a row for each float tensor, worst first. Printing it gives the table."""
+    """`tensors` has a row for each float tensor, worst first. Printing it gives the table and the advice."""
 
     def __init__(self, native: _native.Audit) -> None:
         self._native = native
         self.tensors = tuple(_row(fields) for fields in json.loads(native.json())["tensors"])
 
     def __repr__(self) -> str:
-        return self._native.table()
+        return self._native.brief()
 
     def html(self) -> str:
         """One page that loads nothing else."""
         return self._native.html()
 
 
-def audit(model: Path | Mapping[str, Any] | Any, to: str) -> Audit:
-    """Audits a checkpoint or ONNX file, an `onnx.ModelProto`, or a mapping from names to PyTorch or NumPy arrays."""
-    named: Iterable[tuple[str, Any]]
-    if isinstance(model, str | os.PathLike):
-        path = os.fspath(model)
-        if not path.lower().endswith(".onnx"):
-            return Audit(_native.audit_paths([os.fsencode(path)], to))
-        named = _onnx_weights(_load_onnx(path), os.path.dirname(path))
-    elif isinstance(model, Mapping):
-        named = model.items()
-    elif type(model).__name__ == "ModelProto":
-        named = _onnx_weights(model, "")
-    else:
-        raise TypeError(f"audit takes a path, a state dict or an ONNX model, not {type(model).__name__}")
-    rows = []
-    for name, array in named:
-        if isinstance(array, Mapping):
-            raise Error(f"'{name}' is itself a mapping; pass the one that holds the tensors")
-        if isinstance(array, list | tuple):
-            raise Error(f"'{name}' is a {type(array).__name__}, not a tensor; convert it, or leave it out")
-        dtype = getattr(array, "dtype", "")
-        type_name = str(getattr(dtype, "name", dtype)).removeprefix("torch.")
-        if "float" not in type_name:
-            continue
-        try:
-            data = _host_bytes(array, type_name)
-        except (RuntimeError, TypeError) as error:
-            raise Error(f"cannot read '{name}': {error}") from error
-        rows.append(_native.audit_bytes(str(name), *data, to))
-    return Audit(_native.gather_audits(rows, to))
+def audit(model: Path | Mapping[str, Any] | Any, to: str, *, inputs: Any = None) -> Audit:
+    """Audits a checkpoint or ONNX file, an `onnx.ModelProto`, a `torch.nn.Module`, or a mapping from names to arrays.
+
+    With `inputs`, one sample or a list of them, an ONNX model or a module is run and its activations are audited too.
+    """
+    samples = _samples(inputs)
+    if isinstance(model, os.PathLike):
+        model = os.fspath(model)
+    if is_onnx_path(model) or type(model).__name__ == "ModelProto":
+        require_onnx()
+        from frit._onnx_narrowing import audit_onnx
+
+        return Audit(audit_onnx(model, to, samples))
+    if _is_module(model):
+        from frit._module_narrowing import audit_module
+
+        return Audit(audit_module(model, to, samples))
+    if not isinstance(model, str | Mapping):
+        raise TypeError(f"audit takes a path, a state dict, a module or an ONNX model, not {type(model).__name__}")
+    _check_no_samples(samples)
+    if isinstance(model, str):
+        return Audit(_native.audit_paths([os.fsencode(model)], to))
+    rows = list(audit_arrays(model.items(), to))
+    advice = "Keep those wide: frit.convert takes their names as keep=." if any(row.reason for row in rows) else ""
+    return Audit(_native.gather_audits(rows, to, advice, []))
 
 
 def convert(
-    path: Path,
+    path: Path | Any,
     to: str,
-    output_path: Path,
+    output_path: Path | None = None,
     *,
     scaling: Literal["none", "tensor", "token", "group", "tile", "mx", "nvfp4"] = "none",
     underflow: Literal["gradual", "flush", "clamp"] = "gradual",
     saturate: bool = False,
     keep: str | Iterable[str] = (),
+    inputs: Any = None,
 ) -> dict[str, str]:
-    """Writes the narrowed checkpoint. Returns each float tensor that was left as it is, and why."""
-    patterns = [keep] if isinstance(keep, str) else list(keep)
-    done = _native.convert(os.fsencode(path), to, os.fsencode(output_path), scaling, underflow, saturate, patterns)
+    """Writes the narrowed model, or narrows a `torch.nn.Module` in place.
+
+    With `inputs`, as for `audit`, what overflows on them stays wide. Returns each float tensor that was left as it is,
+    and why.
+    """
+    patterns, samples = [keep] if isinstance(keep, str) else list(keep), _samples(inputs)
+    if _is_module(path):
+        from frit._module_narrowing import convert_module
+
+        check_no_scaling(scaling, "a module")
+        if output_path is not None or underflow != "gradual" or saturate:
+            raise Error("a module is converted in place, and takes no output_path, underflow or saturate")
+        return convert_module(path, to, patterns, samples)
+    if output_path is None:
+        raise TypeError("convert needs an output_path, unless it is given a torch.nn.Module")
+    source, output = os.fsdecode(path), os.fsdecode(output_path)
+    if is_onnx_path(source):
+        require_onnx()
+        from frit._onnx_narrowing import convert_onnx
+
+        check_no_scaling(scaling, "an ONNX model")
+        return convert_onnx(
+            source, to, output, underflow=underflow, saturate=saturate, keep=patterns, samples=samples
+        ).kept
+    _check_no_samples(samples)
+    done = _native.convert(os.fsencode(source), to, os.fsencode(output), scaling, underflow, saturate, patterns)
     if done.overflow and scaling == "none" and not saturate:
         warnings.warn(f"{done.overflow} values overflowed {to}; frit.audit shows where", RuntimeWarning, stacklevel=2)
     return done.kept
 
 
-def _host_bytes(array: Any, type_name: str) -> tuple[Any, str]:
-    """The elements as one axis of uint8, and the type that those hold."""
-    if hasattr(array, "detach"):
-        flat = array.detach().cpu().to_dense().resolve_neg().contiguous().reshape(-1)
-        packed = flat.as_strided(flat.shape, (1,)).view(importlib.import_module("torch").uint8)
-        return packed, "e2m1" if type_name.startswith("float4") else type_name
-    numpy = importlib.import_module("numpy")
-    if array.dtype.itemsize == 1 and type_name not in _BYTE_FLOATS:
-        array, type_name = array.astype("float32"), "float32"
-    return numpy.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1).view("uint8"), type_name
+def is_onnx_path(model: object) -> bool:
+    return isinstance(model, str) and model.lower().endswith(".onnx")
 
 
-def _onnx() -> Any:
-    try:
-        return importlib.import_module("onnx")
-    except ImportError:
-        raise Error("reading an ONNX model needs the onnx package; install it", "system") from None
+def require_onnx() -> None:
+    require("onnx", "reading an ONNX model")
 
 
-def _load_onnx(path: str) -> Any:
-    onnx = _onnx()
-    try:
-        model = onnx.load(path, load_external_data=False)
-    except (OSError, importlib.import_module("google.protobuf.message").DecodeError) as error:
-        raise Error(f"cannot read {path}: {error}") from error
-    if not model.HasField("graph"):
-        raise Error(f"{path} is not an ONNX model: it has no graph")
-    return model
+def check_no_scaling(scaling: str, what: str) -> None:
+    if scaling != "none":
+        raise Error(f"{what} takes no scaling, since nothing in it would apply the scales")
 
 
-def _onnx_weights(model: Any, folder: str) -> Iterator[tuple[str, Any]]:
-    """Initializers and constants, those of subgraphs and functions too, one at a time."""
-    onnx = _onnx()
+def _is_module(model: object) -> bool:
+    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
 
-    def load(value: Any) -> Any:
-        if isinstance(value, onnx.SparseTensorProto):
-            value = value.values
-        if not isinstance(value, onnx.TensorProto):
-            return importlib.import_module("numpy").array(value, "float32")
-        copy = onnx.TensorProto()  # external data is read into it, and goes with it
-        copy.CopyFrom(value)
-        try:
-            return onnx.numpy_helper.to_array(copy, folder)
-        except (OSError, ValueError, onnx.checker.ValidationError) as error:
-            raise Error(f"cannot read '{value.name}': {error}") from error
 
-    def of_nodes(nodes: Any) -> Iterator[tuple[str, Any]]:
-        for node in nodes:
-            for attribute in node.attribute:
-                is_value = attribute.name in ("value", "sparse_value", "value_float", "value_floats")
-                if node.op_type == "Constant" and is_value and not attribute.ref_attr_name:
-                    yield node.output[0], load(onnx.helper.get_attribute_value(attribute))
-                if attribute.HasField("g"):
-                    yield from of_graph(attribute.g)
+def _samples(inputs: Any) -> list[Any]:
+    return [] if inputs is None else inputs if isinstance(inputs, list) else [inputs]
 
-    def of_graph(graph: Any) -> Iterator[tuple[str, Any]]:
-        for tensor in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)):
-            yield tensor.name, load(tensor)
-        yield from of_nodes(graph.node)
 
-    yield from of_graph(model.graph)
-    for function in model.functions:
-        yield from of_nodes(function.node)
+def _check_no_samples(samples: list[Any]) -> None:
+    if samples:
+        raise Error("inputs need something to run: an ONNX model or a torch.nn.Module, not weights alone")

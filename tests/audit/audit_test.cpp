@@ -1,11 +1,11 @@
 #include "frit/audit.h"
 
 #include <cmath>
-#include <random>
 
 #include "checkpoint/io/npy.h"
 #include "checkpoint/io/safetensors.h"
 #include "support/error.h"
+#include "tests/audit/tensors.h"
 #include "tests/cli/fixture.h"
 #include "tests/harness/oracle.h"
 #include "tests/harness/tensor.h"
@@ -19,34 +19,10 @@ using Narrowing = cli::CommandLine;
 
 constexpr DType kTargets[] = {f16, bf16, e4m3, e5m2, e4m3fnuz, e5m2fnuz, e2m1};
 
-HostTensor tensor_of(DType type, std::vector<std::int64_t> shape, const std::vector<Bits>& elements) {
-  std::string bytes(byte_count(type, std::ssize(elements)), '\0');
-  for (std::int64_t i = 0; i < std::ssize(elements); ++i) write_element(bytes.data(), type, i, elements[i]);
-  return {type, std::move(shape), SharedBytes::own(std::move(bytes))};
-}
-
-HostTensor floats(std::vector<std::int64_t> shape, const std::vector<float>& values) {
-  return {f32, std::move(shape), SharedBytes::own({reinterpret_cast<const char*>(values.data()), 4 * values.size()})};
-}
-
-std::vector<Bits> elements_of(const HostTensor& tensor) {
-  std::vector<Bits> elements(element_count(tensor.shape).value());
-  for (std::int64_t i = 0; i < std::ssize(elements); ++i) elements[i] = read_element(tensor.data(), tensor.type, i);
-  return elements;
-}
-
 TensorView view_of(const HostTensor& tensor) { return {tensor.data(), tensor.type, tensor.shape}; }
 
 TensorAudit audit_of(const std::vector<float>& values, DType to) {
   return audit_tensor("x", view_of(floats({std::ssize(values)}, values)), to);
-}
-
-std::vector<float> weights(std::size_t count, float deviation) {
-  std::mt19937 engine(1);
-  std::normal_distribution<float> normal(0, deviation);
-  std::vector<float> values(count);
-  for (float& value : values) value = normal(engine);
-  return values;
 }
 
 double plain_error(const std::vector<float>& values, DType to, int scale_log2) {
@@ -297,7 +273,8 @@ TEST_F(Narrowing, AFailedConversionChangesNothing) {
 
 TEST_F(Narrowing, ReportsTheWorstFirstAndNamesAsText) {
   write_safetensors(scratch.path("m"),
-                    std::vector<NamedTensor>{{"fine", floats({1}, {1})}, {"<script>\x1b", floats({1}, {0x1p-30F})}});
+                    std::vector<NamedTensor>{{"fine", floats({1}, {1})},
+                                             {"<script>\x1b", floats({8, 8}, std::vector(64, 0x1p-30F))}});
   const cli::Outcome table = frit({"audit", "m", "--to", "f16", "--html", "page.html"});
   EXPECT_EQ(table.status, 0);
   EXPECT_TRUE(has(table.out, "largest\n<script>\\x1b  fixed by x 2^44"));
@@ -306,7 +283,7 @@ TEST_F(Narrowing, ReportsTheWorstFirstAndNamesAsText) {
 
   const cli::Outcome gate = frit({"audit", "m", "--to", "f16", "--json", "--max-error", "0.5"});
   EXPECT_EQ(gate.status, 1);
-  EXPECT_EQ(cli::at(cli::at<Json::Array>(gate.json(), {"tensors"}).at(0), {"underflow"}), 1);
+  EXPECT_EQ(cli::at(cli::at<Json::Array>(gate.json(), {"tensors"}).at(0), {"underflow"}), 64);
   EXPECT_EQ(frit({"audit", "m", "--to", "bf16", "--max-error", "0"}).status, 0);
   EXPECT_EQ(frit({"audit", "m", "--to", "f16", "--max-error", "much"}).status, 2);
   EXPECT_TRUE(has(frit({"audit", "m", "--to", "f16", "--max-error", ""}).err, "--max-error: its value is empty"));

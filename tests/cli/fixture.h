@@ -21,7 +21,7 @@ struct Outcome {
 };
 
 // Runs the built program in a folder and with a cache of the test's own.
-class CommandLine : public testing::Test {
+class CommandLine : public ::testing::Test {
  protected:
   static std::string bin_folder() {
     const std::string self = llvm::sys::fs::getMainExecutable(nullptr, nullptr);
@@ -62,8 +62,8 @@ T at(const Json& json, std::initializer_list<const char*> keys) {
   return *value->as<T>();
 }
 
-inline testing::AssertionResult has(const std::string& text, const std::string& part) {
-  return testing::AssertionResult(text.find(part) != std::string::npos) << "looked for '" << part << "' in:\n" << text;
+inline ::testing::AssertionResult has(const std::string& text, const std::string& part) {
+  return ::testing::AssertionResult(text.find(part) != std::string::npos) << "looked for '" << part << "' in:\n" << text;
 }
 
 }  // namespace frit::cli

@@ -45,6 +45,30 @@ class Narrowing(unittest.TestCase):
         with self.assertRaisesRegex(frit.Error, "cannot read 'lazy'"):
             frit.audit({"lazy": x.to("meta")}, "f16")
 
+    def test_torch_module(self):
+        torch = need("torch")
+
+        class Gated(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.up, self.down, self.last = (torch.nn.Linear(8, 8) for _ in range(3))
+
+            def forward(self, x):
+                h = self.up(x)
+                return self.last(self.down(h * h).tanh())
+
+        torch.manual_seed(0)
+        model, x = Gated(), 2000 * torch.randn(4, 8)
+        expected = model(x)
+        self.assertIn("No module overflows", str(frit.audit(model, "f16", inputs=x / 2000)))
+        self.assertIn("first module to overflow is 'Gated', where mul", str(frit.audit(model, "f16", inputs=[x])))
+        self.assertTrue(model.training)
+        self.assertEqual(set(frit.convert(model, "f16", inputs=x)), {"down.weight", "down.bias"})
+        self.assertEqual((model.up.weight.dtype, model.last.weight.dtype), (torch.float16, torch.float16))
+        torch.testing.assert_close(model(x), expected, atol=0.005, rtol=0)
+        with self.assertRaisesRegex(frit.Error, "need something to run"):
+            frit.audit(model.state_dict(), "f16", inputs=x)
+
     def test_overflow_warns(self):
         np.save(self.folder / "w.npy", np.array([1, 65519, 65520, -1e9, np.inf], np.float32))
         with self.assertWarnsRegex(RuntimeWarning, "^2 values overflowed f16"):

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "checkpoint/audit/checkpoint.h"
+#include "checkpoint/audit/foreign.h"
 #include "checkpoint/io/file.h"
 #include "frit/audit.h"
 #include "support/error.h"
@@ -15,7 +16,9 @@
 namespace frit::cli {
 namespace {
 
-constexpr const char* kFileHelp = "A .safetensors file, the .json index of shards, a model's folder, or a .npy file";
+constexpr const char* kFileHelp =
+    "A model's folder, a .safetensors file, the .json index of shards, a .npy or .onnx file";
+constexpr const char* kInputsHelp = "An .npz file of sample inputs, to check an ONNX model's activations too";
 constexpr const char* kTypeHelp = "f16, bf16, e4m3, e5m2, e4m3fnuz, e5m2fnuz or e2m1";
 
 // A percentage on a terminal, which goes when the work ends.
@@ -45,12 +48,24 @@ DType type_named(const std::string& name) {
   return *type;
 }
 
+// The Python package's command takes over where the model is ONNX, so here samples are always out of place.
+void refuse_samples(const std::vector<std::string>& inputs, const std::string& file) {
+  if (inputs.empty()) return;
+  audit::refuse_foreign_file(file);
+  fail(
+      "--inputs needs an ONNX model, since {} holds no graph to run. For a PyTorch model, call "
+      "frit.audit(model, TYPE, inputs=...) in Python",
+      file);
+}
+
 struct AuditArguments {
   std::vector<std::string> files;
   std::string to;
   std::string html;
   std::string max_error;
+  std::vector<std::string> inputs;
   bool json = false;
+  bool all = false;
 };
 
 double error_limit(const std::string& text) {
@@ -70,11 +85,12 @@ void check_page(const AuditArguments& arguments) {
 }
 
 void run_audit(const AuditArguments& arguments) {
+  refuse_samples(arguments.inputs, arguments.files.front());
   const double limit = error_limit(arguments.max_error);
   if (!arguments.html.empty()) check_page(arguments);
   const Audit report = audit_files(arguments.files, type_named(arguments.to), ProgressLine().callback());
   if (!arguments.html.empty()) write_file(arguments.html, report.html());
-  print(arguments.json ? report.json() : report.table());
+  print(arguments.json ? report.json() : arguments.all ? report.table() : report.brief());
   int failures = 0;
   for (const TensorAudit& tensor : report.tensors()) failures += tensor.error > limit ? 1 : 0;
   // The files are sound, so this is not the status of bad input.
@@ -85,6 +101,7 @@ struct ConvertArguments {
   std::string file;
   std::string to;
   std::string out;
+  std::vector<std::string> inputs;
   ConvertOptions options;
 };
 
@@ -96,14 +113,19 @@ Conversion convert_with_progress(const ConvertArguments& arguments) {
 }
 
 void run_convert(const ConvertArguments& arguments) {
+  refuse_samples(arguments.inputs, arguments.file);
   const Conversion conversion = convert_with_progress(arguments);
   std::map<std::string, int> reasons;
   for (const auto& [name, reason] : conversion.kept) ++reasons[reason];
-  print(fmt::format("{}: {} narrowed, {} kept\n", arguments.out, conversion.narrowed, conversion.kept.size()));
+  const std::string widened = conversion.widened == 0 ? "" : fmt::format("{} widened, ", conversion.widened);
+  print(
+      fmt::format("{}: {}{} narrowed, {} kept\n", arguments.out, widened, conversion.narrowed, conversion.kept.size()));
   for (const auto& [reason, count] : reasons) print(fmt::format("  {} kept: {}\n", count, reason));
-  if (conversion.underflow == 0 && conversion.overflow == 0) return;
-  print(fmt::format("  of the values, {} became zero and {} overflowed{}\n", conversion.underflow, conversion.overflow,
-                    arguments.options.scaling == "none" ? "; 'frit audit' shows where" : ""));
+  if (conversion.underflow != 0 || conversion.overflow != 0) {
+    print(fmt::format("  of the values, {} became zero and {} overflowed{}\n", conversion.underflow,
+                      conversion.overflow, arguments.options.scaling == "none" ? "; 'frit audit' shows where" : ""));
+  }
+  for (const std::string& text : conversion.notes) print(fmt::format("  {}\n", text));
 }
 
 }  // namespace
@@ -116,6 +138,8 @@ Command audit_command() {
            {"--to", &arguments->to, kTypeHelp, "TYPE", true},
            {"--html", &arguments->html, "Also write a page with each tensor's histogram", "FILE"},
            {"--max-error", &arguments->max_error, "Exit with 1 if a tensor's relative error is greater", "NUMBER"},
+           {"--inputs", &arguments->inputs, kInputsHelp, "FILE", false, true},
+           {"--all", &arguments->all, "List every harmless tensor too"},
            {"--json", &arguments->json, "Report as JSON"}},
           [arguments] { run_audit(*arguments); }};
 }
@@ -125,13 +149,15 @@ Command convert_command() {
   ConvertOptions& options = arguments->options;
   return {
       "convert",
-      "Write a checkpoint in a narrow float type",
+      "Write a model in a narrow float type, or widen an fp8 or fp4 one",
       {{"FILE", &arguments->file, kFileHelp, "", true},
        {"--to", &arguments->to, kTypeHelp, "TYPE", true},
-       {"-o,--out", &arguments->out, "The .safetensors file to write", "FILE", true},
+       {"-o,--out", &arguments->out, "The file to write, or FOLDER/ for a whole model that transformers loads", "PATH",
+        true},
        {"--scaling", &options.scaling, "none (the default), tensor, token, group, tile, mx or nvfp4", "RECIPE"},
        {"--underflow", &options.underflow, "gradual (the default), flush or clamp", "POLICY"},
        {"--saturate", &options.saturate, "Turn overflow into the largest value, never into infinity"},
+       {"--inputs", &arguments->inputs, kInputsHelp, "FILE", false, true},
        {"--keep", &options.keep, "Leave tensors with such names as they are, as in '*norm*'", "PATTERN", false, true}},
       [arguments] { run_convert(*arguments); }};
 }
