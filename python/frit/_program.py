@@ -13,7 +13,6 @@ from frit._source import Source
 Paths = Iterable[str | os.PathLike[str]]
 
 _Method = TypeVar("_Method")
-_call_natively = _native.Callable.__call__
 
 
 def _break_graph(method: _Method) -> _Method:
@@ -37,7 +36,7 @@ class Program(_native.Callable):
 
     @_break_graph
     def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
-        return _call_natively(self, *positional, **keywords)
+        return _native.call(self, positional, keywords)
 
     def _by_name(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         return keywords
@@ -80,7 +79,7 @@ class _Function(Program):
 
     @_break_graph
     def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
-        return _call_natively(self, **self._by_name(positional, keywords))
+        return _native.call(self, (), self._by_name(positional, keywords))
 
     def _by_name(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         if len(positional) > len(self._positional):

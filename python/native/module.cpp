@@ -47,6 +47,10 @@ void define(nb::module_& module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.attr("version") = FRIT_VERSION;
+  // The same as __call__, for a caller that has the arguments in a dict already, and need not unpack them again.
+  module.def("call", [](Callable& program, const nb::tuple& positional, const nb::dict& keywords) {
+    return call(program, nb::borrow<nb::args>(positional), nb::borrow<nb::kwargs>(keywords));
+  });
   module.def("counters", read_counters);
   module.def("trace",
              [](const Callable& program, const nb::dict& arguments) { return trace(program.parsed(), arguments); });
