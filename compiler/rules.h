@@ -28,6 +28,8 @@ inline constexpr int kMinTransposeExtent = 16;
 
 // A factor this small stays in one thread's registers: shuffles would cost more than they save.
 inline constexpr int kTinyFactor = 4;
+// Up to this many elements, one block is quicker than several launches.
+inline constexpr int kSmallTensor = 1024;
 // Equal parts of a concatenation go to one thread if their length is a multiple of this.
 inline constexpr int kMinConcatenatedPart = 8;
 inline constexpr int kMaxHeadSize = 256;

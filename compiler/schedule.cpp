@@ -157,10 +157,21 @@ class Scheduler {
     return build(blueprint);
   }
 
+  // Row reductions under a reduction of the whole tensor take a launch each, unless one block does it all.
+  bool is_small_nested_reduction() {
+    const auto has_rows = [](const Node* anchor) { return anchor->rank() > 0; };
+    const auto& anchors = tiling_.anchors;
+    if (context_.options.batch_invariant || !outer_.empty()) return false;
+    if (std::none_of(anchors.begin(), anchors.end(), has_rows) || !uses_result_on_tile()) return false;
+    const Expr is_small = less_equal(count(inner_), rules::kSmallTensor);
+    return shape_env_.example(is_small) && shape_env_.prefer(is_small);
+  }
+
   // Leaves at most one inner factor of unknown extent, if it can. Extents that are strides of others are fixed too,
   // since index arithmetic with them would be division.
   bool settle_inner_extents() {
-    for (std::size_t i = 1; i < inner_.size() && !outer_.empty(); ++i) {
+    const bool may_fix = !outer_.empty() || is_small_nested_reduction();
+    for (std::size_t i = 1; i < inner_.size() && may_fix; ++i) {
       if (is_unknown(inner_[i]) && !shape_env_.has_token_count(inner_[i]->extent))
         shape_env_.specialise(inner_[i]->extent);
     }
@@ -171,7 +182,7 @@ class Scheduler {
   std::int64_t choose_row_capacity(int vector) {
     const Expr length = count(inner_);
     if (length.as_int()) return *length.as_int();
-    if (shape_env_.has_token_count(length) && !selects_) return 0;
+    if (shape_env_.has_token_count(length) && !selects_ && !is_small_nested_reduction()) return 0;
     return rules::choose_capacity(length, vector > 1, shape_env_);
   }
 
