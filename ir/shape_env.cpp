@@ -13,8 +13,8 @@ struct Quotient {
 };
 
 std::optional<Quotient> as_quotient(const Expr& atom) {
-  if (atom.fn() == Fn::size) return Quotient{atom, 1};
-  if (atom.fn() != Fn::floor_divide || atom.operands()[0].fn() != Fn::size) return std::nullopt;
+  if (atom.is_size()) return Quotient{atom, 1};
+  if (atom.fn() != Fn::floor_divide || !atom.operands()[0].is_size()) return std::nullopt;
   const std::int64_t divisor = atom.operands()[1].as_int().value_or(0);
   return divisor > 0 ? std::optional(Quotient{atom.operands()[0], divisor}) : std::nullopt;
 }
@@ -23,7 +23,7 @@ std::optional<Quotient> as_quotient(const Expr& atom) {
 bool compares_sizes(const Expr& condition, Fn fn) {
   if (condition.fn() != fn || condition.operands()[0].is_real() || condition.operands()[1].is_real()) return false;
   const std::vector<Expr> found = leaves(condition);
-  return std::all_of(found.begin(), found.end(), [](const Expr& leaf) { return leaf.fn() == Fn::size; });
+  return std::all_of(found.begin(), found.end(), [](const Expr& leaf) { return leaf.is_size(); });
 }
 
 Expr gap(const Expr& comparison) { return comparison.operands()[1] - comparison.operands()[0]; }
@@ -99,6 +99,18 @@ std::optional<bool> ShapeEnv::require_outcome(const Expr& condition, const std::
   return value->is_true();
 }
 
+bool ShapeEnv::require_size(const Expr& scalar, const std::string& message) {
+  constexpr std::int64_t kLargest = std::int64_t{1} << 56;
+  const Expr size = Expr::scalar_size(scalar.parameter());
+  if (const std::optional<Number> value = example(scalar)) {
+    if (value->integer < 0 || value->integer > kLargest) return false;
+    set_example(size, *value);
+  }
+  requirements_.push_back({both(less_equal(0, scalar), less_equal(size, kLargest)), message});
+  define(scalar, size);
+  return true;
+}
+
 bool ShapeEnv::choose(const Expr& condition) {
   if (const std::optional<bool> outcome = known(condition)) return *outcome;
   if (const std::optional<Number> value = example(condition)) return decide(condition, value->is_true());
@@ -155,13 +167,15 @@ void ShapeEnv::learn_multiple(const Expr& leaf, std::int64_t n) {
 
 bool ShapeEnv::has_leading_size(const Expr& extent) const {
   const std::vector<Expr> sizes = leaves(simplify(extent));
-  return std::any_of(sizes.begin(), sizes.end(), [&](const Expr& leaf) { return is_leading(leaf); });
+  return std::any_of(sizes.begin(), sizes.end(),
+                     [&](const Expr& leaf) { return leaf.fn() == Fn::scalar || is_leading(leaf); });
 }
 
 bool ShapeEnv::has_token_count(const Expr& extent) const {
   const std::vector<Expr> sizes = leaves(simplify(extent));
-  return std::any_of(sizes.begin(), sizes.end(),
-                     [&](const Expr& leaf) { return is_leading(leaf) && leaf.axis() == 0; });
+  return std::any_of(sizes.begin(), sizes.end(), [&](const Expr& leaf) {
+    return leaf.fn() == Fn::scalar || (is_leading(leaf) && leaf.axis() == 0);
+  });
 }
 
 std::optional<std::vector<bool>> ShapeEnv::next_path() const {

@@ -36,6 +36,10 @@ class ShapeEnv {
   // The condition's value, likewise.
   std::optional<bool> require_outcome(const Expr& condition, const std::string& message);
 
+  // Requires an integer scalar to be in the range of a size; simplify() then gives its scalar_size(). Returns false,
+  // and records nothing, if its example is not in that range.
+  [[nodiscard]] bool require_size(const Expr& scalar, const std::string& message);
+
   const std::vector<Requirement>& requirements() const { return requirements_; }
 
   // The rest is for the compiler, whose decisions select a variant. Each follows the example where there is one and
@@ -55,7 +59,7 @@ class ShapeEnv {
   void learn_multiple(const Expr& leaf, std::int64_t n);
 
   bool has_leading_size(const Expr& extent) const;
-  // Whether it involves the first size of a tensor with several axes, which changes from call to call.
+  // Whether it involves a size that changes from call to call: the first of a tensor with several axes, or a scalar.
   bool has_token_count(const Expr& extent) const;
   const std::vector<Expr>& guards() const { return guards_; }
   // Changes whenever simplify() may give something new.

@@ -126,7 +126,7 @@ Expr ExprBuilder::make(Expr::Node made) {
   print.add(made.value.is_real ? std::bit_cast<std::uint64_t>(made.value.real) : made.value.integer);
   print.add(static_cast<std::uint64_t>(made.parameter) << 32 | static_cast<std::uint32_t>(made.axis));
   for (std::int64_t weight : made.weights) print.add(weight);
-  made.has_scalar = made.fn == Fn::scalar;
+  made.has_scalar = made.fn == Fn::scalar && made.range.low < 0;
   for (const Expr& operand : made.operands) {
     print.add(operand.fingerprint());
     made.tags |= operand.tags();
@@ -153,6 +153,11 @@ Expr Expr::scalar(int parameter, bool is_real) {
   return ExprBuilder::make({.fn = Fn::scalar, .parameter = parameter, .is_real = is_real});
 }
 
+// The axis only makes its fingerprint differ from the plain scalar's.
+Expr Expr::scalar_size(int parameter) {
+  return ExprBuilder::make({.fn = Fn::scalar, .parameter = parameter, .axis = 1, .range = {0, INT64_MAX}});
+}
+
 Expr Expr::workspace() { return ExprBuilder::make({.fn = Fn::workspace}); }
 
 Expr Expr::multiprocessors() {
@@ -165,6 +170,7 @@ Expr Expr::variable(int id, Range range, std::uint32_t tags) {
 
 Fn Expr::fn() const { return node_->fn; }
 bool Expr::is_real() const { return node_->is_real; }
+bool Expr::is_size() const { return fn() == Fn::size || (fn() == Fn::scalar && range().low == 0); }
 std::span<const Expr> Expr::operands() const { return node_->operands; }
 int Expr::parameter() const { return node_->parameter; }
 int Expr::axis() const { return node_->axis; }

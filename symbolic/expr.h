@@ -38,6 +38,8 @@ class Expr {
   static Expr stride(int parameter, int axis);  // in elements
   static Expr address(int parameter);
   static Expr scalar(int parameter, bool is_real);
+  // An integer scalar that the plan requires to be in the range of a size, and that the algebra then treats as one.
+  static Expr scalar_size(int parameter);
   static Expr workspace();  // its address
   // How many the GPU that runs the plan has. Chips of one architecture differ in this.
   static Expr multiprocessors();
@@ -46,6 +48,7 @@ class Expr {
 
   Fn fn() const;
   bool is_real() const;
+  bool is_size() const;  // a size() or a scalar_size()
   std::span<const Expr> operands() const;
   int parameter() const;  // of a leaf; a variable's id
   int axis() const;
