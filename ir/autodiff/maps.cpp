@@ -27,6 +27,12 @@ Cotangent through_power(int operand, Formula a, Formula b, Formula result, const
   return g.with_value(g.value * (result * a.map(Op::log))).only(~(equals(a, 0.0) & (b.filled(0) <= b)));
 }
 
+// s * (1 - s) for s = sigmoid(x). It is even, and on the negative side 1 - s does not cancel.
+Formula sigmoid_slope(Formula x) {
+  const Formula s = where(x < 0.0, x, -x).map(Op::sigmoid);
+  return fma(-s, s, s);
+}
+
 // g times the derivative of a function of one operand.
 Formula chain(Op op, Formula x, Formula y, Formula g) {
   switch (op) {
@@ -41,9 +47,9 @@ Formula chain(Op op, Formula x, Formula y, Formula g) {
     case Op::log1p: return g / (x + 1.0);
     case Op::sin: return g * x.map(Op::cos);
     case Op::cos: return -g * x.map(Op::sin);
-    case Op::tanh: return g * fma(-y, y, y.filled(1));
+    case Op::tanh: return g * (sigmoid_slope(x * 2.0) * 4.0);
     case Op::erf: return g * ((-x * x).map(Op::exp) * (2 * std::numbers::inv_sqrtpi));
-    case Op::sigmoid: return g * fma(-y, y, y);
+    case Op::sigmoid: return g * sigmoid_slope(x);
     case Op::silu: {
       const Formula s = x.map(Op::sigmoid);
       return g * fma(y, 1.0 - s, s);
