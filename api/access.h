@@ -15,6 +15,8 @@ struct Access {
   }
   using BundleImpl = Bundle::Impl;
   using KernelImpl = Kernel::Impl;
+  using ProgramImpl = Program::Impl;
+  static Program make(std::shared_ptr<ProgramImpl> impl) { return Program(std::move(impl)); }
   static Bundle make(std::shared_ptr<const BundleImpl> impl) { return Bundle(std::move(impl)); }
   static Kernel make(std::shared_ptr<const KernelImpl> impl) { return Kernel(std::move(impl)); }
   static int number(const Device& device) { return device.number_; }

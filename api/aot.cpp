@@ -28,13 +28,16 @@ std::string tidied(std::string_view text) {
   return result;
 }
 
-BundleEntry plan_entry(const ManifestKernel& kernel, const std::string& arch) try {
+BundleEntry plan_entry(const ManifestKernel& kernel, const std::string& arch, std::vector<std::string>& warnings) try {
   std::vector<NamedType> types(kernel.signature.size());
   std::transform(kernel.signature.begin(), kernel.signature.end(), types.begin(), split_named_type);
   const std::vector<ArgumentSpec> signature = parse_signature(types);
   BundleEntry entry{tidied(kernel.program), {}, kernel.fast, kernel.batch_invariant, kernel.dense_only};
   for (const ArgumentSpec& spec : signature) entry.signature.push_back(to_string(spec));
-  const Elaboration elaboration = elaborate(*parse_program(entry.program), signature);
+  const Elaboration elaboration = elaborate(*parse_stored_program(entry.program), signature);
+  for (const std::string& warning : elaboration.warnings) {
+    warnings.push_back(kernel.origin.empty() ? warning : fmt::format("{}:\n{}", kernel.origin, warning));
+  }
   entry.plan = build_plan(elaboration.graph, elaboration.shape_env, parse_target(arch),
                           {kernel.fast, kernel.batch_invariant}, kernel.dense_only ? Variants::dense : Variants::all);
   entry.code.resize(entry.plan.variants.size());
@@ -58,8 +61,15 @@ std::string compile_bundle(std::span<const ManifestKernel> kernels, const BuildO
   }
   // All is planned first, so that a mistake anywhere in the manifest shows before the long part.
   std::vector<BundleEntry> entries(targets.size());
-  const auto plan = [&](std::size_t i) { entries[i] = plan_entry(*targets[i].first, *targets[i].second); };
+  std::vector<std::vector<std::string>> warnings(targets.size());
+  const auto plan = [&](std::size_t i) { entries[i] = plan_entry(*targets[i].first, *targets[i].second, warnings[i]); };
   parallel_for(targets.size(), plan, options.threads);
+  std::set<std::string_view> reported;
+  for (const std::vector<std::string>& of_entry : warnings) {
+    for (const std::string& warning : of_entry) {
+      if (options.warn && reported.insert(warning).second) options.warn(warning);
+    }
+  }
 
   std::vector<std::pair<BundleEntry*, std::size_t>> variants;
   for (BundleEntry& entry : entries) {

@@ -41,7 +41,7 @@ Bundle open_bundle(std::string_view bytes, std::string_view origin) {
       signature_of(entry);
       const FlatPlan checked(entry.plan);
       const auto [known, is_new] = normalised.try_emplace(entry.program);
-      if (is_new) known->second = normalised_text(*parse_program(entry.program));
+      if (is_new) known->second = normalised_text(*parse_stored_program(entry.program));
       impl->by_program.emplace(known->second, &entry);
     }
   } catch (const Error& error) {
@@ -94,10 +94,13 @@ std::vector<BundledPlan> search_bundles(const Source& source, const Gpu& gpu, st
 }
 
 std::unique_ptr<Prepared> prepare_bundled(const BundledPlan& bundled, Gpu& gpu) {
-  return std::make_unique<Prepared>(bundled.entry->plan, gpu, [code = bundled.entry->code](const Plan&, int variant) {
-    count(&Counters::bundle_hits);
-    return code[variant];
-  });
+  auto prepared =
+      std::make_unique<Prepared>(bundled.entry->plan, gpu, [code = bundled.entry->code](const Plan&, int variant) {
+        count(&Counters::bundle_hits);
+        return code[variant];
+      });
+  prepared->constants = constants_of(signature_of(*bundled.entry));
+  return prepared;
 }
 
 std::string signature_difference(const BundleEntry& entry, std::span<const ArgumentSpec> signature,
@@ -105,7 +108,9 @@ std::string signature_difference(const BundleEntry& entry, std::span<const Argum
   if (entry.dense_only && !options.dense_only) return "it was built with dense_only";
   const std::vector<ArgumentSpec> bundled = signature_of(entry);
   const std::vector<PlanParameter>& parameters = entry.plan.parameters;
-  std::size_t matched = 0;
+  const std::vector<ArgumentSpec> constants = constants_of(signature);
+  if (to_string(constants) != to_string(constants_of(bundled))) return "its compile-time arguments differ";
+  std::size_t matched = constants.size();
   for (int i = 0; i < std::ssize(parameters); ++i) {
     const int asked = place_of(signature, parameters, i);
     const int built = place_of(std::span(bundled), parameters, i);

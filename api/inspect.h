@@ -17,6 +17,12 @@
 // variant, and runtime/device_memory.h has device memory and timing.
 namespace frit {
 
+// A program that is parsed already, and so may have backward steps.
+Program make_program(std::shared_ptr<const ParsedProgram> parsed, Options options);
+
+// The size of program.warnings(). It takes no lock.
+std::size_t warning_count(const Program& program);
+
 // The same as program(arguments, options), and says what it did.
 LaunchReport call_and_report(const Program& program, List<NamedArgument> arguments, const LaunchOptions& options = {});
 LaunchReport launch_and_report(const Kernel& kernel, List<Argument> arguments, const LaunchOptions& options = {});
@@ -35,6 +41,7 @@ std::string why_no_gpu();
 struct Elaboration {
   Graph graph;
   ShapeEnv shape_env;
+  std::vector<std::string> warnings;
 };
 
 Elaboration elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> signature);

@@ -10,7 +10,7 @@ namespace frit {
 
 Elaboration elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> signature) {
   Elaboration elaboration;
-  elaboration.graph = elaborate(program, signature, elaboration.shape_env);
+  elaboration.graph = elaborate(program, signature, elaboration.shape_env, nullptr, &elaboration.warnings);
   return elaboration;
 }
 

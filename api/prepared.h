@@ -14,9 +14,8 @@ namespace frit {
 
 using Bindings = llvm::SmallVector<Binding, 24>;
 
-// A program's text and options: what does not depend on its arguments.
+// A program and its options: what does not depend on its arguments.
 struct Source {
-  std::string text;
   std::shared_ptr<const ParsedProgram> parsed;
   Options options;
 
@@ -32,6 +31,8 @@ class Prepared {
   explicit Prepared(Elaboration elaboration);
   Prepared(Plan plan, Gpu& gpu, Executable::CodeSource source);
   Prepared(const Prepared&) = delete;
+
+  std::vector<ArgumentSpec> constants;  // the compile-time arguments that a call by name must have
 
   const FlatPlan& flat() const { return flat_; }
   std::span<const PlanParameter> parameters() const { return flat_.plan().parameters; }

@@ -10,6 +10,7 @@
 #include "api/prepared.h"
 #include "api/record.h"
 #include "api/signature.h"
+#include "api/warnings.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -54,10 +55,11 @@ class PlanList {
   std::atomic<const Node*> last_used_ = nullptr;
 };
 
-// Whether the arguments are exactly those for the first `count` parameters.
-bool bind_by_name(std::span<const PlanParameter> parameters, std::size_t count, Arguments arguments,
-                  Bindings& bindings) {
-  if (arguments.size() != count) return false;
+// Whether the arguments are exactly those for the first `count` parameters, and the plan's compile-time arguments.
+bool bind_by_name(const Prepared& prepared, std::size_t count, Arguments arguments, Bindings& bindings) {
+  if (arguments.size() != count + prepared.constants.size() || !has_constants(arguments, prepared.constants))
+    return false;
+  const std::span<const PlanParameter> parameters = prepared.parameters();
   for (int parameter = 0; parameter < static_cast<int>(count); ++parameter) {
     const int place = place_of(arguments, parameters, parameter);
     if (place < 0) return false;
@@ -70,7 +72,7 @@ bool bind_by_name(std::span<const PlanParameter> parameters, std::size_t count, 
 template <class Use>
 bool try_plan(const Prepared& prepared, Arguments arguments, Use use) {
   Bindings bindings;
-  if (!bind_by_name(prepared.parameters(), prepared.parameters().size(), arguments, bindings)) return false;
+  if (!bind_by_name(prepared, prepared.parameters().size(), arguments, bindings)) return false;
   Call call(prepared.flat(), bindings);
   if (!call.inputs_fit() || !call.outputs_fit() || !call.select()) return false;
   use(call);
@@ -81,7 +83,8 @@ bool try_plan(const Prepared& prepared, Arguments arguments, Use use) {
 std::string why_not(const Prepared& prepared, Arguments arguments) {
   const std::span<const PlanParameter> parameters = prepared.parameters();
   Bindings bindings;
-  if (!bind_by_name(parameters, parameters.size(), arguments, bindings)) {
+  if (!has_constants(arguments, prepared.constants)) return "it is for " + to_string(prepared.constants);
+  if (!bind_by_name(prepared, parameters.size(), arguments, bindings)) {
     return fmt::format("the arguments must be {}, but are {}",
                        join(parameters, ", ", std::mem_fn(&PlanParameter::name)),
                        join(arguments, ", ", [](const NamedArgument& argument) { return std::string(argument.name); }));
@@ -109,8 +112,9 @@ void check_outputs(const Prepared& prepared, Arguments arguments) {
   int parameter = prepared.input_count();
   for (const Output& output : outputs_for(prepared, arguments)) {
     if (place_of(arguments, prepared.parameters(), parameter++) >= 0) continue;
-    const bool is_input_too = std::any_of(arguments.begin(), arguments.end(),
-                                          [&](const NamedArgument& given) { return given.name == output.name; });
+    const bool is_input_too = std::any_of(arguments.begin(), arguments.end(), [&](const NamedArgument& given) {
+      return given.name == output.name && constant_of(given).empty();
+    });
     fail("there is no argument for the output '{}', which is {}[{}]{}", output.name, dtype_name(output.type),
          join(output.shape, ","), is_input_too ? "; pass the name twice, the input first" : "");
   }
@@ -130,7 +134,13 @@ void add_layouts(Elaboration& elaboration, Arguments arguments) {
   }
 }
 
-std::unique_ptr<Prepared> prepare_call(const Source& source, Arguments arguments, Gpu* gpu) {
+std::unique_ptr<Prepared> prepare_interface(const Elaboration& elaboration, std::span<const ArgumentSpec> signature) {
+  auto prepared = std::make_unique<Prepared>(interface_of(elaboration));
+  prepared->constants = constants_of(signature);
+  return prepared;
+}
+
+std::unique_ptr<Prepared> prepare_call(const Source& source, Arguments arguments, Gpu* gpu, Warnings& warnings) {
   std::string notes;
   for (const BundledPlan& bundled : gpu == nullptr ? std::vector<BundledPlan>() : search_bundles(source, *gpu, notes)) {
     std::unique_ptr<Prepared> prepared = prepare_bundled(bundled, *gpu);
@@ -143,11 +153,18 @@ std::unique_ptr<Prepared> prepare_call(const Source& source, Arguments arguments
 
   const std::vector<ArgumentSpec> signature = specs_of(arguments);
   Elaboration elaboration = elaborate(*source.parsed, signature);
-  check_outputs(Prepared(interface_of(elaboration)), arguments);
-  if (gpu == nullptr) return std::make_unique<Prepared>(std::move(elaboration));
-  add_layouts(elaboration, arguments);
-  std::unique_ptr<Prepared> prepared = prepare_for_jit(source, signature, elaboration, *gpu, Variants::all, notes);
-  record_call(source, signature, prepared->flat().plan());
+  check_outputs(*prepare_interface(elaboration, signature), arguments);
+  warnings.add(elaboration);
+  warnings.count_values(elaboration, signature);
+  std::unique_ptr<Prepared> prepared;
+  if (gpu == nullptr) {
+    prepared = std::make_unique<Prepared>(std::move(elaboration));
+  } else {
+    add_layouts(elaboration, arguments);
+    prepared = prepare_for_jit(source, signature, elaboration, *gpu, Variants::all, notes);
+    record_call(source, signature, prepared->flat().plan());
+  }
+  prepared->constants = constants_of(signature);
   return prepared;
 }
 
@@ -157,6 +174,7 @@ struct Program::Impl {
   Source source;
   PlanList plans;
   PlanList interfaces;  // for outputs()
+  Warnings warnings;
 };
 
 namespace {
@@ -171,7 +189,7 @@ bool with_call(const Program& program, Arguments arguments, void* stream, bool m
   };
   if (impl.plans.find(attempt)) return true;
   if (!may_plan) return false;
-  const Prepared& made = impl.plans.add(prepare_call(impl.source, arguments, gpu));
+  const Prepared& made = impl.plans.add(prepare_call(impl.source, arguments, gpu, impl.warnings));
   if (!attempt(made)) fail_internal("a plan does not fit the call that it was made for: {}", why_not(made, arguments));
   return true;
 }
@@ -184,9 +202,18 @@ void call_program(const Program& program, Arguments arguments, const LaunchOptio
 
 }  // namespace
 
-Program::Program(std::string_view text, Options options) : impl_(std::make_shared<Impl>()) {
-  impl_->source = {std::string(text), parse_program(text), std::move(options)};
+Program make_program(std::shared_ptr<const ParsedProgram> parsed, Options options) {
+  auto impl = std::make_shared<Access::ProgramImpl>();
+  impl->source = {std::move(parsed), std::move(options)};
+  return Access::make(std::move(impl));
 }
+
+Program::Program(std::string_view text, Options options)
+    : Program(make_program(parse_program(text), std::move(options))) {}
+
+std::vector<std::string> Program::warnings() const { return impl_->warnings.list(); }
+
+std::size_t warning_count(const Program& program) { return Access::impl(program).warnings.size(); }
 
 const Options& Program::options() const noexcept { return impl_->source.options; }
 
@@ -214,17 +241,18 @@ std::vector<Output> Program::outputs(List<NamedArgument> inputs) const {
   std::vector<Output> found;
   const auto attempt = [&](const Prepared& prepared) {
     Bindings bindings;
-    if (!bind_by_name(prepared.parameters(), prepared.input_count(), inputs, bindings)) return false;
+    if (!bind_by_name(prepared, prepared.input_count(), inputs, bindings)) return false;
     Call call(prepared.flat(), bindings);
     if (!call.inputs_fit()) return false;
     found = prepared.outputs(call);
     return true;
   };
   if (impl_->interfaces.find(attempt)) return found;
-  auto prepared = std::make_unique<Prepared>(interface_of(elaborate(*impl_->source.parsed, specs_of(inputs))));
+  const std::vector<ArgumentSpec> signature = specs_of(inputs);
+  std::unique_ptr<Prepared> prepared = prepare_interface(elaborate(*impl_->source.parsed, signature), signature);
   found = outputs_for(*prepared, inputs);
   // A plan whose outputs were given types would answer wrongly for a call that gives none.
-  if (prepared->input_count() == std::ssize(inputs)) impl_->interfaces.add(std::move(prepared));
+  if (prepared->input_count() + prepared->constants.size() == inputs.size()) impl_->interfaces.add(std::move(prepared));
   return found;
 }
 
@@ -251,7 +279,12 @@ Kernel Program::compile(List<NamedType> types, const Device& device) const {
   const Source& source = impl_->source;
   const std::vector<ArgumentSpec> signature = parse_signature(types);
   Gpu* gpu = resolve(device);
-  if (gpu == nullptr) return make_kernel(std::make_unique<Prepared>(elaborate(*source.parsed, signature)));
+  const auto elaborated = [&] {
+    Elaboration elaboration = elaborate(*source.parsed, signature);
+    impl_->warnings.add(elaboration);
+    return elaboration;
+  };
+  if (gpu == nullptr) return make_kernel(std::make_unique<Prepared>(elaborated()));
 
   std::string notes;
   for (const BundledPlan& bundled : search_bundles(source, *gpu, notes)) {
@@ -263,8 +296,7 @@ Kernel Program::compile(List<NamedType> types, const Device& device) const {
     add_note(notes, *bundled.entry, difference);
   }
   const Variants variants = source.options.dense_only ? Variants::dense : Variants::all;
-  std::unique_ptr<Prepared> prepared =
-      prepare_for_jit(source, signature, elaborate(*source.parsed, signature), *gpu, variants, notes);
+  std::unique_ptr<Prepared> prepared = prepare_for_jit(source, signature, elaborated(), *gpu, variants, notes);
   record_compile(source, signature, prepared->flat().plan());
   return make_kernel(std::move(prepared));
 }

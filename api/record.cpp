@@ -1,6 +1,7 @@
 #include "api/record.h"
 
 #include <fcntl.h>
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/FileSystem.h>
 #include <unistd.h>
@@ -43,8 +44,12 @@ void append_once(const std::string& path, const std::string& table) {
 
 void record(const Source& source, std::vector<std::string> signature, const std::string& arch, bool dense_only) {
   const Options& options = source.options;
-  append_once(environment().record,
-              to_toml({source.text, std::move(signature), {arch}, options.fast, options.batch_invariant, dense_only}));
+  append_once(environment().record, to_toml({stored_text(*source.parsed),
+                                             std::move(signature),
+                                             {arch},
+                                             options.fast,
+                                             options.batch_invariant,
+                                             dense_only}));
 }
 
 std::vector<std::string> texts_of(std::span<const ArgumentSpec> signature) {
@@ -66,8 +71,9 @@ std::vector<ArgumentSpec> widest_inputs(std::span<const ArgumentSpec> signature,
   std::vector<ArgumentSpec> inputs;
   for (int i = 0; i < std::ssize(plan.parameters) && plan.parameters[i].role != PlanParameter::Role::output; ++i) {
     ArgumentSpec& spec = inputs.emplace_back(signature[place_of(signature, plan.parameters, i)]);
-    if (std::find(tested.begin(), tested.end(), Expr::scalar(i, spec.type == f64)) == tested.end())
-      spec.example.reset();
+    const bool is_free_size =
+        llvm::is_contained(tested, Expr::scalar_size(i)) && !shape_env.simplify(Expr::scalar_size(i)).constant();
+    if (is_free_size || !llvm::is_contained(tested, Expr::scalar(i, spec.type == f64))) spec.example.reset();
     for (int axis = 0; axis < std::ssize(spec.shape); ++axis) {
       spec.shape[axis] = {.fixed = shape_env.simplify(plan.parameters[i].shape[axis]).as_int()};
     }
@@ -87,11 +93,13 @@ void record_bundled(const Source& source, const BundleEntry& entry) {
 
 void record_call(const Source& source, std::span<const ArgumentSpec> signature, const Plan& plan) {
   if (environment().record.empty()) return;
-  const std::vector<ArgumentSpec> inputs = widest_inputs(signature, plan);
+  std::vector<ArgumentSpec> inputs = widest_inputs(signature, plan);
+  const std::size_t input_count = inputs.size();
+  llvm::append_range(inputs, constants_of(signature));
   std::vector<std::string> texts = texts_of(inputs);
   try {
     const std::vector<PlanParameter> natural = elaborate(*source.parsed, inputs).graph.parameters;
-    for (std::size_t i = inputs.size(); i < plan.parameters.size(); ++i) {
+    for (std::size_t i = input_count; i < plan.parameters.size(); ++i) {
       const PlanParameter& output = plan.parameters[i];
       if (i < natural.size() && natural[i].type == output.type) continue;
       texts.push_back(fmt::format("{}={}", output.name, dtype_name(output.type)));

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <iterator>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -31,7 +32,7 @@ bool is_name(std::string_view text) {
 
 std::optional<ArgumentSpec> parse_scalar(std::string_view text) {
   const auto scalar = [](DType type, std::optional<Number> value = {}) {
-    return ArgumentSpec{.is_tensor = false, .type = type, .example = value};
+    return ArgumentSpec{.is_tensor = false, .type = type, .example = value, .is_fixed = value.has_value()};
   };
   if (text == "bool") return scalar(boolean);
   if (text == "int") return scalar(i64);
@@ -47,9 +48,7 @@ std::optional<ArgumentSpec> parse_scalar(std::string_view text) {
 std::string scalar_text(const ArgumentSpec& spec) {
   if (!spec.example) return spec.type == boolean ? "bool" : spec.type == f64 ? "float" : "int";
   if (spec.type == boolean) return spec.example->is_true() ? "true" : "false";
-  if (spec.type != f64) return fmt::format("{}", spec.example->integer);
-  const std::string text = fmt::format("{}", spec.example->as_real());
-  return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
+  return number_literal(*spec.example, spec.type);
 }
 
 std::string size_text(const SizeSpec& size) {
@@ -59,8 +58,19 @@ std::string size_text(const SizeSpec& size) {
 
 }  // namespace
 
+bool is_constant_literal(std::string_view text) {
+  return text == "None" || text.starts_with("dtype(") || text.find_first_of("('\"") == 0;
+}
+
 ArgumentSpec parse_spec(std::string_view name, std::string_view type) {
   type = trimmed(type);
+  if (is_constant_literal(type)) {
+    try {
+      return {.name = std::string(trimmed(name)), .is_tensor = false, .constant = normalised_constant(type)};
+    } catch (const Error& error) {
+      fail("'{}' is a compile-time argument: {}", trimmed(name), error.what());
+    }
+  }
   ArgumentSpec spec = parse_scalar(type).value_or(ArgumentSpec{});
   spec.name = trimmed(name);
   if (!spec.is_tensor) return spec;
@@ -100,6 +110,7 @@ NamedType split_named_type(std::string_view text) {
 }
 
 std::string to_string(const ArgumentSpec& spec) {
+  if (!spec.constant.empty()) return fmt::format("{}={}", spec.name, spec.constant);
   if (!spec.is_tensor) return fmt::format("{}={}", spec.name, scalar_text(spec));
   return fmt::format("{}={}[{}]", spec.name, dtype_name(spec.type), join(spec.shape, ",", size_text));
 }
@@ -111,12 +122,26 @@ std::string to_string(std::span<const ArgumentSpec> signature) {
 std::vector<ArgumentSpec> specs_of(std::span<const NamedArgument> arguments) {
   std::vector<ArgumentSpec> specs;
   for (const auto& [name, value] : arguments) {
+    if (const auto* constant = std::get_if<Argument::Constant>(&value.value())) {
+      normalised_constant(constant->text);  // only to check it: a plan is matched by the text as given
+      specs.push_back({.name = std::string(name), .is_tensor = false, .constant = constant->text});
+      continue;
+    }
     const Binding binding = binding_of(value);
     ArgumentSpec& spec = specs.emplace_back(ArgumentSpec{std::string(name), binding.is_tensor, binding.type});
     for (const std::int64_t size : binding.shape) spec.shape.push_back({.example = size});
     if (!binding.is_tensor) spec.example = binding.scalar;
   }
   return specs;
+}
+
+std::vector<ArgumentSpec> constants_of(std::span<const ArgumentSpec> signature) {
+  std::vector<ArgumentSpec> constants;
+  std::copy_if(signature.begin(), signature.end(), std::back_inserter(constants),
+               [](const ArgumentSpec& spec) { return !spec.constant.empty(); });
+  std::stable_sort(constants.begin(), constants.end(),
+                   [](const ArgumentSpec& a, const ArgumentSpec& b) { return a.name < b.name; });
+  return constants;
 }
 
 }  // namespace frit

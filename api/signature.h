@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,6 +12,9 @@
 
 // Signatures as text: see NamedType.
 namespace frit {
+
+// Whether the text starts as a compile-time argument does.
+bool is_constant_literal(std::string_view text);
 
 // A number in a shape becomes a fixed size, and a scalar's value its example.
 ArgumentSpec parse_spec(std::string_view name, std::string_view type);
@@ -26,7 +30,26 @@ std::string to_string(std::span<const ArgumentSpec> signature);
 // The specs of a call: every size is a symbol, with the argument's size as its example.
 std::vector<ArgumentSpec> specs_of(std::span<const NamedArgument> arguments);
 
-// It points into the argument.
+// A compile-time argument's literal; empty for any other argument.
+inline std::string_view constant_of(const ArgumentSpec& spec) { return spec.constant; }
+inline std::string_view constant_of(const NamedArgument& argument) {
+  const auto* constant = std::get_if<Argument::Constant>(&argument.value.value());
+  return constant == nullptr ? std::string_view() : constant->text;
+}
+
+// The compile-time arguments, ordered by name.
+std::vector<ArgumentSpec> constants_of(std::span<const ArgumentSpec> signature);
+
+// Whether each of those is among the arguments, with the same value.
+inline bool has_constants(std::span<const NamedArgument> arguments, std::span<const ArgumentSpec> constants) {
+  return std::all_of(constants.begin(), constants.end(), [&](const ArgumentSpec& constant) {
+    return std::any_of(arguments.begin(), arguments.end(), [&](const NamedArgument& argument) {
+      return argument.name == constant.name && constant_of(argument) == constant.constant;
+    });
+  });
+}
+
+// Of a tensor or a scalar. It points into the argument.
 inline Binding binding_of(const Argument& argument) {
   const Argument::Value& value = argument.value();
   if (const auto* tensor = std::get_if<TensorView>(&value)) {
@@ -48,7 +71,7 @@ int place_of(std::span<const Named> named, std::span<const PlanParameter> parame
     for (const PlanParameter& earlier : parameters.first(parameter)) to_skip += earlier.name == name ? 1 : 0;
   }
   for (int place = 0; place < std::ssize(named); ++place) {
-    if (named[place].name == name && to_skip-- == 0) return place;
+    if (named[place].name == name && constant_of(named[place]).empty() && to_skip-- == 0) return place;
   }
   return -1;
 }

@@ -1,6 +1,8 @@
 frit_library(frontend
-  SOURCES advice.cpp backward.cpp builtins.cpp calls.cpp context.cpp diagnostics.cpp expressions.cpp free_names.cpp
-          frontend.cpp gradients.cpp lexer.cpp matmul.cpp operators.cpp parser.cpp pointwise.cpp primitives.cpp
-          promotion.cpp scalars.cpp shapes.cpp statements.cpp subscripts.cpp value.cpp
+  SOURCES advice.cpp backward.cpp builtins.cpp calls.cpp constants.cpp context.cpp diagnostics.cpp expressions.cpp
+          free_names.cpp frontend.cpp gradients.cpp lexer.cpp lost_updates.cpp matmul.cpp operators.cpp parser.cpp
+          pointwise.cpp primitives.cpp promotion.cpp scalars.cpp shapes.cpp spellings.cpp statements.cpp subscripts.cpp
+          value.cpp
   USES frit_autodiff)
 frit_embed(frit_frontend ${CMAKE_CURRENT_SOURCE_DIR}/library.frit library)
+frit_embed(frit_frontend ${CMAKE_CURRENT_SOURCE_DIR}/torch.frit torch_library)

@@ -12,15 +12,6 @@ constexpr int kMaxDepth = 8;  // keeps each look at a sum short
 // A one-hot sum makes about min(places, reads) comparisons for each element that it must move anyway.
 constexpr std::int64_t kMostComparisons = 32;
 
-void add_advice(Context& context, Position position, const std::string& message) {
-  const auto is_repeat = [&](const Advice& earlier) {
-    return earlier.position.line == position.line && earlier.position.column == position.column;
-  };
-  if (std::none_of(context.advice->begin(), context.advice->end(), is_repeat)) {
-    context.advice->push_back({position, message});
-  }
-}
-
 // What the node is a cast, a rearrangement or a broadcast of.
 const Node* origin(const Node* node) {
   for (int depth = 0; depth < kMaxDepth && node->type != boolean; ++depth) {
@@ -80,7 +71,7 @@ bool is_always_finite(const Node* node, int depth = 0) {
 
 void advise_on_sum(Context& context, const Value& sum) {
   const auto* tensor = sum.get<Tensor>();
-  if (!context.advice || !tensor || !is_float(tensor->type)) return;
+  if (!context.gives_advice || !tensor || !is_float(tensor->type)) return;
   const Node* left = origin(tensor->node->operands[0]);
   const Node* right = origin(tensor->node->operands[1]);
   if (left->op != Op::multiply || right->op != Op::multiply) return;
@@ -90,10 +81,10 @@ void advise_on_sum(Context& context, const Value& sum) {
       const bool are_masks = is_zero_or_one(first) && is_zero_or_one(second);
       if (!are_masks && !may_be_masks(first, second) && !may_be_masks(second, first)) continue;
       if (is_always_finite(left->operands[1 - i]) && is_always_finite(right->operands[1 - j])) continue;
-      return add_advice(context, context.graph.position,
-                        fmt::format("this blends by multiplication, so a NaN or an Inf on the side not chosen makes "
-                                    "the result and its gradient NaN; {}use where(mask, a, b)",
-                                    are_masks ? "" : "if the weight is a mask, "));
+      return context.warn(context.graph.position,
+                          fmt::format("this blends by multiplication, so a NaN or an Inf on the side not chosen makes "
+                                      "the result and its gradient NaN; {}use where(mask, a, b)",
+                                      are_masks ? "" : "if the weight is a mask, "));
     }
   }
 }
@@ -103,12 +94,12 @@ void advise_on_gather(Context& context, const autodiff::OneHotSum& sum) {
     const std::optional<Number> value = context.shape_env.example(context.shape_env.simplify(count));
     return value && value->integer <= kMostComparisons;
   };
-  if (!context.advice || is_few(sum.places) || is_few(sum.reads)) return;
-  add_advice(context, sum.position,
-             fmt::format("the gradient of this gather is a one-hot sum, which compares each of {} indices with each "
-                         "of {} places; that is costly for an embedding table, where a scatter-add outside frit is "
-                         "faster",
-                         context.show(sum.reads), context.show(sum.places)));
+  if (is_few(sum.places) || is_few(sum.reads)) return;
+  context.warn(sum.position,
+               fmt::format("the gradient of this gather is a one-hot sum, which compares each of {} indices with each "
+                           "of {} places; that is costly for an embedding table, where a scatter-add outside frit is "
+                           "faster",
+                           context.show(sum.reads), context.show(sum.places)));
 }
 
 }  // namespace frit::frontend

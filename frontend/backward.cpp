@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "support/text.h"
+
 namespace frit::frontend {
 namespace {
 
@@ -41,6 +43,13 @@ std::optional<BackwardStep> read_step(llvm::StringRef line) {
 }
 
 }  // namespace
+
+std::string backward_lines(std::span<const BackwardStep> steps) {
+  const auto spell = [](const auto& pair) { return fmt::format("{}:{}", pair.first, pair.second); };
+  return join(steps, "", [&](const BackwardStep& step) {
+    return fmt::format("\n$vjp {} > {}", join(step.outputs, " ", spell), join(step.inputs, " ", spell));
+  });
+}
 
 std::vector<BackwardStep> take_backward_steps(std::string_view& text) {
   std::vector<BackwardStep> steps;

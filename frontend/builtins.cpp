@@ -1,5 +1,7 @@
 #include "frontend/builtins.h"
 
+#include <llvm/ADT/STLExtras.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -12,16 +14,18 @@
 
 namespace frit::embedded {
 std::string_view library();
-}
+std::string_view torch_library();
+}  // namespace frit::embedded
 
 namespace frit::frontend {
 namespace {
 
 struct Builtins {
-  Block library;
+  Block library = parse(embedded::library(), tokenise(embedded::library()));
+  Block torch_library = parse(embedded::torch_library(), tokenise(embedded::torch_library()));
   std::map<std::string_view, Value> by_name;
 
-  Builtins() : library(parse(embedded::library(), tokenise(embedded::library()))) {
+  Builtins() {
     by_name = {{"inf", Scalar{Expr::real(INFINITY), f64}},
                {"nan", Scalar{Expr::real(NAN), f64}},
                {"pi", Scalar{Expr::real(std::numbers::pi), f64}},
@@ -29,9 +33,15 @@ struct Builtins {
                {"numpy", Module::numpy},
                {"math", Module::numpy},
                {"torch", Module::torch},
-               {"F", Module::torch}};
+               {"nn", Module::functional},
+               {"F", Module::functional}};
     for (const Primitive& primitive : primitives()) by_name[primitive.name] = Function{primitive.name, &primitive};
-    for (const Statement& statement : library) {
+    add(library);
+    add(torch_library);
+  }
+
+  void add(const Block& definitions) {
+    for (const Statement& statement : definitions) {
       if (statement.kind == Statement::Kind::define) {
         by_name[statement.word.text] = Function{.name = statement.word.text, .library = &statement};
       } else {  // alias = name
@@ -59,7 +69,7 @@ std::optional<DType> torch_type(std::string_view name) {
 }
 
 [[noreturn]] void refuse_unknown(std::string_view what, std::string_view name) {
-  fail("unknown {} {}{}", what, quoted(name), did_you_mean(name, public_builtin_names()));
+  fail("unknown {} {}{}", what, quoted(name), hint_for_function(name, public_builtin_names()));
 }
 
 }  // namespace
@@ -82,8 +92,8 @@ std::vector<std::string_view> public_builtin_names() {
 
 Value module_member(Module module, std::string_view name) {
   if (name == "newaxis") return None{};
-  if (module == Module::torch) {
-    if (name == "nn" || name == "functional") return module;
+  if (module != Module::numpy) {
+    if (name == "nn" || name == "functional") return Module::functional;
     if (const std::optional<DType> type = torch_type(name)) return *type;
   }
   const std::optional<Value> member = find_builtin(name);
@@ -95,49 +105,31 @@ Value module_member(Module module, std::string_view name) {
 }
 
 Value method(std::string_view name) {
-  if (name == "split") {
-    fail("x.split takes a size in PyTorch and a count in NumPy; use split(x, count, axis) or x.chunk(count, dim)");
-  }
-  if (name == "where") fail("in PyTorch, x.where takes the condition second; use where(condition, x, other)");
   if (const std::optional<DType> type = torch_type(name)) return *type;
   if (const std::optional<Value> own = find_builtin(fmt::format("_method_{}", name), true)) {
     return Function{.name = name, .library = own->get<Function>()->library};
   }
-  const std::optional<Value> function = find_builtin(name);
-  if (!function) refuse_unknown("method", name);
-  return *function;
+  const std::optional<Value> found = find_builtin(name);
+  if (!found) refuse_unknown("method", name);
+  if (!found->is<Function>()) return *found;
+  Function function = *found->get<Function>();
+  function.is_method = true;
+  return function;
 }
 
-std::string_view standard_keyword(std::string_view keyword) {
-  constexpr std::pair<std::string_view, std::string_view> kAliases[] = {
-      {"dim", "axis"}, {"keepdim", "keepdims"}, {"input", "x"}, {"a_min", "min"}, {"a_max", "max"}};
-  for (const auto& [alias, standard] : kAliases) {
-    if (alias == keyword) return standard;
+std::string hint_for_function(std::string_view name, std::span<const std::string_view> candidates) {
+  // Functions of NumPy and PyTorch that look like slips for frit's own.
+  constexpr std::string_view kOtherFunctions[] = {
+      "acos",   "asin",   "atanh",    "cdouble", "celu",  "cfloat",    "chalf",  "cosh",  "cov",   "div",
+      "dsplit", "dstack", "elu",      "erfc",    "fill",  "flatiter",  "flip",   "fsum",  "glu",   "hsplit",
+      "hstack", "i1e",    "info",     "intc",    "intp",  "inv",       "isin",   "isnat", "isqrt", "log10",
+      "prelu",  "psi",    "quantile", "relu6",   "rrelu", "selu",      "sinc",   "sinh",  "smm",   "sort",
+      "sub",    "svd",    "tan",      "uint",    "ulong", "unflatten", "vsplit", "vstack"};
+  if (llvm::is_contained(kOtherFunctions, name)) return "; NumPy or PyTorch has it, but frit does not";
+  if (name.size() > 1 && name.ends_with('_') && !name.starts_with('_')) {
+    return "; no function works in place, so write x += v or x[...] = f(x)";
   }
-  return keyword;
-}
-
-void check_spelling(const Function& function, const Arguments& arguments) {
-  const auto has_keyword = [&](std::string_view name) {
-    return std::any_of(arguments.keywords.begin(), arguments.keywords.end(),
-                       [&](const auto& keyword) { return keyword.first.text == name; });
-  };
-  if (function.module != Module::torch && !has_keyword("dim")) return;
-  const std::string_view name = function.name;
-  if (name == "max" || name == "min") {
-    const bool second_is_axis = arguments.positional.size() > 1 && !arguments.positional[1].is<Tensor>();
-    if (second_is_axis || has_keyword("dim") || has_keyword("axis")) {
-      fail("in PyTorch, {0} over an axis also gives indices; use a{0} for the values, and arg{0} for the indices",
-           name);
-    }
-  } else if (name == "var" || name == "std") {
-    fail("in PyTorch, {0} divides by n - 1; use {0}(x, axis, ddof=1) for that, or {0}(x, axis) to divide by n", name);
-  } else if (name == "split") {
-    fail("in PyTorch, split takes the size of a part; use split(x, count, axis) or chunk(x, count, dim)");
-  } else if (name == "rms_norm" || name == "layer_norm") {
-    fail("in PyTorch, {0} takes a shape; use {0}(x, weight, {1}eps), with no prefix, which acts on the last axis", name,
-         name == "layer_norm" ? "bias, " : "");
-  }
+  return did_you_mean(name, candidates);
 }
 
 }  // namespace frit::frontend

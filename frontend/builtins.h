@@ -1,13 +1,15 @@
 #pragma once
 
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "frontend/syntax.h"
 #include "frontend/value.h"
 
-// The names that a program has without defining them, and the spellings that it may borrow from NumPy and PyTorch.
+// The names that a program has without defining them.
 namespace frit::frontend {
 
 struct Arguments {
@@ -25,10 +27,7 @@ std::vector<std::string_view> public_builtin_names();
 Value module_member(Module module, std::string_view name);
 Value method(std::string_view name);
 
-// The library's name for a keyword of PyTorch or NumPy: "axis" for "dim".
-std::string_view standard_keyword(std::string_view keyword);
-
-// Fails if the call is written as for PyTorch, where it means something else.
-void check_spelling(const Function& function, const Arguments& arguments);
+// The end of the message for a function that does not exist: the candidate that was meant, or why there is none.
+std::string hint_for_function(std::string_view name, std::span<const std::string_view> candidates);
 
 }  // namespace frit::frontend

@@ -6,6 +6,7 @@
 #include "frontend/interpreter.h"
 #include "frontend/limits.h"
 #include "frontend/primitives.h"
+#include "frontend/spellings.h"
 #include "support/error.h"
 
 namespace frit::frontend {
@@ -89,10 +90,7 @@ Value Interpreter::call(const Value& callee, Arguments arguments) {
     check_primitive_call(*function, arguments);
     return call_primitive(context_, *function->primitive, arguments.positional);
   }
-  if (function->library) {
-    check_spelling(*function, arguments);
-    return unnamed(call_definition(*function, std::move(arguments)));
-  }
+  if (function->library) return call_library(*function, std::move(arguments));
   const Statement* definition = function->closure->definition;
   if (std::find(calls_.begin(), calls_.end(), definition) != calls_.end()) {
     fail("{} calls itself; functions are inlined, so there is no recursion", quoted(function->name));
@@ -102,6 +100,23 @@ Value Interpreter::call(const Value& callee, Arguments arguments) {
   Value result = call_definition(*function, std::move(arguments));
   calls_.pop_back();
   return result;
+}
+
+Value Interpreter::call_library(const Function& function, Arguments arguments) {
+  if (scope_->is_library) return unnamed(call_definition(function, std::move(arguments)));
+  std::optional<PairCall> pair = pair_call(function, arguments);
+  const Function meant = resolve_spelling(function, arguments);
+  const Value result = unnamed(call_definition(meant, std::move(arguments)));
+  if (!pair || !result.is<Tensor>()) return result;
+  Tensor tensor = *result.get<Tensor>();
+  tensor.pair = std::make_shared<const PairCall>(std::move(*pair));
+  return tensor;
+}
+
+// The pair that a tensor such as x.max(1) is in PyTorch; any other value as it is.
+Value Interpreter::as_pair(const Value& value) {
+  const auto* tensor = value.get<Tensor>();
+  return tensor && tensor->pair ? call_definition(tensor->pair->function, tensor->pair->arguments) : value;
 }
 
 Value Interpreter::call_definition(const Function& function, Arguments arguments) {

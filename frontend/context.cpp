@@ -17,6 +17,11 @@ void Context::spend(std::size_t steps) {
   }
 }
 
+void Context::warn(Position position, std::string message) {
+  if (remarks.size() == kMaxRemarks || !remarked_places_.emplace(position.line, position.column).second) return;
+  remarks.push_back({position, std::move(message)});
+}
+
 bool Context::looks_like_one(const Expr& extent) const {
   const std::optional<Number> value = shape_env.example(shape_env.simplify(extent));
   return value && value->integer == 1;
@@ -46,6 +51,7 @@ bool Context::truth(const Value& value) {
     fail("a tensor cannot decide 'if', 'and', 'or' or 'not', which act at compile time; use where(c, a, b), &, | or ~");
   }
   if (const auto* scalar = value.get<Scalar>()) {
+    if (scalar->wide) return true;
     if (const std::optional<Number> number = scalar->expr.constant()) return number->is_true();
     const bool is_condition = scalar->type == boolean && scalar->expr.fn() != Fn::scalar;
     const Expr zero = scalar->type == f64 ? Expr::real(0) : Expr(0);
@@ -72,8 +78,20 @@ std::int64_t Context::constant(const Value& value, std::string_view what) {
 }
 
 Expr Context::without_scalars(const Expr& expr, std::string_view what) {
-  return shape_env.simplify(
-      substitute(expr, [&](const Expr& leaf) { return leaf.fn() == Fn::scalar ? Expr(fix(leaf, what)) : leaf; }));
+  for (const Expr& leaf : leaves(shape_env.simplify(expr))) {
+    if (!leaf.is_size()) fix(leaf, what);
+  }
+  return shape_env.simplify(expr);
+}
+
+Expr Context::as_extent(const Expr& expr, std::string_view what) {
+  for (const Expr& leaf : leaves(shape_env.simplify(expr))) {
+    if (leaf.is_size() || graph.parameters[leaf.parameter()].type != i64) continue;
+    if (fixed_scalars.contains(leaf.parameter())) continue;
+    const std::string message = fmt::format("{} sets {}, so it must be from 0 to 2**56", spell(leaf), what);
+    if (!shape_env.require_size(leaf, message)) fix(leaf, what);
+  }
+  return without_scalars(expr, what);
 }
 
 int Context::axis(const Value& value, int rank) {

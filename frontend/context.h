@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,7 +12,8 @@
 
 namespace frit::frontend {
 
-struct Advice {
+// A remark on a valid program.
+struct Remark {
   Position position;
   std::string message;
 };
@@ -27,7 +29,12 @@ class Context {
   ShapeEnv& shape_env;
   bool differentiates = false;  // a program that cannot ask for a gradient needs no marks
   autodiff::Marks marks;
-  std::vector<Advice>* advice = nullptr;
+  std::set<int> fixed_scalars;  // the parameters whose values a signature gives
+  bool gives_advice = false;    // beside warnings, suggestions about code that may well be as its author meant
+  std::vector<Remark> remarks;
+
+  // Adds a remark, unless that place has one.
+  void warn(Position position, std::string message);
 
   // Counts work towards the limits on the unrolled program.
   void spend(std::size_t steps = 1);
@@ -47,8 +54,10 @@ class Context {
   // These fix a value for the plan. `what` names its use: "an axis".
   bool truth(const Value& value);
   std::int64_t constant(const Value& value, std::string_view what);
-  // The expression over sizes alone: its run-time scalars are fixed.
+  // The expression over sizes alone, with its scalars compiled in.
   Expr without_scalars(const Expr& expr, std::string_view what);
+  // Likewise, but an integer scalar that is not negative becomes a run-time size.
+  Expr as_extent(const Expr& expr, std::string_view what);
 
   // An axis or several, counted from the front.
   int axis(const Value& value, int rank);
@@ -67,6 +76,7 @@ class Context {
   Number fix(const Expr& expr, std::string_view what);
 
   std::size_t steps_ = 0;
+  std::set<std::pair<int, int>> remarked_places_;
 };
 
 }  // namespace frit::frontend

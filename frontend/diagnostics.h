@@ -16,6 +16,9 @@ std::string pointing_at(std::string_view text, Position position, std::string_vi
 // "; did you mean 'x'?" for the candidate nearest to `name`, or nothing if none is near.
 std::string did_you_mean(std::string_view name, std::span<const std::string_view> candidates);
 
+// Names the character that `text` starts with, which has no place in a program, and says what to write for it.
+std::string describe_character(std::string_view text);
+
 // The text in quotes, cut short if it is long.
 std::string quoted(std::string_view text);
 

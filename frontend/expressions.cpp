@@ -2,19 +2,31 @@
 #include "frontend/interpreter.h"
 #include "frontend/operators.h"
 #include "frontend/primitives.h"
+#include "frontend/scalars.h"
+#include "frontend/spellings.h"
 #include "frontend/subscripts.h"
 #include "support/error.h"
 
 namespace frit::frontend {
 
+namespace {
+
 using Kind = Expression::Kind;
+
+bool is_place_in_pair(const Value& index) {
+  const auto* scalar = index.get<Scalar>();
+  const std::optional<std::int64_t> place = scalar ? scalar->expr.as_int() : std::nullopt;
+  return place && *place >= -2 && *place < 2;
+}
+
+}  // namespace
 
 Value Interpreter::evaluate(const Expression& expression) {
   const Deeper deeper(*this);
   const std::vector<Expression>& operands = expression.operands;
   switch (expression.kind) {
     case Kind::name: return look_up(expression);
-    case Kind::number: return Scalar{Expr(expression.number), expression.number.is_real ? f64 : i64};
+    case Kind::number: return literal_scalar(expression.number);
     case Kind::boolean: return Scalar::truth(expression.text == "True");
     case Kind::string: return expression.text;
     case Kind::none: return None{};
@@ -82,13 +94,23 @@ Value Interpreter::evaluate_attribute(const Expression& expression) {
   if (find_builtin(expression.text)) {
     fail("{0} is a method; call it: x.{0}(...)", expression.text);
   }
-  return attribute(context_, base, expression.text);
+  const bool is_item = expression.text == "values" || expression.text == "indices";
+  return attribute(context_, is_item ? as_pair(base) : base, expression.text);
 }
 
 Value Interpreter::evaluate_subscript(const Expression& expression) {
   const Value base = evaluate(expression.operands[0]);
   const Value index = evaluate(expression.operands[1]);
   locate(expression.position);
+  const auto* tensor = base.get<Tensor>();
+  if (!tensor || !tensor->pair || scope_->is_library || !is_place_in_pair(index)) {
+    return subscript(context_, base, index);
+  }
+  if (tensor->pair->is_torch_spelling) return subscript(context_, as_pair(base), index);
+  context_.warn(expression.position,
+                fmt::format("this subscript takes a row of the result, as in NumPy; for PyTorch's pair write .values "
+                            "or .indices, and to keep the row with no warning write {}(x, axis)[i]",
+                            tensor->pair->function.name));
   return subscript(context_, base, index);
 }
 
@@ -121,9 +143,14 @@ Variable* Interpreter::find_variable(std::string_view name) {
   return nullptr;
 }
 
+const Value& Interpreter::read(const Variable& variable) {
+  if (variable.view_update >= 0) lost_updates_.mark_read(variable.view_update);
+  return variable.value;
+}
+
 Value Interpreter::look_up(const Expression& name, bool is_called) {
   locate(name.position);
-  if (const Variable* variable = find_variable(name.text)) return variable->value;
+  if (const Variable* variable = find_variable(name.text)) return read(*variable);
   if (std::optional<Value> builtin = find_builtin(name.text, scope_->is_library)) return *builtin;
 
   std::vector<std::string_view> candidates = is_called ? std::vector<std::string_view>{} : other_names_;
@@ -135,9 +162,9 @@ Value Interpreter::look_up(const Expression& name, bool is_called) {
   for (std::string_view other : public_builtin_names()) {
     if (is_called || !find_builtin(other)->is<Function>()) candidates.push_back(other);
   }
-  const std::string hint = did_you_mean(name.text, candidates);
-  if (is_called) fail("unknown function {}{}", quoted(name.text), hint);
-  fail("missing input {}: no argument has this name, and nothing has been assigned to it{}", quoted(name.text), hint);
+  if (is_called) fail("unknown function {}{}", quoted(name.text), hint_for_function(name.text, candidates));
+  fail("missing input {}: no argument has this name, and nothing has been assigned to it{}", quoted(name.text),
+       did_you_mean(name.text, candidates));
 }
 
 }  // namespace frit::frontend

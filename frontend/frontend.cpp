@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "frontend/constants.h"
 #include "frontend/diagnostics.h"
 #include "frontend/free_names.h"
 #include "frontend/gradients.h"
@@ -29,10 +30,10 @@ struct Output {
 class Elaboration {
  public:
   Elaboration(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, ShapeEnv& shape_env,
-              std::vector<Advice>* advice = nullptr)
+              bool gives_advice = false)
       : program_(program), context_(graph_, shape_env), interpreter_(context_, names_of(arguments)) {
     context_.differentiates = program.differentiates;
-    context_.advice = advice;
+    context_.gives_advice = gives_advice;
     for (const ArgumentSpec& argument : arguments) unused_.emplace(argument.name, &argument);
   }
 
@@ -43,6 +44,7 @@ class Elaboration {
     try {
       const Interpreter::Ending ending = interpreter_.run(program_.body);
       std::vector<Output> outputs = outputs_of(ending);
+      interpreter_.warn_of_lost_updates();
       for (const auto& [parameter, contents] : interpreter_.updates()) add_update(parameter, contents, outputs);
       for (const BackwardStep& step : program_.backward_steps) outputs = gradients_of(outputs, step);
       for (const Output& output : outputs) {
@@ -51,6 +53,7 @@ class Elaboration {
       }
       if (graph_.results.empty())
         fail("the program has no output; end it with an expression, an assignment or 'return'");
+      check_requirements();
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::input) throw;
       fail_at(program_.text, graph_.position.line > 0 ? graph_.position : Position{1, 1}, error.what());
@@ -58,6 +61,15 @@ class Elaboration {
     if (!unused_.empty()) refuse_argument(unused_.begin()->first);
     graph_.position = {};
     return context_.marks.erased_from(std::move(graph_));
+  }
+
+  std::vector<std::string> remarks() const {
+    std::vector<std::string> texts;
+    texts.reserve(context_.remarks.size());
+    for (const auto& [position, message] : context_.remarks) {
+      texts.push_back(pointing_at(program_.text, position, message));
+    }
+    return texts;
   }
 
  private:
@@ -81,11 +93,24 @@ class Elaboration {
     fail("the program has no input or output {}{}", quoted(name), did_you_mean(name, candidates));
   }
 
+  // With no example to test it on, a requirement may be contradicted by a later one.
+  void check_requirements() const {
+    for (const Requirement& requirement : context_.shape_env.requirements()) {
+      if (context_.shape_env.simplify(requirement.condition) != 0) continue;
+      fail("no sizes meet all the program's conditions; one is that {}", requirement.message);
+    }
+  }
+
   void add_input(std::string_view name, const ArgumentSpec& argument) {
+    Variable& variable = interpreter_.globals().variables[name];
+    if (!argument.constant.empty()) {
+      variable = {constant_value(argument.constant)};
+      return;
+    }
     const int parameter = static_cast<int>(graph_.parameters.size());
     graph_.parameters.push_back({argument.name, argument.is_tensor ? Role::input : Role::scalar, argument.type});
-    Variable& variable = interpreter_.globals().variables[name];
     if (!argument.is_tensor) {
+      if (argument.is_fixed) context_.fixed_scalars.insert(parameter);
       const Expr leaf = Expr::scalar(parameter, argument.type == f64);
       if (argument.example) context_.shape_env.set_example(leaf, *argument.example);
       variable = {Scalar{leaf, argument.type}};
@@ -123,6 +148,7 @@ class Elaboration {
       return outputs;
     }
     if (ending.value.is<None>()) return outputs;
+    refuse_bare_pair(parts[0], ending.value);
     const auto values = ending.value.one_or_many();
     const bool is_tuple = ending.value.items() != nullptr;
     const bool is_written_out = (parts[0].kind == Kind::tuple || parts[0].kind == Kind::list) &&
@@ -137,14 +163,22 @@ class Elaboration {
     return outputs;
   }
 
+  // The author of x.max(dim=1) alone may not know that it has two results.
+  static void refuse_bare_pair(const Expression& ending, const Value& value) {
+    if (ending.kind != Kind::call || !value.items() || !value.get<Sequence>()->is_selection) return;
+    const std::string_view name = ending.operands[0].text;
+    if (name != "max" && name != "min") return;
+    fail("in PyTorch, {0} over an axis also gives indices; unpack the pair, or use a{0} for the values alone", name);
+  }
+
   void add_assigned(const Expression& target, std::vector<Output>& outputs) {
     if (target.kind == Kind::subscript) return add_assigned(target.operands[0], outputs);
     for (const Expression& item : target.operands) add_assigned(item, outputs);
     if (target.kind != Kind::name || target.text == "_") return;
     const auto has_name = [&](const Output& output) { return output.name == target.text; };
     if (std::any_of(outputs.begin(), outputs.end(), has_name)) return;
-    outputs.push_back(
-        {std::string(target.text), interpreter_.globals().variables.at(target.text).value, target.position});
+    const Value& value = interpreter_.read(interpreter_.globals().variables.at(target.text));
+    outputs.push_back({std::string(target.text), value, target.position});
   }
 
   // A backward pass updates nothing, but the new contents may have a gradient.
@@ -195,6 +229,7 @@ class Elaboration {
            earlier.role == Role::updated ? ": an input that is updated in place is an output too" : "");
     }
     const ArgumentSpec* buffer = take_argument(output.name);
+    while (buffer && buffer->constant == "None") buffer = take_argument(output.name);
     if (buffer && !buffer->is_tensor) fail("{} is an output, so its argument must be a tensor", quoted(output.name));
     const Tensor value = to_stored(context_, output.value, buffer ? buffer->type : output.value.element_type());
     graph_.set_name(value.node, output.name);
@@ -215,20 +250,19 @@ class Elaboration {
 }  // namespace
 }  // namespace frontend
 
-std::shared_ptr<const ParsedProgram> parse_program(std::string_view text) {
+std::shared_ptr<const ParsedProgram> parse_program(std::string_view text, std::vector<BackwardStep> steps) {
   if (text.size() > frontend::kMaxProgramBytes) {
     fail("the program is too large: it has {} bytes, and the limit is {}", text.size(), frontend::kMaxProgramBytes);
   }
   auto program = std::make_shared<ParsedProgram>();
-  std::string_view source = text;
-  program->backward_steps = frontend::take_backward_steps(source);
-  program->text = frontend::plain_lines(source);
+  program->backward_steps = std::move(steps);
+  program->text = frontend::plain_lines(text);
   const std::vector<frontend::Token> tokens = frontend::tokenise(program->text);
   program->body = frontend::parse(program->text, tokens);
   if (program->body.empty()) frontend::fail_at(program->text, {1, 1}, "the program is empty");
   program->free_names = frontend::find_free_names(program->body);
-  program->normalised_text = frontend::spell(tokens).append(text.substr(source.size()));
-  for (const frontend::BackwardStep& step : program->backward_steps) {
+  program->normalised_text = frontend::spell(tokens) + frontend::backward_lines(program->backward_steps);
+  for (const BackwardStep& step : program->backward_steps) {
     for (const auto& [position, gradient] : step.outputs) program->free_names.push_back(gradient);
   }
   const auto asks_for_gradient = [](const frontend::Token& token) {
@@ -239,24 +273,32 @@ std::shared_ptr<const ParsedProgram> parse_program(std::string_view text) {
   return program;
 }
 
+std::string stored_text(const ParsedProgram& program) {
+  return program.text + frontend::backward_lines(program.backward_steps);
+}
+
+std::shared_ptr<const ParsedProgram> parse_stored_program(std::string_view text) {
+  std::vector<BackwardStep> steps = frontend::take_backward_steps(text);
+  return parse_program(text, std::move(steps));
+}
+
 std::span<const std::string> free_names(const ParsedProgram& program) { return program.free_names; }
 
 std::string normalised_text(const ParsedProgram& program) { return program.normalised_text; }
 
 Graph elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> arguments, ShapeEnv& shape_env,
-                std::vector<int>* returned) {
-  return frontend::Elaboration(program, arguments, shape_env).run(returned);
+                std::vector<int>* returned, std::vector<std::string>* warnings) {
+  frontend::Elaboration elaboration(program, arguments, shape_env);
+  Graph graph = elaboration.run(returned);
+  if (warnings) *warnings = elaboration.remarks();
+  return graph;
 }
 
 std::vector<std::string> advise(const ParsedProgram& program, std::span<const ArgumentSpec> arguments) {
   ShapeEnv shape_env;
-  std::vector<frontend::Advice> advice;
-  frontend::Elaboration(program, arguments, shape_env, &advice).run(nullptr);
-  std::vector<std::string> remarks;
-  remarks.reserve(advice.size());
-  for (const auto& [position, message] : advice)
-    remarks.push_back(frontend::pointing_at(program.text, position, message));
-  return remarks;
+  frontend::Elaboration elaboration(program, arguments, shape_env, /*gives_advice=*/true);
+  elaboration.run(nullptr);
+  return elaboration.remarks();
 }
 
 }  // namespace frit

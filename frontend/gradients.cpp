@@ -58,11 +58,13 @@ Value named(Context& context, const Value& value) {
     context.spend(items->size());
     std::vector<Value> result;
     for (const Value& item : *items) result.push_back(named(context, item));
-    return Sequence(std::move(result), value.get<Sequence>()->kind());
+    Sequence sequence(std::move(result), value.get<Sequence>()->kind());
+    sequence.is_selection = value.get<Sequence>()->is_selection;
+    return sequence;
   }
   const auto* tensor = value.get<Tensor>();
   if (!tensor || tensor->is_named || !is_float(tensor->type)) return value;
-  return Tensor{context.marks.add(context.graph, tensor->node, {tensor->node}), tensor->type, true};
+  return Tensor{context.marks.add(context.graph, tensor->node, {tensor->node}), tensor->type, true, tensor->pair};
 }
 
 Value unnamed(const Value& value) {

@@ -5,10 +5,10 @@
 // grad and vjp: the part of differentiation that knows of names, types and tuples.
 namespace frit::frontend {
 
-// The value as a name holds it. Each float tensor that no name has held before becomes one that a gradient can tell
-// from every other, equal or not.
+// For a value that is being bound to a name. Equal nodes are shared, so each float tensor gets a mark of its own here,
+// and grad(y, a) then does not count the uses of an equal b.
 Value named(Context& context, const Value& value);
-// The value as an operation gives it. That is a new one, even if the operation changed nothing.
+// For the result of an operation. It counts as a new value, even if the operation changed nothing.
 Value unnamed(const Value& value);
 
 // `value`, whose gradient goes to `source` in place of its own operands, multiplied by `slope`. Either may be None.

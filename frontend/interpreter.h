@@ -8,13 +8,15 @@
 
 #include "frontend/builtins.h"
 #include "frontend/context.h"
+#include "frontend/lost_updates.h"
 #include "frontend/syntax.h"
 
 namespace frit::frontend {
 
 struct Variable {
   Value value;
-  int parameter = -1;  // while the name stands for the caller's tensor
+  int parameter = -1;    // while the name stands for the caller's tensor
+  int view_update = -1;  // its latest update among LostUpdates', if NumPy would have made it a view of an input
 };
 
 // The names of the program, or of one call of a function.
@@ -47,6 +49,11 @@ class Interpreter {
 
   Scope& globals() { return scopes_.front(); }
   Ending run(const Block& program);
+
+  // The variable's value, which now counts as read.
+  const Value& read(const Variable& variable);
+  // For when the outputs have been read.
+  void warn_of_lost_updates() { lost_updates_.warn(context_); }
 
   // The contents of the inputs that the program has stored to, by parameter.
   const std::map<int, const Node*>& updates() const { return updates_; }
@@ -81,6 +88,7 @@ class Interpreter {
   void unpack(const Expression& targets, const Value& value);
   void update(const Statement& statement);
   Variable& stored_variable(const Expression& name);
+  void update_contents(Variable& variable, const Expression& name, const Value& value);
   void replace_contents(Variable& variable, std::string_view name, const Value& value);
 
   Value evaluate(const Expression& expression);
@@ -98,6 +106,8 @@ class Interpreter {
   Value evaluate_call(const Expression& call);
   Value evaluate_callee(const Expression& callee, Arguments& arguments);
   Value call(const Value& callee, Arguments arguments);
+  Value call_library(const Function& function, Arguments arguments);
+  Value as_pair(const Value& value);
   Value call_definition(const Function& function, Arguments arguments);
   void bind(const Function& function, Arguments arguments, Scope& scope);
 
@@ -110,6 +120,7 @@ class Interpreter {
   int depth_ = 0;
   Ending ending_;
   std::map<int, const Node*> updates_;
+  LostUpdates lost_updates_;
 };
 
 }  // namespace frit::frontend

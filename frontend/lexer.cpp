@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <compare>
 
 #include "frontend/diagnostics.h"
 #include "support/error.h"
@@ -39,6 +40,18 @@ int radix_of(std::string_view literal) {
     default: return 10;
   }
 }
+
+// An indent, measured twice as in Python. Lines must be ordered alike by both, or they depend on the width of a tab.
+struct Margin {
+  int columns = 0;  // with tab stops 8 apart
+  int characters = 0;
+
+  bool has_tabs() const { return columns != characters; }
+  Margin after(char c) const {
+    if (c == '\f') return {};
+    return {c == '\t' ? columns / 8 * 8 + 8 : columns + 1, characters + 1};
+  }
+};
 
 class Lexer {
  public:
@@ -81,7 +94,7 @@ class Lexer {
   void scan() {
     const char c = peek();
     if (c == ' ' || c == '\t' || c == '\f') {
-      margin_ = c == '\t' ? margin_ / 8 * 8 + 8 : margin_ + 1;
+      margin_ = margin_.after(c);
       advance(1);
     } else if (c == '#') {
       advance(rest().find('\n'));
@@ -99,18 +112,29 @@ class Lexer {
   void begin_line() {
     in_line_ = true;
     if (indents_.empty()) indents_.push_back(margin_);
-    if (margin_ > indents_.back()) {
-      indents_.push_back(margin_);
-      mark(indent);
+    const std::size_t depth = indents_.size();
+    const bool has_tabs = margin_.has_tabs() || indents_.back().has_tabs();
+    while (indents_.size() > 1 && margin_.columns < indents_.back().columns) indents_.pop_back();
+    const Margin outer = indents_.back();
+    const bool is_deeper = margin_.columns > outer.columns && indents_.size() == depth;
+    const bool fits = is_deeper || margin_.columns == outer.columns;
+    if (fits && (margin_.characters <=> outer.characters) != (margin_.columns <=> outer.columns)) {
+      refuse("the indents mix tabs and spaces, so this line's block depends on the width of a tab");
     }
-    for (; indents_.size() > 1 && margin_ < indents_.back(); indents_.pop_back()) mark(dedent);
-    if (margin_ != indents_.back()) refuse("this line's indent matches that of no block around it");
+    if (!fits) {
+      refuse(fmt::format("this line's indent matches that of no block around it{}",
+                         has_tabs ? "; check for tabs mixed with spaces" : ""));
+    }
+    for (std::size_t open = depth; open > indents_.size(); --open) mark(dedent);
+    if (!is_deeper) return;
+    indents_.push_back(margin_);
+    mark(indent);
   }
 
   void end_line() {
     if (in_line_) mark(newline);
     in_line_ = false;
-    margin_ = 0;
+    margin_ = {};
   }
 
   void scan_token() {
@@ -152,12 +176,12 @@ class Lexer {
   }
 
   Number integer(std::string_view literal, std::string_view digits, int radix) const {
-    std::int64_t value = 0;
+    std::uint64_t value = 0;
     const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value, radix);
-    if (error == std::errc::result_out_of_range) refuse(quoted(literal) + " does not fit in i64");
+    if (error == std::errc::result_out_of_range) refuse(quoted(literal) + " does not fit in 64 bits");
     if (error != std::errc() || stop != digits.data() + digits.size()) refuse(quoted(literal) + " is not a number");
     if (radix == 10 && value != 0 && digits[0] == '0') refuse("a decimal integer cannot start with 0");
-    return Number::of_integer(value);
+    return Number::of_integer(static_cast<std::int64_t>(value));
   }
 
   // Unlike strtod, this does not depend on the process's locale.
@@ -184,11 +208,7 @@ class Lexer {
 
   void scan_symbol() {
     const auto* found = llvm::find_if(kSymbols, [&](std::string_view text) { return rest().starts_with(text); });
-    if (found == std::end(kSymbols)) {
-      if (llvm::isPrint(peek())) refuse("unexpected character " + quoted(rest().substr(0, 1)));
-      refuse(fmt::format("unexpected byte 0x{:02x}; outside comments and strings, a program is ASCII text",
-                         static_cast<unsigned char>(peek())));
-    }
+    if (found == std::end(kSymbols)) refuse("unexpected " + describe_character(rest()));
     if (*found == ")" || *found == "]") {
       if (brackets_.empty()) refuse(quoted(*found) + " closes nothing");
       if (brackets_.back().text != (*found == ")" ? "(" : "[")) {
@@ -204,8 +224,8 @@ class Lexer {
   std::size_t offset_ = 0;
   Position position_{1, 1};
   bool in_line_ = false;  // the logical line has a token
-  int margin_ = 0;        // the width of the space before its first
-  std::vector<int> indents_;
+  Margin margin_;         // the space before its first
+  std::vector<Margin> indents_;
   std::vector<Token> brackets_;
   std::vector<Token> tokens_;
 };

@@ -15,7 +15,7 @@ struct Token {
   Kind kind;
   std::string_view text;
   Position position;
-  Number number;
+  Number number;             // an integer holds the bits of a u64
   std::string_view content;  // what lies between a string's quotes
 };
 

@@ -13,5 +13,6 @@ inline constexpr int kMaxRequirements = 1000;
 inline constexpr int kMaxTupleItems = 4096;  // those of nested tuples included
 inline constexpr int kMaxScalarTerms = 256;  // of an integer scalar, multiplied out
 inline constexpr int kMaxRank = 16;
+inline constexpr int kMaxRemarks = 100;
 
 }  // namespace frit::frontend

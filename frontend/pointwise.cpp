@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/gradients.h"
 #include "frontend/promotion.h"
 #include "frontend/scalars.h"
 #include "frontend/shapes.h"
@@ -11,8 +12,13 @@
 namespace frit::frontend {
 namespace {
 
+bool holds_u64(const Scalar& scalar, DType type) { return type == u64 && scalar.wide && *scalar.wide >> 64 == 0; }
+
 void require_fit(Context& context, const Scalar& scalar, DType type) {
-  if (scalar.type != i64 || !is_integer(type) || type == i64) return;
+  if (scalar.type != i64 || !is_integer(type)) return;
+  if (scalar.wide && !holds_u64(scalar, type))
+    fail("the integer {} does not fit in {}", *scalar.wide, dtype_name(type));
+  if (scalar.wide || type == i64) return;
   const auto highest = static_cast<std::int64_t>(std::min<std::uint64_t>(integer_max(type), INT64_MAX));
   for (const Expr& bound : {less_equal(integer_min(type), scalar.expr), less_equal(scalar.expr, highest)}) {
     if (context.is_known(bound)) continue;
@@ -24,6 +30,12 @@ void require_fit(Context& context, const Scalar& scalar, DType type) {
 
 const Node* cast_scalar(Graph& graph, const Scalar& scalar, DType type, Rounding rounding) {
   if (type == boolean) return graph.scalar(convert_scalar(scalar, boolean).expr, boolean);
+  if (scalar.wide && is_float(type)) {
+    // From u64 there is only one rounding.
+    const Node* exact =
+        holds_u64(scalar, u64) ? graph.scalar(scalar.expr, u64) : graph.scalar(convert_scalar(scalar, f64).expr, f64);
+    return graph.cast(exact, type, rounding);
+  }
   const bool host_can_convert = is_float(type)
                                     ? rounding == Rounding{} && (!is_narrow_float(type) || scalar.expr.constant())
                                     : scalar.type != f64;
@@ -103,7 +115,7 @@ Tensor map_tensors(Context& context, Op op, std::span<const Value> operands) {
   for (const Value& operand : operands) nodes.push_back(to_operand(context, operand, type).node);
 
   const auto* exponent = op == Op::power ? operands[1].get<Scalar>() : nullptr;
-  if (const std::optional<Number> number = exponent ? exponent->expr.constant() : std::nullopt) {
+  if (const std::optional<Number> number = exponent && !exponent->wide ? exponent->expr.constant() : std::nullopt) {
     if (!is_float(type) && number->integer < 0) fail("an integer has no negative power; write the exponent as a float");
     if (const Node* power = constant_power(context.graph, nodes[0], number->as_real())) return {power, type};
   }
@@ -124,7 +136,7 @@ Value map(Context& context, Op op, std::span<const Value> operands) {
     fail("bitwise operators take integers and bools, not floats; put comparisons in brackets, or use bitcast");
   }
   const std::optional<Op> chosen = has_float ? op : on_integers(op);
-  if (!chosen) return operands[0];
+  if (!chosen) return unnamed(operands[0]);
   if (has_tensor) return map_tensors(context, *chosen, operands);
   return map_scalars(context, *chosen, operands);
 }

@@ -77,6 +77,12 @@ Value is_tuple(Context&, Arguments a) { return Scalar::truth(a[0].items() != nul
 Value is_number(Context&, Arguments a) { return Scalar::truth(a[0].is<Scalar>()); }
 Value holds_floats(Context&, Arguments a) { return Scalar::truth(a[0].is_numeric() && is_float(a[0].element_type())); }
 Value bits(Context&, Arguments a) { return Scalar{dtype_bits(a[0].as_type())}; }
+Value integer_limits(Context&, Arguments a) {
+  const DType type = a[0].as_type();
+  return Sequence({Scalar{integer_min(type)}, Scalar::integer(integer_max(type))});
+}
+// f32 for a narrow float that has not been rounded.
+Value held_type(Context& context, Arguments a) { return to_tensor(context, a[0]).node->type; }
 Value named_type(Context&, Arguments a) { return a[0].as_type(); }
 Value known(Context& context, Arguments a) { return Scalar::truth(context.is_known(a[0].as_integer("a condition"))); }
 Value assume(Context& context, Arguments a) { return Scalar::truth(context.assume(a[0].as_integer("a condition"))); }
@@ -174,14 +180,16 @@ Value joined(Context& context, Arguments a) {
 
 // Reductions and selection.
 
-// (op, x, axis, keepdims). The result has the type of x.
+// (op, x, axis, keepdims, may_be_empty=False). The result has the type of x.
 Value reduce(Context& context, Arguments a) {
   Op op = *find_op(*a[0].get<std::string_view>());
   const Tensor x = to_operand(context, to_tensor(context, a[1]), a[1].element_type());
   const std::vector<int> axes = reduced_axes(context, a[2], x.rank());
   if (op == Op::maximum || op == Op::minimum) {
+    const bool may_be_empty = a.size() > 4 && context.truth(a[4]);
     for (int axis : axes) {
-      if (!context.require(less(0, x.shape()[axis]), "the axis of a maximum or a minimum must not be empty")) {
+      if (!may_be_empty &&
+          !context.require(less(0, x.shape()[axis]), "the axis of a maximum or a minimum must not be empty")) {
         fail("axis {} of shape {} is empty, so it has no {}", axis, context.show(x.shape()), op_info(op).name);
       }
     }
@@ -218,6 +226,13 @@ Value top_indices(Context& context, Arguments a) {
   return Tensor{context.graph.top_k(to_operand(context, x, x.type == boolean ? i32 : x.type).node, axis, k), i32};
 }
 
+// (values, indices)
+Value selection(Context&, Arguments a) {
+  Sequence pair({unnamed(a[0]), a[1]});
+  pair.is_selection = true;
+  return pair;
+}
+
 Value take_along(Context& context, Arguments a) {
   const Tensor x = to_tensor(context, a[0]);
   return take_along_axis(context, x, to_tensor(context, a[1]), context.axis(a[2], x.rank()));
@@ -240,6 +255,8 @@ constexpr Primitive kFunctions[] = {
     {"_is_scalar", 1, 1, is_number},
     {"_is_float", 1, 1, holds_floats},
     {"_bits", 1, 1, bits},
+    {"_integer_limits", 1, 1, integer_limits},
+    {"_held_type", 1, 1, held_type},
     {"_type", 1, 1, named_type},
     {"_known", 1, 1, known},
     {"_assume", 1, 1, assume},
@@ -261,7 +278,8 @@ constexpr Primitive kFunctions[] = {
     {"_squeeze", 2, 2, squeezed},
     {"_broadcast", 2, 2, broadcast},
     {"_join", 3, 3, joined},
-    {"_reduce", 4, 4, reduce},
+    {"_reduce", 4, 5, reduce},
+    {"_selection", 2, 2, selection},
     {"_count", 2, 2, count},
     {"_top_indices", 3, 3, top_indices},
     {"_take_along", 3, 3, take_along},
@@ -289,7 +307,9 @@ Value call_primitive(Context& context, const Primitive& primitive, std::span<con
 }
 
 Value attribute(Context& context, const Value& base, std::string_view name) {
-  if (base.items() && (name == "values" || name == "indices")) fail("unpack the tuple: values, indices = topk(x, k)");
+  if (base.items() && base.get<Sequence>()->is_selection && (name == "values" || name == "indices")) {
+    return (*base.items())[name == "values" ? 0 : 1];
+  }
   base.expect_numeric();
   const Shape shape = base.is<Tensor>() ? base.get<Tensor>()->shape() : Shape{};
   if (name == "shape") return shape_tuple(shape);

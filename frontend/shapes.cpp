@@ -13,10 +13,6 @@ bool contains(const std::vector<int>& axes, int axis) {
   return std::find(axes.begin(), axes.end(), axis) != axes.end();
 }
 
-Expr to_extent(Context& context, const Value& value) {
-  return context.without_scalars(value.as_integer("a size"), "a size");
-}
-
 void require_not_negative(Context& context, const Expr& extent) {
   constexpr std::string_view kMessage = "a size must not be negative";
   if (!context.require(less_equal(0, extent), kMessage)) fail("{}, and this one is {}", kMessage, context.show(extent));
@@ -110,7 +106,7 @@ bool require_equal_counts(Context& context, const Shape& before, const Shape& af
 Shape to_shape(Context& context, const Value& value) {
   Shape shape;
   for (const Value& item : value.one_or_many()) {
-    shape.push_back(to_extent(context, item));
+    shape.push_back(context.as_extent(item.as_integer("a size"), "a size"));
     require_not_negative(context, shape.back());
   }
   context.check_shape(shape);
@@ -163,7 +159,8 @@ Tensor reshape(Context& context, const Tensor& x, const Value& sizes) {
   Shape wanted;
   Shape given;
   for (const Value& item : sizes.one_or_many()) {
-    wanted.push_back(to_extent(context, item));
+    // Scalars are compiled in, since a kernel would otherwise divide by them at each element.
+    wanted.push_back(context.without_scalars(item.as_integer("a size"), "a size"));
     if (wanted.back() == -1) continue;
     require_not_negative(context, wanted.back());
     given.push_back(wanted.back());

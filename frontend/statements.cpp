@@ -8,6 +8,7 @@
 #include "frontend/pointwise.h"
 #include "frontend/scalars.h"
 #include "frontend/shapes.h"
+#include "frontend/spellings.h"
 #include "frontend/subscripts.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -30,8 +31,10 @@ Value keep_type_and_shape(Context& context, const Tensor& target, const Value& r
 // The items that a tuple assignment or a loop takes from a value.
 std::vector<Value> items_of(Context& context, const Value& value) {
   if (const auto* items = value.items()) return *items;
-  fail("expected a tuple or a list, but got {}{}", value.describe(),
-       value.is<Tensor>() ? ", of shape " + context.show(value.get<Tensor>()->shape()) : "");
+  const auto* tensor = value.get<Tensor>();
+  fail("expected a tuple or a list, but got {}{}{}", value.describe(),
+       tensor ? ", of shape " + context.show(tensor->shape()) : "",
+       tensor && tensor->pair ? "; for PyTorch's values and indices, give the axis as dim=" : "");
 }
 
 }  // namespace
@@ -172,12 +175,13 @@ void Interpreter::assign(const Expression& target, const Value& value) {
   if (target.kind == Kind::name) {
     Variable& variable = scope_->variables[target.text];
     variable.parameter = -1;
+    variable.view_update = -1;
     replace_contents(variable, target.text, value);
   } else if (target.kind == Kind::subscript) {
     const Value index = evaluate(target.operands[1]);
     Variable& variable = stored_variable(target.operands[0]);
     locate(target.position);
-    replace_contents(variable, target.operands[0].text, store(context_, *variable.value.get<Tensor>(), index, value));
+    update_contents(variable, target.operands[0], store(context_, *variable.value.get<Tensor>(), index, value));
   } else {
     unpack(target, value);
   }
@@ -185,7 +189,9 @@ void Interpreter::assign(const Expression& target, const Value& value) {
 
 void Interpreter::unpack(const Expression& targets, const Value& value) {
   locate(targets.position);
-  const std::vector<Value> items = items_of(context_, value);
+  const auto* tensor = value.get<Tensor>();
+  const bool is_pair = tensor && tensor->pair && tensor->pair->is_torch_spelling;
+  const std::vector<Value> items = items_of(context_, is_pair ? as_pair(value) : value);
   context_.spend(items.size());
   const bool has_star = std::any_of(targets.operands.begin(), targets.operands.end(),
                                     [](const Expression& target) { return target.kind == Kind::starred; });
@@ -224,8 +230,8 @@ void Interpreter::update(const Statement& statement) {
   result = keep_type_and_shape(context_, *old.get<Tensor>(), result);
   // A whole local value is only rebound, so it is not rounded.
   const bool is_store = is_subscript || variable.parameter >= 0;
-  replace_contents(variable, name.text,
-                   is_store ? store(context_, base, index, result) : to_operand(context_, result, base.type));
+  update_contents(variable, name,
+                  is_store ? store(context_, base, index, result) : to_operand(context_, result, base.type));
 }
 
 Variable& Interpreter::stored_variable(const Expression& name) {
@@ -234,11 +240,22 @@ Variable& Interpreter::stored_variable(const Expression& name) {
   return *find_variable(name.text);
 }
 
+void Interpreter::update_contents(Variable& variable, const Expression& name, const Value& value) {
+  if (variable.parameter < 0 && !scope_->is_library) {
+    const Node* old = variable.value.get<Tensor>()->node;
+    variable.view_update = lost_updates_.add(context_, {name.text, name.position}, old, variable.view_update);
+  }
+  replace_contents(variable, name.text, value);
+}
+
 void Interpreter::replace_contents(Variable& variable, std::string_view name, const Value& value) {
   variable.value = scope_->is_library ? value : named(context_, value);
   const auto* tensor = variable.value.get<Tensor>();
   if (!tensor) return;
-  if (variable.parameter >= 0) updates_[variable.parameter] = tensor->node;
+  if (variable.parameter >= 0) {
+    updates_[variable.parameter] = tensor->node;
+    lost_updates_.add_contents(tensor->node, variable.parameter);
+  }
   if (!scope_->is_library && name != "_") context_.graph.set_name(tensor->node, name);
 }
 

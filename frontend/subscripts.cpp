@@ -27,7 +27,7 @@ bool is_always_at_most(const Expr& a, const Expr& b) {
     const bool is_quotient = atom.fn() == Fn::floor_divide;
     const Expr dividend = is_quotient ? atom.operands()[0] : atom;
     const std::int64_t divisor = is_quotient ? atom.operands()[1].as_int().value_or(0) : 1;
-    if (dividend.fn() != Fn::size || divisor < 1 || divisor > kSmall / scale) return false;
+    if (!dividend.is_size() || divisor < 1 || divisor > kSmall / scale) return false;
     if (weight < -kSmall || weight > kSmall || gap.offset() < -kSmall || gap.offset() > kSmall) return false;
     bound = bound * divisor + scale * weight * (weight > 0 ? dividend - (divisor - 1) : dividend);
     scale *= divisor;
@@ -79,13 +79,13 @@ Run resolve_slice(Context& context, std::span<const Value> slice, const Expr& ex
   // A slice with an open end cannot run backwards.
   Expr span = step > 0 ? stop - start : start - stop;
   if (!slice[0].is<None>() && !slice[1].is<None>()) span = at_least(context, span, 0);
-  const Expr length = context.without_scalars(ceil_div(span, std::abs(step)), "a slice's length");
+  const Expr length = context.as_extent(ceil_div(span, std::abs(step)), "a slice's length");
   return {context.shape_env.simplify(start), length == 1 || length == 0 ? 1 : step, length};
 }
 
 // An integer subscript, counted from the front. A run-time scalar stays one.
 Expr resolve_integer(Context& context, const Scalar& index, const Expr& extent, int axis) {
-  const Expr& at = index.expr;
+  const Expr& at = index.as_i64();
   constexpr std::string_view kMessage = "an integer subscript must be within its axis";
   if (at == INT64_MIN || !context.require(less(at, extent), kMessage) ||
       !context.require(less_equal(-extent, at), kMessage)) {

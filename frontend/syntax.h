@@ -45,7 +45,7 @@ struct Expression {
   std::string_view text;
   std::vector<Expression> operands;
   std::vector<Word> operators;
-  Number number;
+  Number number;  // an integer holds the bits of a u64
   int height = 0;
 };
 
@@ -86,7 +86,7 @@ namespace frit {
 struct ParsedProgram {
   std::string text;
   frontend::Block body;
-  std::vector<frontend::BackwardStep> backward_steps;
+  std::vector<BackwardStep> backward_steps;
   bool differentiates = false;
   std::vector<std::string> free_names;
   std::string normalised_text;

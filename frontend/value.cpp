@@ -8,6 +8,16 @@
 
 namespace frit::frontend {
 
+const Expr& Scalar::as_i64() const {
+  if (wide) fail("the integer {} does not fit in i64", *wide);
+  return expr;
+}
+
+Scalar Scalar::integer(Int128 value) {
+  const auto low = static_cast<std::int64_t>(value);
+  return {low, i64, low == value ? std::nullopt : std::optional(value)};
+}
+
 Sequence::Sequence(std::vector<Value> items, Kind kind) : kind_(kind) {
   for (const Value& item : items) {
     const auto* inner = item.get<Sequence>();
@@ -54,7 +64,7 @@ DType Value::as_type() const {
 const Expr& Value::as_integer(std::string_view what) const {
   const auto* scalar = get<Scalar>();
   if (!scalar || scalar->type == f64) fail("{} must be an integer, not {}", what, describe());
-  return scalar->expr;
+  return scalar->as_i64();
 }
 
 std::string Value::describe() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,6 +14,7 @@
 namespace frit::frontend {
 
 struct Closure;
+struct PairCall;
 struct Primitive;
 struct Statement;
 class Value;
@@ -20,11 +22,19 @@ class Value;
 struct None {};
 struct Ellipsis {};
 
+__extension__ using Int128 = __int128;
+
 // A number that the host works out.
 struct Scalar {
   Expr expr;
   DType type = i64;  // or boolean or f64
+  // An integer constant outside i64, such as a u64 mask. `expr` then holds only its low 64 bits.
+  std::optional<Int128> wide;
 
+  // `expr`, for a use that has no room for a wide constant.
+  const Expr& as_i64() const;
+
+  static Scalar integer(Int128 value);
   static Scalar truth(Expr condition) { return {std::move(condition), boolean}; }
 };
 
@@ -32,7 +42,8 @@ struct Scalar {
 struct Tensor {
   const Node* node;
   DType type;
-  bool is_named = false;  // see named() in gradients.h
+  bool is_named = false;                 // see named() in gradients.h
+  std::shared_ptr<const PairCall> pair;  // see spellings.h
 
   const Shape& shape() const { return node->shape; }
   int rank() const { return node->rank(); }
@@ -43,6 +54,8 @@ class Sequence {
   enum class Kind : std::uint8_t { tuple, list, slice };
 
   explicit Sequence(std::vector<Value> items, Kind kind = Kind::tuple);
+
+  bool is_selection = false;  // a pair whose items are also .values and .indices
 
   Kind kind() const { return kind_; }
   const std::vector<Value>& items() const { return *items_; }
@@ -55,8 +68,8 @@ class Sequence {
   int depth_ = 1;
 };
 
-// A prefix such as `np.`, which says whose spelling follows.
-enum class Module : std::uint8_t { numpy, torch };
+// A prefix such as `np.` or `F.`, which says whose spelling follows.
+enum class Module : std::uint8_t { numpy, torch, functional };
 
 // One of the three pointers is set.
 struct Function {
@@ -65,6 +78,7 @@ struct Function {
   const Statement* library = nullptr;
   const Closure* closure = nullptr;
   Module module = Module::numpy;
+  bool is_method = false;
 };
 
 class Value {

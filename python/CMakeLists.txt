@@ -4,7 +4,7 @@ find_package(nanobind 3.1 CONFIG REQUIRED HINTS ${PROJECT_SOURCE_DIR}/.deps/pyth
 
 # With nanobind's backend in a package of its own, one binary serves every Python from 3.10 on.
 nanobind_add_module(frit_native BACKEND_MODULE nanobind_backend NB_DOMAIN frit NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
-  native/arrays.cpp native/audit.cpp native/interface.cpp native/module.cpp native/program.cpp)
+  native/arrays.cpp native/audit.cpp native/constants.cpp native/interface.cpp native/module.cpp native/program.cpp)
 frit_configure(frit_native)
 target_link_libraries(frit_native PRIVATE frit_api)
 target_compile_definitions(frit_native PRIVATE FRIT_VERSION="${PROJECT_VERSION}")

@@ -27,6 +27,8 @@ struct BuildOptions {
   int threads = 0;  // 0 for one on each core
   // Called as kernels finish compiling, from one thread at a time.
   std::function<void(std::size_t done, std::size_t total)> progress;
+  // Called with each warning about a program, before any kernel is compiled.
+  std::function<void(const std::string& warning)> warn;
 };
 
 // Compiles what a TOML manifest lists into one bundle file. It needs NVRTC, and no GPU.

@@ -74,7 +74,8 @@ typedef struct frit_options {
 /* A program compiled for one signature and loaded on one device. */
 typedef struct frit_kernel frit_kernel;
 
-/* Each entry of the signature is like "x=bf16[?,4096]", "eps=float" or "k=8". The options may be null. */
+/* Each entry of the signature is like "x=bf16[?,4096]", "eps=float" or "k=8". One for a compile-time argument, such as
+ * "bias=None", makes no parameter. The options may be null. */
 FRIT_C_API frit_status frit_compile(const char* program, const char* const* signature, size_t count,
                                     const frit_options* options, frit_kernel** kernel);
 FRIT_C_API void frit_kernel_destroy(frit_kernel* kernel); /* null is allowed */

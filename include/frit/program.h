@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -47,9 +48,13 @@ class FRIT_API Program {
   Kernel compile(List<NamedType> signature) const;
   Kernel compile(List<NamedType> signature, const Device& device) const;
 
+  // The warnings from compiling so far, oldest first and each once.
+  std::vector<std::string> warnings() const;
+
  private:
   friend struct Access;
   struct Impl;
+  explicit Program(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
   std::shared_ptr<Impl> impl_;
 };
 

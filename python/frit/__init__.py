@@ -7,13 +7,14 @@
 from frit._narrowing import Audit, TensorAudit, audit, convert
 from frit._native import version as __version__
 from frit._program import Program, compile, jit
-from frit._results import Counters, Error, counters
+from frit._results import Counters, Error, ProgramWarning, counters
 
 __all__ = [
     "Audit",
     "Counters",
     "Error",
     "Program",
+    "ProgramWarning",
     "TensorAudit",
     "__version__",
     "audit",

@@ -227,4 +227,7 @@ def as_number(value: Any, name: str) -> bool | int | float:
         return int(number)
     if isinstance(number, numbers.Real):
         return float(number)
-    raise TypeError(f"'{name}' must be a number or an array of PyTorch, NumPy, CuPy or JAX, not {type(value).__name__}")
+    raise TypeError(
+        f"'{name}' must be a number or an array of PyTorch, NumPy, CuPy or JAX, "
+        f"or else None, a type, a string or a tuple, not {type(value).__name__}"
+    )

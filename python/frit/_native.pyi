@@ -3,7 +3,16 @@ from typing import Any
 version: str
 
 class Callable:
-    def __init__(self, text: str, device: str, fast: bool, batch_invariant: bool, bundles: list[bytes], /) -> None: ...
+    def __init__(
+        self,
+        text: str,
+        device: str,
+        fast: bool,
+        batch_invariant: bool,
+        bundles: list[bytes],
+        backward: tuple[tuple[dict[int, str], dict[str, str]], ...],
+        /,
+    ) -> None: ...
     def __call__(self, /, *positional: Any, **arguments: Any) -> Any: ...
 
 def call(program: Callable, positional: tuple[Any, ...], keywords: dict[str, Any], /) -> Any: ...

@@ -11,6 +11,8 @@ from frit import _native
 from frit._source import Source
 
 Paths = Iterable[str | os.PathLike[str]]
+# The names for the gradients of some outputs, by place, and of some inputs, by name.
+_BackwardStep = tuple[dict[int, str], dict[str, str]]
 
 _Method = TypeVar("_Method")
 
@@ -25,30 +27,43 @@ def _break_graph(method: _Method) -> _Method:
 class Program(_native.Callable):
     """What `compile` and `jit` give. Any thread may call it.
 
-    A call takes arrays and numbers by name, and returns what the program returns: an array of the caller's kind, or
-    a named tuple of them. An array passed under an output's name is written, and the other outputs are allocated.
+    A call takes arrays, numbers, None, types, strings and tuples by name, and returns what the program returns: an
+    array of the caller's kind, or a named tuple of them. An array passed under an output's name is written, and the
+    other outputs are allocated.
     """
 
-    def __init__(self, text: str, *options: Any) -> None:
-        super().__init__(text, *options)
-        self._text, self._options = text, options
+    def __init__(self, text: str, *options: Any, backward: tuple[_BackwardStep, ...] = ()) -> None:
+        device, fast, batch_invariant, bundles = options
+        super().__init__(text, device, fast, batch_invariant, bundles, backward)
+        self._text, self._options, self._steps = text, options, backward
         self._backwards: dict[tuple[tuple[int, ...], tuple[str, ...]], tuple[Program, list[str]]] = {}
 
     @_break_graph
     def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
         return _native.call(self, positional, keywords)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle would look a decorated function up by name, and find this object in its place.
+        left_out = ("__wrapped__", "__annotations__", "__annotate__", "__type_params__", "_backwards")
+        state = {name: value for name, value in vars(self).items() if name not in left_out}
+        return _rebuild, (type(self), self._text, self._options, self._steps), state
+
+    # A program never changes, so copies share it and its kernels, as they share a function.
+    def __copy__(self) -> "Program":
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Program":
+        return self
+
     def _by_name(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         return keywords
 
     def _backward(self, outputs: tuple[int, ...], inputs: tuple[str, ...]) -> tuple["Program", list[str]]:
-        """The program that gives the gradients of these inputs, and its names for those of the outputs at these places.
-
-        frontend/backward.h describes its text.
-        """
+        """The program for the gradients of these inputs, and its names for those of the outputs at these places."""
         if known := self._backwards.get((outputs, inputs)):
             return known
         taken = set(re.findall(r"\w+", self._text))
+        taken.update(name for step in self._steps for gradients in step for name in gradients.values())
 
         def unused(name: str) -> str:
             while name in taken:
@@ -56,11 +71,16 @@ class Program(_native.Callable):
             taken.add(name)
             return name
 
-        names = [unused(f"d_out{place}") for place in outputs]
-        given = " ".join(f"{place}:{name}" for place, name in zip(outputs, names, strict=True))
-        wanted = " ".join(f"{name}:{unused(f'd_{name}')}" for name in inputs)
-        backward = Program(f"{self._text}\n$vjp {given} > {wanted}", *self._options)
-        return self._backwards.setdefault((outputs, inputs), (backward, names))
+        given = {place: unused(f"d_out{place}") for place in outputs}
+        wanted = {name: unused(f"d_{name}") for name in inputs}
+        backward = Program(self._text, *self._options, backward=(*self._steps, (given, wanted)))
+        return self._backwards.setdefault((outputs, inputs), (backward, list(given.values())))
+
+
+def _rebuild(kind: type[Program], text: str, options: tuple[Any, ...], backward: tuple[_BackwardStep, ...]) -> Program:
+    program = kind.__new__(kind)
+    Program.__init__(program, text, *options, backward=backward)
+    return program
 
 
 class _Function(Program):
@@ -98,7 +118,8 @@ class _Function(Program):
 def _encode(bundles: Paths) -> list[bytes]:
     if isinstance(bundles, str | os.PathLike):
         raise TypeError("bundles is a list of paths, not one path")
-    return [os.fsencode(path) for path in bundles]
+    # Absolute, so that an unpickled program finds them from any folder.
+    return [os.fsencode(os.path.abspath(path)) for path in bundles]
 
 
 def compile(
@@ -142,7 +163,7 @@ def jit(
 ) -> Callable[..., Any]:
     """Makes a Program of a function written in frit's language. The options are those of `compile`.
 
-    Python never runs the body. It may use numbers, and call other such functions, that are defined before it.
+    Python never runs the body. It may use constants, and call other such functions, that are defined before it.
     """
     options = (str(device), fast, batch_invariant, _encode(bundles))
 

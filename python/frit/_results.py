@@ -3,6 +3,8 @@
 import collections
 import dataclasses
 import functools
+import inspect
+import warnings
 from typing import Any, Literal
 
 from frit import _native
@@ -23,6 +25,20 @@ class Error(Exception):
         self.kind = kind
         self.line = line
         self.column = column
+
+
+class ProgramWarning(UserWarning):
+    """A program runs, but probably does not do what was meant, or compiles too often."""
+
+    __module__ = "frit"
+
+
+def warn(message: bytes) -> None:
+    """Puts the warning down to the nearest caller outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message.decode(errors="backslashreplace"), ProgramWarning, stacklevel=level)
 
 
 @dataclasses.dataclass(frozen=True)

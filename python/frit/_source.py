@@ -4,15 +4,15 @@ import ast
 import contextlib
 import copy
 import inspect
-import math
 from collections.abc import Callable
 from typing import Any
 
+from frit._constants import literal
 from frit._results import Error
 
 
 class Source:
-    """A function's text, and the numbers and frit functions around it as they were when it was defined."""
+    """A function's text, and the constants and frit functions around it as they were when it was defined."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         lines, self._first_line = _read_lines(function)
@@ -24,11 +24,12 @@ class Source:
             raise Error(f"{function.__name__} must be a plain def, with no *args or **kwargs")
         self._definition = definition
         names = (node for part in definition.body for node in ast.walk(part) if isinstance(node, ast.Name))
-        self.names_read = dict.fromkeys(name.id for name in names).keys()
+        self.names_read = dict.fromkeys(name.id for name in names)
         visible = _visible_values(function)
-        self._outer = {name: visible[name] for name in self.names_read if name in visible}
+        outer = {name: _usable(visible[name]) for name in self.names_read if name in visible}
+        self._outer = {name: value for name, value in outer.items() if value}
         parameters = inspect.signature(function).parameters.values()
-        self._defaults = {parameter.name: parameter.default for parameter in parameters}
+        self._defaults = {parameter.name: literal(parameter.default) for parameter in parameters}
 
     def as_program(self) -> str:
         """The body, with its lines and columns as in the file, so that an error points at the right place."""
@@ -48,7 +49,7 @@ class Source:
             parameter.annotation = None
 
         def default(parameter: ast.arg, written: ast.expr) -> ast.expr:
-            return ast.Name(_literal(self._defaults[parameter.arg]) or ast.unparse(written))
+            return ast.Name(self._defaults[parameter.arg] or ast.unparse(written))
 
         arguments.defaults = list(
             map(default, positional[len(positional) - len(arguments.defaults) :], arguments.defaults)
@@ -59,11 +60,14 @@ class Source:
     def _prelude(self) -> list[str]:
         lines = []
         for name, value in self._outer.items():
-            if literal := _literal(value):
-                lines.append(f"{name} = {literal}")
-            elif isinstance(source := getattr(value, "_source", None), Source):
-                lines += source._as_definition(name)
+            lines += value._as_definition(name) if isinstance(value, Source) else [f"{name} = {value}"]
         return lines
+
+
+def _usable(value: object) -> "str | Source | None":
+    """A constant's text or a frit function's source. Nothing else is kept, so that a Source can be pickled."""
+    source = getattr(value, "_source", None)
+    return source if isinstance(source, Source) else literal(value)
 
 
 def _read_lines(function: Callable[..., Any]) -> tuple[list[str], int]:
@@ -83,14 +87,3 @@ def _visible_values(function: Callable[..., Any]) -> dict[str, Any]:
         with contextlib.suppress(ValueError):  # not yet assigned
             values[name] = cell.cell_contents
     return values
-
-
-def _literal(value: object) -> str | None:
-    if isinstance(value, bool):
-        return str(value)
-    if isinstance(value, int):
-        return str(int(value))
-    if isinstance(value, float):
-        # The names `inf` and `nan` could be shadowed.
-        return "(1e999 - 1e999)" if math.isnan(value) else repr(float(value)).replace("inf", "1e999")
-    return None

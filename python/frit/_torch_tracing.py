@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from frit._constants import type_name
 from frit._results import Error
 
 
@@ -13,6 +14,8 @@ def _example(value: Any) -> Any:
 
 
 def traced(value: Any) -> tuple[Any, ...]:
+    if value is None or isinstance(value, str | tuple) or type_name(value):
+        return (value,)
     if not isinstance(value, torch.Tensor):
         if not isinstance(_example(value), bool | int | float):
             raise Error(f"an operator's arguments are tensors, and numbers that do not depend on data, not {value!r}")

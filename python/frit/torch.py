@@ -33,7 +33,8 @@ def custom_op(name: str, program: Callable[..., Any], schema: str) -> Any:
     is_checked = False
 
     def by_name(positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
-        return program._by_name((), defaults | dict(zip(names, positional, strict=False)) | keywords)
+        given = defaults | dict(zip(names, positional, strict=False)) | keywords
+        return program._by_name((), {key: _as_tuple(value) for key, value in given.items()})
 
     def new_outputs(arguments: dict[str, Any]) -> list[tuple[list[Any], str]]:
         """The shape and type of each tensor to return. A schema that misleads PyTorch is refused."""
@@ -70,6 +71,13 @@ def custom_op(name: str, program: Callable[..., Any], schema: str) -> Any:
     if parsed.returns and not written:
         _register_backward(operator, name, program, schema, by_name)
     return operator
+
+
+def _as_tuple(value: Any) -> Any:
+    """PyTorch passes an int[] as a list. It is a compile-time argument, so a symbol in it is fixed."""
+    if not isinstance(value, list):
+        return value
+    return tuple(int(item) if isinstance(item, torch.SymInt) else item for item in value)
 
 
 def _register_backward(

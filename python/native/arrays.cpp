@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "python/native/constants.h"
 #include "support/error.h"
 
 namespace frit::python {
@@ -84,6 +85,7 @@ void Arguments::add(std::string_view name, nb::handle value) {
   if (std::optional<Argument> number = plain_number(name, value)) return named_.push_back({name, std::move(*number)});
   const ArrayType& type = types_.of(value.type());
   if (type.framework.is_none()) {
+    if (std::optional<Argument> constant = constant_argument(name, value)) return named_.push_back({name, *constant});
     const nb::object plain =
         nb::module_::import_("frit._frameworks").attr("as_number")(value, std::string(name).c_str());
     return named_.push_back({name, plain_number(name, plain).value()});

@@ -6,6 +6,7 @@
 #include "api/prepared.h"
 #include "api/signature.h"
 #include "python/native/arrays.h"
+#include "python/native/constants.h"
 #include "support/error.h"
 
 namespace frit::python {
@@ -18,6 +19,10 @@ Plan plan_interface(const ParsedProgram& program, std::span<const ArgumentSpec> 
 }
 
 ArgumentSpec spec_of(std::string_view name, nb::handle traced) {
+  if (nb::len(traced) == 1) {
+    const NamedArgument constant{name, constant_argument(name, traced[0]).value()};
+    return specs_of({&constant, 1}).front();
+  }
   const nb::object example = traced[1];
   if (nb::len(traced) == 2) {
     const NamedArgument scalar{name, plain_number(name, example).value()};
@@ -108,7 +113,10 @@ class Tracer {
 Interface::Interface(const ParsedProgram& program, std::span<const NamedArgument> arguments)
     : flat(plan_interface(program, specs_of(arguments), &returned)) {
   const std::span<const PlanParameter> parameters = flat.plan().parameters;
-  for (const NamedArgument& argument : arguments) names.emplace_back(argument.name);
+  for (const NamedArgument& argument : arguments) {
+    names.emplace_back(argument.name);
+    constants.emplace_back(constant_of(argument));
+  }
   int next = static_cast<int>(arguments.size());
   for (int parameter = 0; parameter < std::ssize(parameters); ++parameter) {
     const int place = place_of(arguments, parameters, parameter);
@@ -122,7 +130,9 @@ Interface::Interface(const ParsedProgram& program, std::span<const NamedArgument
 
 bool Interface::has_names_of(std::span<const NamedArgument> arguments) const {
   return std::equal(names.begin(), names.end(), arguments.begin(), arguments.end(),
-                    [](std::string_view name, const NamedArgument& argument) { return name == argument.name; });
+                    [](std::string_view name, const NamedArgument& argument) { return name == argument.name; }) &&
+         std::equal(constants.begin(), constants.end(), arguments.begin(),
+                    [](std::string_view text, const NamedArgument& argument) { return text == constant_of(argument); });
 }
 
 nb::list trace(const ParsedProgram& program, const nb::dict& arguments) {

@@ -18,11 +18,13 @@ namespace nb = nanobind;
 struct Interface {
   Interface(const ParsedProgram& program, std::span<const NamedArgument> arguments);
 
+  // Whether the arguments have its names, in order, and its compile-time values.
   bool has_names_of(std::span<const NamedArgument> arguments) const;
 
   std::vector<int> returned;  // the parameters that the program's last statement names
   FlatPlan flat;              // with no code
   std::vector<std::string> names;
+  std::vector<std::string> constants;  // for each name; empty unless it is a compile-time argument
   // For each parameter, its place among the arguments once the outputs that the caller left off have been added.
   std::vector<int> places;
   nb::object result_type;  // a named tuple, where there are several results
@@ -30,9 +32,9 @@ struct Interface {
 
 // A call's outputs and updated inputs, as (name, type, shape, is_updated), for sizes that may be symbols.
 //
-// `arguments` maps a name to a number's (value, example) or a tensor's (sizes, examples, type). Values and sizes are
-// any objects with Python's arithmetic. Each assumption about them is made through a comparison or an int(), so that
-// a tracer can record it.
+// `arguments` maps a name to a compile-time (value,), a number's (value, example) or a tensor's (sizes, examples,
+// type). Values and sizes are any objects with Python's arithmetic. Each assumption about them is made through a
+// comparison or an int(), so that a tracer can record it.
 nb::list trace(const ParsedProgram& program, const nb::dict& arguments);
 
 // Whether any result is made from this tensor. `arguments` are as for trace().

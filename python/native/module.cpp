@@ -25,11 +25,25 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+// From a pair of dicts, which name the gradients of outputs by place and of inputs by name.
+BackwardStep backward_step(nb::handle given) {
+  BackwardStep step;
+  for (const auto [place, gradient] : nb::cast<nb::dict>(given[0])) {
+    step.outputs.emplace_back(nb::cast<std::size_t>(place), text_of(gradient));
+  }
+  for (const auto [name, gradient] : nb::cast<nb::dict>(given[1])) {
+    step.inputs.emplace_back(text_of(name), text_of(gradient));
+  }
+  return step;
+}
+
 void construct(Callable* self, const nb::str& text, const nb::str& device, bool fast, bool batch_invariant,
-               const nb::list& bundle_paths) {
+               const nb::list& bundle_paths, const nb::tuple& backward) {
   Options options{.device = text_of(device), .fast = fast, .batch_invariant = batch_invariant};
   for (const nb::handle path : bundle_paths) options.bundles.push_back(Bundle::from_file(nb::bytes(path).c_str()));
-  new (self) Callable(std::string(text_of(text)), std::move(options));
+  std::vector<BackwardStep> steps;
+  for (const nb::handle step : backward) steps.push_back(backward_step(step));
+  new (self) Callable(parse_program(text_of(text), std::move(steps)), std::move(options));
 }
 
 nb::object call(Callable& self, const nb::args& positional, const nb::kwargs& keywords) {

@@ -79,24 +79,34 @@ nb::object results_of(const Interface& interface, const Arguments& arguments) {
 
 }  // namespace
 
-Callable::Callable(std::string text, Options options)
-    : text_(std::move(text)), options_(std::move(options)), parsed_(parse_program(text_)) {}
+Callable::Callable(std::shared_ptr<const ParsedProgram> parsed, Options options)
+    : options_(std::move(options)), parsed_(std::move(parsed)) {}
 
 nb::object Callable::call(const nb::kwargs& keywords) {
   Arguments arguments(types_);
   for (const auto [name, value] : keywords) arguments.add(text_of(name), value);
-  const Program& program = program_for(arguments);
+  Placed& placed = program_for(arguments);
   const Interface& interface = add_outputs(arguments);
   if (arguments.needs_autograd()) {
     arguments.release();
     return record(nb::find(*this), keywords, interface);
   }
-  launch(program, arguments);
+  launch(placed.program, arguments);
   report_writes(interface, arguments);
+  if (warning_count(placed.program) != placed.warnings_seen) report_warnings(placed);
   return results_of(interface, arguments);
 }
 
-const Program& Callable::program_for(const Arguments& arguments) {
+void Callable::report_warnings(Placed& placed) {
+  const std::vector<std::string> warnings = placed.program.warnings();
+  for (const std::string& text : warnings) {
+    if (!warnings_.insert(text).second) continue;
+    nb::module_::import_("frit._results").attr("warn")(nb::bytes(text.data(), text.size()));
+  }
+  placed.warnings_seen = warnings.size();
+}
+
+Callable::Placed& Callable::program_for(const Arguments& arguments) {
   const int gpu = arguments.gpu();
   if (const auto found = programs_.find(gpu); found != programs_.end()) return found->second;
   Options options = options_;
@@ -112,7 +122,7 @@ const Program& Callable::program_for(const Arguments& arguments) {
   } else if (wants_gpu) {
     fail("the arrays are on the CPU; move them to the GPU, or use the simulator with device=\"sim\"");
   }
-  return programs_.try_emplace(gpu, text_, std::move(options)).first->second;
+  return programs_.try_emplace(gpu, Placed{make_program(parsed_, std::move(options))}).first->second;
 }
 
 const Interface& Callable::add_outputs(Arguments& arguments) {

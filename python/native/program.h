@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "frit/program.h"
@@ -14,19 +15,25 @@ namespace frit::python {
 // frit.Program. The GIL guards its members, which only grow.
 class Callable {
  public:
-  Callable(std::string text, Options options);
+  Callable(std::shared_ptr<const ParsedProgram> parsed, Options options);
 
   nb::object call(const nb::kwargs& keywords);
   const ParsedProgram& parsed() const { return *parsed_; }
 
  private:
-  const Program& program_for(const Arguments& arguments);
+  struct Placed {
+    Program program;
+    std::size_t warnings_seen = 0;
+  };
+
+  Placed& program_for(const Arguments& arguments);
+  void report_warnings(Placed& placed);
   const Interface& add_outputs(Arguments& arguments);
 
-  std::string text_;
   Options options_;
   std::shared_ptr<const ParsedProgram> parsed_;
-  std::map<int, Program> programs_;  // by GPU
+  std::map<int, Placed> programs_;  // by GPU
+  std::set<std::string> warnings_;  // those reported
   std::deque<Interface> interfaces_;
   ArrayTypes types_;
 };

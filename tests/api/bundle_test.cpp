@@ -145,6 +145,27 @@ TEST_F(Bundles, ARecordKeepsWhatThePlanFixed) {
   EXPECT_EQ(kernel.architectures, Words{"sm_80"});
 }
 
+TEST_F(Bundles, ServeTheCompileTimeArgumentsAndLengthsThatWereRecorded) {
+  const auto call = [&](const Words& more, const Words& variables) {
+    Words words = {FRIT_PROGRAM,
+                   "run",
+                   "t(x[:n] * scales[1] if b is None else x + b)",
+                   "--device",
+                   "sim",
+                   "--in",
+                   "x=f32([1,2,3])",
+                   "t=dtype(float16)"};
+    words.insert(words.end(), more.begin(), more.end());
+    return run(words, variables);
+  };
+  ASSERT_TRUE(says(call({"n=2", "b=None", "scales=(1, -2.0)"}, {"FRIT_RECORD=r.toml"}), {"f16[2]\n[-2, -4]"}));
+  EXPECT_TRUE(says(scratch.get("r.toml"), {R"x("x=f32[?]", "n=int", "b=None", "scales=(1,-2.0)", "t=dtype(f16)")x"}));
+  ASSERT_TRUE(says(run({FRIT_PROGRAM, "aot", "r.toml", "-o", "b", "--arch", "sm_90"}), {"wrote"}));
+  const Words no_jit = {"FRIT_NO_JIT=1"};
+  EXPECT_TRUE(says(call({"n=3", "b=None", "scales=(1,-2.)", "--bundle", "b"}, no_jit), {"[-2, -4, -6]"}));
+  EXPECT_TRUE(says(call({"n=3", "b=None", "scales=(1,2.0)", "--bundle", "b"}, no_jit), {"it is for", "exit 1"}));
+}
+
 TEST_F(Bundles, AManifestMultipliesOutWholeWords) {
   const Manifest manifest = parse(R"([[kernel]]
     program = "y = T"

@@ -165,6 +165,13 @@ TEST(Gradients, OfAWholeProgram) {
   });
 }
 
+TEST(Gradients, OfAWholeProgramAreStoredAsLinesThatAreNoPartOfTheLanguage) {
+  const auto backward = parse_program("x * w", {{{{0, "dy"}}, {{"x", "dx"}, {"w", "dw"}}}});
+  EXPECT_EQ(stored_text(*backward), "x * w\n$vjp 0:dy > x:dx w:dw");
+  EXPECT_EQ(normalised_text(*parse_stored_program(stored_text(*backward))), normalised_text(*backward));
+  EXPECT_THROW(parse_program(stored_text(*backward)), Error);
+}
+
 TEST(Gradients, ErrorsPointAtTheCause) {
   expect_errors({
       {"b = bitcast(x, u32)\ngrad(sum(x), b)", kPair, "only floats have a gradient, and x is a tensor of u32"},

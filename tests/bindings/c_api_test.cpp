@@ -45,6 +45,16 @@ TEST(CApi, NumbersTheTypesAsCppDoes) {
   EXPECT_EQ(names, "f64 f32 f16 bf16 e4m3 e5m2 e4m3fnuz e5m2fnuz e2m1 e8m0 bool i8 i16 i32 i64 u8 u16 u32 u64 ");
 }
 
+TEST(CApi, ACompileTimeArgumentIsNoParameter) {
+  const Kernel kernel = compile("y = t(x if b is None else x + b)", {"x=f32[?]", "b=None", "t=dtype(f16)"},
+                                {sizeof(frit_options), "ref"});
+  const frit_parameter* parameters = nullptr;
+  size_t count = 0;
+  ASSERT_EQ(frit_kernel_parameters(kernel.get(), &parameters, &count), FRIT_OK);
+  ASSERT_EQ(count, 2);
+  EXPECT_EQ(parameters[1].type, FRIT_F16);
+}
+
 TEST(CApi, DescribesAndLaunchesAKernel) {
   const Kernel kernel =
       compile("t += n\ny = where(on, x, 0).T * s", {"t=i32[1]", "n=int", "on=bool", "x=f32[?,?]", "s=float"},

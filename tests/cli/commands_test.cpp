@@ -29,6 +29,28 @@ TEST_F(CommandLine, RunPrintsTheResults) {
   }
 }
 
+TEST_F(CommandLine, WarningsGoToStderr) {
+  const std::string lost = "q = x[:1]; q *= 2; return x + 0";
+  for (const Words& words : {Words{"run", lost, "--device", "ref"}, Words{"emit", lost, "--as", "ir"},
+                             Words{"aot", lost, "--arch", "sm_90", "--dense-only", "-o", "b"}}) {
+    Words all = words;
+    all.insert(all.end(), {"--in", "x=f32[4]"});
+    const Outcome outcome = frit(all);
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_TRUE(outcome.err.starts_with("frit: warning: 1:12: this update of 'q' is lost")) << outcome.err;
+  }
+  EXPECT_TRUE(has(frit({"explain", lost, "--in", "x=f32[4]", "--json"}).out, "update of 'q' is lost"));
+}
+
+TEST_F(CommandLine, AFileThatIsTakenForAProgramIsNamed) {
+  scratch.put("p.py", "x + 1");
+  scratch.put("x", "");
+  const Outcome outcome = frit({"run", "p.py", "--in", "x=f32[1]"});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_TRUE(has(outcome.err, "p.py is a file, but only a path that ends in .frit is read"));
+  EXPECT_EQ(frit({"run", "x", "--in", "x=f32[1]", "--device", "ref"}).status, 0);
+}
+
 TEST_F(CommandLine, RunWritesNibblesThatEndInsideAWord) {
   const Outcome run = frit({"run", "e2m1(x)", "--in", "x=f32([1, 2, 3, 4, 6, 1, 2, 3, 4, 9])", "--device", device()});
   EXPECT_EQ(run.out, "out: e2m1[10]\n[1, 2, 3, 4, 6, 1, 2, 3, 4, 6]\n") << run.err;

@@ -168,7 +168,7 @@ Elaborated elaborate_for(std::string_view program, const std::vector<Array>& arg
     }
   }
   Elaborated result;
-  result.graph = elaborate(*parse_program(program), specs, result.shape_env);
+  result.graph = elaborate(*parse_stored_program(program), specs, result.shape_env, nullptr, &result.warnings);
   verify(result.graph, result.shape_env);
   return result;
 }

@@ -30,6 +30,7 @@ enum class Sizes { examples, fixed, unknown };
 struct Elaborated {
   ShapeEnv shape_env;
   Graph graph;
+  std::vector<std::string> warnings;
 
   // Whether the arguments meet the plan's requirements.
   bool accepts(const std::vector<Array>& arguments) const;

@@ -11,7 +11,7 @@ constexpr std::string_view kX = "x=f32[2]{1,2}";
 TEST(Text, MayBeLaidOutFreely) {
   expect_results({
       {"\xef\xbb\xbf  # twice\r\n  y = (x +\r\n\tx)\r\n\r\n  y\r\n", kX, "out=f32[2]{2,4}"},
-      {"\n    a = x; b = a + \\\n 1;\n    if True:\n\tb = b * 2 # \xc3\xa9\n  ", kX, "b=f32[2]{4,6}"},
+      {"\n    a = x; b = a + \\\n 1;\n    if True:\n    \tb = b * 2 # \xc3\xa9\n  ", kX, "b=f32[2]{4,6}"},
       {"def f(v: torch.Tensor, by: int = 3) -> torch.Tensor:\n  '''Say\n  \"it\".'''\n  return v * by\nf(x,)", kX,
        "out=f32[2]{3,6}"},
   });

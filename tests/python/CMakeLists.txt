@@ -1,6 +1,6 @@
 # The tests of PyTorch and JAX take minutes and gigabytes: `make test-integration` runs those.
 if(FRIT_BUILD_PYTHON)
-  add_test(NAME python COMMAND python3 -m unittest test_arrays test_jit test_narrowing
+  add_test(NAME python COMMAND python3 -m unittest test_arguments test_arrays test_jit test_narrowing
                                                            test_onnx test_process test_simulated_gpu
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_property(TEST python PROPERTY ENVIRONMENT

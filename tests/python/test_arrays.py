@@ -138,7 +138,7 @@ class Mistakes(unittest.TestCase):
             with self.subTest(words), self.assertRaisesRegex(frit.Error, words):
                 on_ref("y = x * s")(**arguments)
         equal(frozen, 0)
-        for value in ([1, 2], "1", None, 1j):
+        for value in ([1, 2], b"1", {}, 1j):
             self.assertRaisesRegex(TypeError, "'x' must be a number or an array", on_ref("-x"), x=value)
         self.assertRaisesRegex(TypeError, "by name", on_ref("-x"), x)
         self.assertRaisesRegex(frit.Error, 'device="sim"', frit.compile("-x"), x=x)

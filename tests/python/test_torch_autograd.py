@@ -1,5 +1,7 @@
 """Programs under PyTorch's autograd, against PyTorch's own gradients and finite differences."""
 
+import copy
+import io
 import unittest
 
 from common import DEVICE, ON_GPU, need
@@ -137,3 +139,25 @@ class Calls(unittest.TestCase):
         for f in (loss, torch.compile(loss, backend="aot_eager", fullgraph=True, dynamic=True)):
             torch.testing.assert_close(torch.autograd.grad(f(x, w), (x, w)), expected)
         torch.library.opcheck(op, (x.detach(), w, 0.5), {"scale": 2.0})
+
+    def test_an_operator_takes_optional_and_compile_time_arguments(self):
+        text = "t((gelu(x, how) if b is None else x * b).sum(axes))"
+        schema = "(Tensor x, Tensor? b, str how, int[] axes, ScalarType t) -> Tensor"
+        op = custom_op("frit_test::optional", frit.compile(text, device="cuda" if ON_GPU else "ref"), schema)
+        x = leaf(2, 3, 4)
+        for b in (None, leaf(4)):
+            expected = (F.gelu(x, approximate="tanh") if b is None else x * b).sum((0, 2)).float()
+            for f in (op, torch.compile(op, backend="aot_eager", fullgraph=True)):
+                y = f(x, b, "tanh", [0, 2], torch.float32)
+                torch.testing.assert_close(y, expected)
+                torch.testing.assert_close(*(torch.autograd.grad(v.sum(), x, retain_graph=True) for v in (y, expected)))
+
+    def test_a_module_that_holds_a_program_can_be_copied_and_saved(self):
+        module = torch.nn.Identity()
+        module.program = program("x * x if b is None else x * b")
+        x = leaf(3)
+        module.program(x=x, b=None).sum().backward()
+        saved = io.BytesIO()
+        torch.save(module, saved)
+        for twin in (copy.deepcopy(module), torch.load(io.BytesIO(saved.getvalue()), weights_only=False)):
+            torch.testing.assert_close(torch.autograd.grad(twin.program(x=x, b=None).sum(), x)[0], 2 * x)

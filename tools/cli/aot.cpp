@@ -60,7 +60,7 @@ std::string escaped_for_make(const std::string& path) {
 }
 
 void aot(const AotOptions& options) {
-  BuildOptions build;
+  BuildOptions build{.warn = print_warning};
   if (!options.jobs.empty() && (llvm::StringRef(options.jobs).getAsInteger(10, build.threads) || build.threads < 1)) {
     fail("--jobs takes a number from 1 up, not '{}'", options.jobs);
   }

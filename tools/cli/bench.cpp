@@ -93,6 +93,7 @@ Measurement measure(const Job& job, const Device& device, Gpu& gpu) {
 
 void bench(const BenchOptions& options) {
   const Job job(options.job);
+  job.warn();
   const Device device(options.device);
   if (device.kind() != Device::Kind::cuda) fail("bench times a GPU, and '{}' is not one", options.device);
   if (const std::string reason = why_no_gpu(); !reason.empty()) {

@@ -32,6 +32,7 @@ void emit(const EmitOptions& options) {
   }
   if (form == "cubin" && options.out.empty() && isatty(STDOUT_FILENO)) fail("a cubin is binary: give -o FILE");
   const Job job(options.job);
+  job.warn();
   if (!options.out.empty()) check_output(options.out, job.files);
   const std::string bytes = generate(job, parse_target(options.arch).name, form);
   if (options.out.empty()) return print(bytes);

@@ -67,12 +67,15 @@ Input parse_input(const std::string& name, const std::string& value) {
   if (std::optional<Input> input = read_input(name, value)) return std::move(*input);
 
   const llvm::StringRef text = llvm::StringRef(value).trim();
+  if (is_constant_literal(text)) return {{.name = name, .is_tensor = false, .constant = normalised_constant(text)}};
   if (const std::optional<ScalarLiteral> scalar = parse_scalar(text)) {
     return {{.name = name, .is_tensor = false, .type = scalar->type, .example = scalar->value}};
   }
   const std::size_t open = text.find_first_of("([");
   if (open == llvm::StringRef::npos || open == 0) {
-    fail("expected a number, true, false, TYPE(VALUES), TYPE[SIZES], FILE.npy or FILE.safetensors:NAME");
+    fail(
+        "expected a number, true, false, TYPE(VALUES), TYPE[SIZES], FILE.npy or FILE.safetensors:NAME; or at compile "
+        "time None, dtype(TYPE), a string in quotes or a tuple");
   }
   const DType type = type_named(text.take_front(open).trim());
   if (text[open] == '[') return with_shape(name, text);

@@ -1,13 +1,31 @@
 #include "tools/cli/job.h"
 
+#include <llvm/Support/FileSystem.h>
+
 #include "support/error.h"
 
 namespace frit::cli {
+namespace {
+
+// If the text is no valid program but is the path of a file, the user meant that file.
+template <class Step>
+auto blaming_file(const std::string& program, Step step) {
+  try {
+    return step();
+  } catch (const Error& error) {
+    if (has_extension(program, ".frit") || !llvm::sys::fs::is_regular_file(program)) throw;
+    fail("{} is a file, but only a path that ends in .frit is read; rename it, or pass its text. As a program:\n{}",
+         program, error.what());
+  }
+}
+
+}  // namespace
 
 std::vector<Option> JobOptions::with(std::initializer_list<Option> others) {
   std::vector<Option> options = {
       {"PROGRAM", &program, "The program's text, or the path of a .frit file", "", true},
-      {"--in", &inputs, "k=8, x=f16([1,2]), x=bf16[64,4096], x=a.npy, x=m.safetensors:NAME or m.safetensors", "ARG"},
+      {"--in", &inputs, "k=8, b=None, x=f16([1,2]), x=bf16[64,4096], x=a.npy, x=m.safetensors:NAME or m.safetensors",
+       "ARG"},
       {"--fast", &compiler.fast, "Allow contraction, reciprocals and approximate functions"},
       {"--batch-invariant", &compiler.batch_invariant, "Make a row's bits independent of the number of rows"}};
   options.insert(options.end(), others);
@@ -18,8 +36,11 @@ std::string read_program(const std::string& program) {
   return has_extension(program, ".frit") ? read_text(program) : program;
 }
 
+void print_warning(const std::string& warning) { note("warning: " + warning); }
+
 Job::Job(const JobOptions& options) : compiler(options.compiler), text(read_program(options.program)) {
-  const std::shared_ptr<const ParsedProgram> parsed = parse_program(text);
+  const std::shared_ptr<const ParsedProgram> parsed =
+      blaming_file(options.program, [&] { return parse_program(text); });
   inputs = parse_inputs(options.inputs, free_names(*parsed));
   std::vector<ArgumentSpec> signature;
   signature.reserve(inputs.size());
@@ -28,7 +49,11 @@ Job::Job(const JobOptions& options) : compiler(options.compiler), text(read_prog
   for (const Input& input : inputs) {
     if (!input.file.empty()) files.push_back(input.file);
   }
-  elaboration = elaborate(*parsed, signature);
+  elaboration = blaming_file(options.program, [&] { return elaborate(*parsed, signature); });
+}
+
+void Job::warn() const {
+  for (const std::string& warning : elaboration.warnings) print_warning(warning);
 }
 
 const Input& Job::input(const std::string& name) const {

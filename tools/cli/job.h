@@ -22,9 +22,14 @@ struct JobOptions {
 // PROGRAM's text: the file's contents if it names a .frit file, else itself.
 std::string read_program(const std::string& program);
 
+void print_warning(const std::string& warning);
+
 // A program and its inputs, read and checked against each other.
 struct Job {
   explicit Job(const JobOptions& options);
+
+  // Prints the program's warnings on stderr.
+  void warn() const;
 
   const Input& input(const std::string& name) const;
   Options library_options(const Device& device) const;

@@ -78,6 +78,7 @@ Json report_json(const Device& device, const LaunchReport& report, const std::ve
 
 void run(const RunOptions& options) {
   const Job job(options.job);
+  job.warn();
   if (!options.out.empty()) check_destination(options, job);
   const Device device = choose_device(options.device);
   Options library_options = job.library_options(device);

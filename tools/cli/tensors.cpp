@@ -23,6 +23,9 @@ std::vector<std::int64_t> output_shape(const PlanParameter& output, const ShapeE
 }  // namespace
 
 Tensors::Tensors(const Job& job, Gpu* gpu) : gpu_(gpu) {
+  for (const Input& input : job.inputs) {
+    if (!input.spec.constant.empty()) arguments_.push_back({input.spec.name, Argument::Constant{input.spec.constant}});
+  }
   // Inputs come first, so every size is known to be real by the time an output needs it.
   for (const PlanParameter& parameter : job.elaboration.graph.parameters) {
     if (parameter.role == Role::scalar) {

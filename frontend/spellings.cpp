@@ -1,0 +1,63 @@
+#include "frontend/spellings.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace frit::frontend {
+namespace {
+
+bool has_keyword(const Arguments& arguments, std::string_view name) {
+  return std::any_of(arguments.keywords.begin(), arguments.keywords.end(),
+                     [&](const auto& keyword) { return keyword.first.text == name; });
+}
+
+bool is_torch_spelling(const Function& function, const Arguments& arguments) {
+  constexpr std::string_view kKeywords[] = {"dim", "keepdim", "unbiased", "correction"};
+  return function.module != Module::numpy ||
+         std::any_of(std::begin(kKeywords), std::end(kKeywords),
+                     [&](std::string_view keyword) { return has_keyword(arguments, keyword); });
+}
+
+// The library's _PREFIX_name, under the name that the user wrote.
+std::optional<Function> variant(const Function& function, std::string_view prefix) {
+  const std::optional<Value> found = find_builtin(fmt::format("_{}_{}", prefix, function.name), /*for_library=*/true);
+  if (!found) return std::nullopt;
+  return Function{.name = function.name, .library = found->get<Function>()->library};
+}
+
+}  // namespace
+
+std::string_view standard_keyword(std::string_view keyword) {
+  constexpr std::pair<std::string_view, std::string_view> kAliases[] = {
+      {"dim", "axis"}, {"keepdim", "keepdims"}, {"input", "x"}, {"a_min", "min"}, {"a_max", "max"}};
+  for (const auto& [alias, standard] : kAliases) {
+    if (alias == keyword) return standard;
+  }
+  return keyword;
+}
+
+Function resolve_spelling(const Function& function, const Arguments& arguments) {
+  if (!is_torch_spelling(function, arguments) || pair_call(function, arguments)) return function;
+  if (function.module == Module::functional) {
+    if (const std::optional<Function> own = variant(function, "functional")) return *own;
+  }
+  return variant(function, "torch").value_or(function);
+}
+
+std::optional<PairCall> pair_call(const Function& function, const Arguments& arguments) {
+  if (function.name != "max" && function.name != "min") return std::nullopt;
+  // These spellings are never a tensor.
+  if (function.module != Module::numpy || has_keyword(arguments, "dim")) return std::nullopt;
+  const bool is_torch = is_torch_spelling(function, arguments);
+  if (!is_torch && !function.is_method) return std::nullopt;
+  if (has_keyword(arguments, "keepdims")) return std::nullopt;
+  const bool has_one_axis = (arguments.positional.size() > 1 && arguments.positional[1].is<Scalar>()) ||
+                            std::any_of(arguments.keywords.begin(), arguments.keywords.end(), [](const auto& keyword) {
+                              return keyword.first.text == "axis" && keyword.second.template is<Scalar>();
+                            });
+  if (!has_one_axis) return std::nullopt;
+  return PairCall{variant(function, "torch").value(), arguments, is_torch};
+}
+
+}  // namespace frit::frontend
