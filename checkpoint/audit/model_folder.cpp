@@ -23,7 +23,7 @@ std::string file_name(const std::string& path) { return llvm::sys::path::filenam
 
 std::string folder_of(const Checkpoint& checkpoint) {
   const std::string& first = checkpoint.files.front();
-  const std::string parent = llvm::sys::path::parent_path(first).str(), folder = parent.empty() ? "." : parent;
+  std::string folder = llvm::sys::path::has_parent_path(first) ? llvm::sys::path::parent_path(first).str() : ".";
   if (has_extension(first, ".npy") || !fs::exists(folder + "/" + kConfig)) {
     fail(
         "a folder as output is a whole model, and {} is not part of one: that takes safetensors with a {} beside "

@@ -147,6 +147,9 @@ std::optional<ScaledTensor> StoredScales::scaled(const StoredTensor& stored) con
   // Widening without a scale that the loader would have applied gives a model that loads, and is wrong.
   for (const StoredTensor* other : narrow_layers_.at(layer)) {
     if (other == &stored || std::count(scaled.parts.begin(), scaled.parts.end(), other) != 0) continue;
+    const std::size_t suffix = other->name.rfind("_scale");
+    const std::string owner = other->name.substr(0, suffix);
+    if (suffix != std::string::npos && owner != scaled.name && find(owner)) continue;
     const bool is_its_own = is_scale(other->name) && other->name.starts_with(scaled.name + "_scale");
     const bool may_be_its_own = is_scale(other->name) && leaf_of(scaled.name) == "weight";
     if (is_scale(other->name) && is_activation_scale(leaf_of(other->name))) {

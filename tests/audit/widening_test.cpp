@@ -56,6 +56,13 @@ TEST_F(Widening, TakesTheLastTileToBeCutShort) {
               expected);
 }
 
+TEST_F(Widening, LeavesTheScaleOfANeighbourThatIsKept) {
+  write_safetensors(scratch.path("in"),
+                    Tensors{{"weight", ones({2})}, {"output_w", ones({2})}, {"output_w_scale", filled({}, 3)}});
+  convert_file(scratch.path("in"), bf16, scratch.path("out"), {.keep = {"output_w"}});
+  EXPECT_EQ(contents_of(scratch.path("out")), "output_w e4m3[2]; output_w_scale f32[]; weight bf16[2]");
+}
+
 TEST_F(Widening, RefusesScalesThatItCannotApply) {
   const auto beside_weight = [&](const NamedTensor& other) {
     return [=, this] { widened({{"fc.weight", ones({4, 6})}, other}); };
