@@ -26,7 +26,8 @@ constexpr const char* kSaveShards =
     R"(getattr(t, c.architectures[0]).from_pretrained(sys.argv[1], dtype="auto").save_pretrained(sys.argv[1]))";
 constexpr const char* kSaveGguf =
     R"(import os, sys, transformers as t; folder, name = os.path.split(os.path.abspath(sys.argv[1])); )"
-    R"(t.AutoModelForCausalLM.from_pretrained(folder, gguf_file=name).save_pretrained(sys.argv[2]))";
+    R"(t.AutoModelForCausalLM.from_pretrained(folder, gguf_file=name, )"
+    R"(quantization_config=t.GgufConfig(dequantize=True)).save_pretrained(sys.argv[2]))";
 
 bool has_pickle_name(const std::string& path) {
   return has_extension(path, ".bin") || has_extension(path, ".pt") || has_extension(path, ".pth") ||
@@ -49,7 +50,7 @@ bool has_pickle_name(const std::string& path) {
 [[noreturn]] void refuse_gguf(const std::string& path) {
   fail(
       "{} is a GGUF file, which frit does not read. For another GGUF type, use llama.cpp's llama-quantize. Otherwise "
-      "take the safetensors model that it was made from, or have transformers (with the gguf package) write one:\n"
+      "take the safetensors model that it was made from, or have a recent transformers write one:\n"
       "  python3 -c '{}' {} {}",
       path, kSaveGguf, shell_path(path), shell_path(free_name(llvm::sys::path::stem(path).str(), "")));
 }

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import gguf
 import torch
 import transformers
 from hub import PARAGRAPH, CommandTest, download
@@ -105,6 +106,30 @@ class TransformersModels(CommandTest):
         self.assertIn("Conv1D", self.frit("convert", source, "--to", "e4m3", "--scaling", "tile", "-o", "x/", status=2))
         self.assertEqual(list(self.folder.iterdir()), [])
 
+    def take_next_step(self, model):
+        step = self.frit("audit", model, "--to", "f16", status=2).splitlines()[-1]
+        subprocess.run([sys.executable, *shlex.split(step)[1:]], check=True, cwd=self.folder)
+
+    def test_the_next_step_for_gguf_works(self):
+        writer = gguf.GGUFWriter(self.folder / "a toy.gguf", "llama")
+        sizes = dict.fromkeys(("context_length", "embedding_length", "feed_forward_length", "vocab_size"), 64)
+        sizes |= {"block_count": 1, "attention.head_count": 2, "attention.head_count_kv": 2, "rope.dimension_count": 32}
+        for key, size in sizes.items():
+            writer.add_uint32(f"llama.{key}", size)
+        writer.add_layer_norm_rms_eps(1e-5)
+        layers = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
+        weight, kind = torch.randn(64, 64), gguf.GGMLQuantizationType.Q8_0
+        for name in ("token_embd", "output", *(f"blk.0.{layer}" for layer in layers)):
+            writer.add_tensor(f"{name}.weight", gguf.quantize(weight.numpy(), kind), raw_dtype=kind)
+        for name in ("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"):
+            writer.add_tensor(f"{name}.weight", torch.ones(64).numpy())
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        self.take_next_step("a toy.gguf")
+        self.assertLess(distance(self.load(self.folder / "a toy").lm_head.weight, weight), 0.01)
+
     def test_the_next_step_for_a_pickle_works(self):
         source = download("sentence-transformers/all-MiniLM-L6-v2")
         tensors = load_file(source / "model.safetensors")
@@ -119,8 +144,7 @@ class TransformersModels(CommandTest):
                 (folder / "pytorch_model.bin.index.json").write_text(
                     json.dumps({"metadata": {}, "weight_map": shard_of})
                 )
-            step = self.frit("audit", folder, "--to", "f16", status=2).splitlines()[-1]
-            subprocess.run([sys.executable, *shlex.split(step)[1:]], check=True, capture_output=True)
+            self.take_next_step(folder)
             self.assertIn("103 harmless", self.frit("audit", folder, "--to", "f16"))
 
     def test_dead_channels_raise_no_alarm(self):
