@@ -63,7 +63,8 @@ T at(const Json& json, std::initializer_list<const char*> keys) {
 }
 
 inline ::testing::AssertionResult has(const std::string& text, const std::string& part) {
-  return ::testing::AssertionResult(text.find(part) != std::string::npos) << "looked for '" << part << "' in:\n" << text;
+  return ::testing::AssertionResult(text.find(part) != std::string::npos) << "looked for '" << part << "' in:\n"
+                                                                          << text;
 }
 
 }  // namespace frit::cli
