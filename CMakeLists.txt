@@ -18,11 +18,16 @@ if(FRIT_BUILD_TESTS)
   include(cmake/Testing.cmake)
 endif()
 
-# In order of dependence: a folder includes and links only folders before it. tests/folders checks the includes.
-set(frit_folders support symbolic plan checkpoint/io checkpoint/audit ir ir/autodiff frontend compiler codegen runtime
-                 tools/sim api tools/cli)
+# In order of dependence: each includes only those before it. tests/folders checks that.
+set(frit_folders support symbolic plan checkpoint/io checkpoint/audit ir ir/autodiff frontend
+                 compiler compiler/passes compiler/fusion compiler/schedule
+                 codegen codegen/lower codegen/optimise codegen/cuda
+                 compiler/heuristics compiler/pipeline.h compiler/pipeline.cpp
+                 runtime tools/sim api tools/cli)
 foreach(folder ${frit_folders})
-  add_subdirectory(${folder})
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
 endforeach()
 
 if(FRIT_BUILD_PYTHON)

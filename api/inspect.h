@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "codegen/build_plan.h"
+#include "compiler/pipeline.h"
 #include "frit/frit.h"
 #include "frontend/frontend.h"
 #include "runtime/gpu.h"
@@ -30,6 +30,9 @@ LaunchReport launch_and_report(const Kernel& kernel, List<Argument> arguments, c
 // The same as program(arguments), with the workspace, if it needs one, from `allocate`.
 void call_with_allocator(const Program& program, List<NamedArgument> arguments, void* stream,
                          llvm::function_ref<void*(std::size_t bytes)> allocate);
+
+// Lets `picker` choose the schedules of the plans that the program makes from now on.
+void pick_configs(const Program& program, ConfigPicker picker);
 
 // The GPU that the device means on this thread; null for "ref". A system Error says why there is none.
 Gpu* resolve(const Device& device, void* stream = nullptr);

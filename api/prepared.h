@@ -18,6 +18,7 @@ using Bindings = llvm::SmallVector<Binding, 24>;
 struct Source {
   std::shared_ptr<const ParsedProgram> parsed;
   Options options;
+  PipelineHooks hooks;
 
   CompilerOptions compiler_options() const { return {options.fast, options.batch_invariant}; }
 };

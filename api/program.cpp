@@ -273,6 +273,10 @@ std::size_t Program::workspace_bytes(List<NamedArgument> arguments) const {
   return bytes;
 }
 
+void pick_configs(const Program& program, ConfigPicker picker) {
+  Access::impl(program).source.hooks.pick_config = std::move(picker);
+}
+
 Kernel Program::compile(List<NamedType> signature) const { return compile(signature, impl_->source.options.device); }
 
 Kernel Program::compile(List<NamedType> types, const Device& device) const {

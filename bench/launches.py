@@ -101,8 +101,9 @@ def read_plan(plan: Any) -> Compiled:
 
 
 @cache
-def compile_frit(case: Case, arch: str = "sm_90", *tuning: tuple[str, int]) -> Compiled:
-    return read_plan(ask_frit(case, arch=arch, region_bits=REGION_BITS, **dict(tuning)))
+def compile_frit(case: Case, arch: str = "sm_90", *changes: tuple[str, int]) -> Compiled:
+    """Each change replaces a field of the schedule's config."""
+    return read_plan(ask_frit(case, arch=arch, region_bits=REGION_BITS, config=dict(changes)))
 
 
 def compile_program(program: str, arguments: Sequence[str], fast: bool = False, **options: object) -> Compiled:

@@ -17,4 +17,20 @@ BENCHMARK_CAPTURE(passes, router, "y, indices = fused_add_topk_div(x, bias, 8, 4
                   {"x=bf16[2048,256]", "bias=f32[256]"})
     ->Unit(benchmark::kMillisecond);
 
+// Ten times the program should take at most twenty times as long. N in the text is the benchmark's argument.
+void growth(benchmark::State& state, std::string program, const char* input) {
+  program.replace(program.find('N'), 1, std::to_string(state.range(0)));
+  passes(state, program.c_str(), {input});
+}
+
+void tenfold(benchmark::internal::Benchmark* benchmark) { benchmark->Arg(40)->Arg(400)->Unit(benchmark::kMillisecond); }
+
+BENCHMARK_CAPTURE(growth, column_updates, "for i in range(N): x[:, i] = x[:, i] + 1", "x=f32[64,2048]")->Apply(tenfold);
+BENCHMARK_CAPTURE(growth, alternating_reductions, "y = x\nfor i in range(N): y = y - max(y, i % 2, keepdims=True)",
+                  "x=f32[2048,2048]")
+    ->Apply(tenfold);
+BENCHMARK_CAPTURE(growth, concatenations, "y = x\nfor i in range(N): y = concatenate([y, x + i], 1)", "x=f32[64,24]")
+    ->Apply(tenfold);
+BENCHMARK_CAPTURE(growth, table, "f32([1.5, 2, 3, 4, 5, 6, 7, 8, 9, 10] * N)[i]", "i=i32[4096]")->Apply(tenfold);
+
 }  // namespace

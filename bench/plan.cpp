@@ -31,10 +31,7 @@ cli::JobOptions job_options(const Json& request) {
     if (!word.as<std::string>()) fail("the request's inputs must be strings");
     options.inputs.push_back(*word.as<std::string>());
   }
-  options.compiler = {.fast = required<bool>(request, "fast"),
-                      .tuning = {.block_threads = number_or_zero(request, "block_threads"),
-                                 .vectors_per_thread = number_or_zero(request, "vectors_per_thread"),
-                                 .threads_per_row = number_or_zero(request, "threads_per_row")}};
+  options.compiler = {.fast = required<bool>(request, "fast")};
   return options;
 }
 
@@ -54,9 +51,10 @@ Json time_compiles(const cli::JobOptions& options, const std::string& arch, int 
 // contiguous, unless `views` has its name: then that gives its strides and its offset, in elements.
 class PlacedPlan {
  public:
-  PlacedPlan(const cli::Job& job, const std::string& arch, int region_bits, const Json* views)
+  PlacedPlan(const cli::Job& job, const std::string& arch, int region_bits, const Json* views,
+             const PipelineHooks& hooks)
       : job_(job), parameters_(job.elaboration.graph.parameters), region_bits_(region_bits), views_(views) {
-    plan_ = views ? plan_for_views(arch) : job.dense_plan(arch);
+    plan_ = views ? plan_for_views(arch, hooks) : job.dense_plan(arch, hooks);
   }
 
   Json json() const {
@@ -85,7 +83,7 @@ class PlacedPlan {
 
  private:
   // As in a call by name, an example of every stride and address leaves one variant.
-  Plan plan_for_views(const std::string& arch) const {
+  Plan plan_for_views(const std::string& arch, const PipelineHooks& hooks) const {
     ShapeEnv shape_env = job_.elaboration.shape_env;
     const auto give_example = [&](const Expr& leaf) { shape_env.set_example(leaf, value(leaf)); };
     shape_env.set_example(Expr::multiprocessors(), Number::of_integer(parse_target(arch).multiprocessors));
@@ -96,7 +94,7 @@ class PlacedPlan {
         give_example(Expr::stride(parameter, axis));
       }
     }
-    return build_plan(job_.elaboration.graph, shape_env, parse_target(arch), job_.compiler, Variants::all);
+    return build_plan(job_.elaboration.graph, shape_env, parse_target(arch), job_.compiler, Variants::all, hooks);
   }
 
   const Json* view_of(const PlanParameter& parameter) const {
@@ -165,6 +163,16 @@ class PlacedPlan {
   Plan plan_;
 };
 
+// "config" has fields that replace those of each group's config, wherever the result is legal.
+PipelineHooks hooks_for(const Json& request) {
+  const Json* changes = request.find("config");
+  if (changes == nullptr) return {};
+  return {[changes](const ScheduleConfig& chosen, const auto& is_legal) {
+    const ScheduleConfig changed = with_changes(chosen, *changes);
+    return is_legal(changed) ? changed : chosen;
+  }};
+}
+
 Json answer(const Json& request) {
   const cli::JobOptions options = job_options(request);
   if (request.find("graph_only")) return graph_json(cli::Job(options).elaboration);
@@ -172,7 +180,9 @@ Json answer(const Json& request) {
   if (const int repeats = number_or_zero(request, "timed_compiles"); repeats > 0) {
     return time_compiles(options, arch, repeats);
   }
-  return PlacedPlan(cli::Job(options), arch, number_or_zero(request, "region_bits"), request.find("views")).json();
+  return PlacedPlan(cli::Job(options), arch, number_or_zero(request, "region_bits"), request.find("views"),
+                    hooks_for(request))
+      .json();
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ def simulate(device: Device, case: Case, compiled: Compiled, compiler: Compiler)
     small, sample, tokens = case, compiled, 64 if case.width <= 8192 else 2
     while tokens < small.tokens:
         fewer = compiler(replace(case, tokens=tokens))
-        # Subtotals take as much room for many tokens as for fewer, once every block has work.
+        # Partial sums take as much room for many tokens as for fewer, once every block has work.
         if fewer.cubin == compiled.cubin and fewer.workspace_bytes == compiled.workspace_bytes:
             small, sample = replace(case, tokens=tokens), fewer
         tokens *= 4

@@ -1,4 +1,4 @@
-"""Times each case under the schedules around the one that compiler/rules.h chooses."""
+"""Times each case under the schedules around the one that the heuristics choose."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,14 +14,14 @@ RULES = "rules"
 
 
 def neighbours(case: Case) -> list[tuple[str, int]]:
-    """Values for one field of Tuning at a time. Most cases ignore some of them."""
+    """Values for one field of the config at a time. Most cases ignore some of them."""
     if case.is_product:
         return []
     row_threads = [n for n in (8, 16, 32, 64, 128, 256, 512) if 4 * n <= case.width and min(case.width / 128, 128) <= n]
     return [
-        *(("block_threads", count) for count in (64, 128, 256, 512)),
-        *(("vectors_per_thread", count) for count in (1, 2, 4)),
-        *(("threads_per_row", count) for count in row_threads),
+        *(("threads", count) for count in (64, 128, 256, 512)),
+        *(("unroll", count) for count in (1, 2, 4)),
+        *(("tile_threads", count) for count in row_threads),
     ]
 
 

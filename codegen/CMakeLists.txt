@@ -1,6 +1,10 @@
 frit_library(codegen
-  SOURCES accesses.cpp build_plan.cpp casts.cpp device_library.cpp exchange.cpp indices.cpp maps.cpp points.cpp
-          product.cpp product_loop.cpp puller.cpp reductions.cpp section.cpp signature.cpp top_k.cpp values.cpp writer.cpp
+  SOURCES aliasing.cpp dump.cpp kernel_ir.cpp print_term.cpp symbols.cpp term.cpp verify.cpp
+          lower/casts.cpp lower/context.cpp lower/distributed_value.cpp lower/elemental_emitter.cpp
+          lower/global_memory.cpp lower/lower.cpp lower/maps.cpp lower/matmul.cpp lower/pieces.cpp lower/points.cpp
+          lower/reductions.cpp lower/shared_memory.cpp lower/stages.cpp lower/top_k.cpp lower/values.cpp
+          optimise/cache_rows.cpp optimise/hoist_loads.cpp optimise/name_indices.cpp
+          cuda/device_library.cpp cuda/print.cpp
   USES frit_compiler frit_plan)
 
 foreach(name types memory arithmetic conversions collectives matrices)

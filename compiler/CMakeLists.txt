@@ -1,4 +1,16 @@
 frit_library(compiler
-  SOURCES access.cpp fuse.cpp layout.cpp memory.cpp product.cpp rules.cpp schedule.cpp shapes.cpp simplify.cpp simplify_maps.cpp
-          simplify_top.cpp simplify_views.cpp sites.cpp small_scatter.cpp split.cpp subtotals.cpp target.cpp tiling.cpp writes.cpp
+  SOURCES guards.cpp memory.cpp region.cpp shapes.cpp target.cpp
+          passes/cuts.cpp passes/legalise.cpp passes/long_top_k.cpp passes/rewriter.cpp passes/simplify.cpp
+          passes/simplify_concatenations.cpp passes/simplify_maps.cpp passes/simplify_top.cpp passes/simplify_views.cpp
+          passes/small_scatter.cpp
+          fusion/access.cpp fusion/groups.cpp fusion/inspect.cpp fusion/iteration_space.cpp fusion/levels.cpp
+          fusion/partition.cpp fusion/writes.cpp
+          schedule/apply.cpp schedule/axis_order.cpp schedule/config.cpp schedule/distribute.cpp schedule/inspect.cpp
+          schedule/kernels.cpp schedule/layout.cpp schedule/matmul_layouts.cpp schedule/stages.cpp schedule/workspace.cpp
   USES frit_ir)
+
+# These come after codegen/, whose kernel IR they use.
+frit_library(pipeline
+  SOURCES heuristics/blocked.cpp heuristics/blocked_cuts.cpp heuristics/heuristics.cpp heuristics/matmul.cpp
+          heuristics/sizes.cpp pipeline.cpp
+  USES frit_codegen)

@@ -13,14 +13,6 @@ namespace {
 // Threads past the end of a tensor still compute an index, which must not overflow.
 constexpr std::int64_t kNarrowLimit = (std::int64_t{1} << 31) - (1 << 24);
 
-std::vector<Expr> dense_strides(const Shape& shape) {
-  std::vector<Expr> strides(shape.size(), 1);
-  for (int axis = static_cast<int>(shape.size()) - 2; axis >= 0; --axis) {
-    strides[axis] = strides[axis + 1] * shape[axis + 1];
-  }
-  return strides;
-}
-
 Shape simplified(Shape shape, const ShapeEnv& shape_env) {
   for (Expr& extent : shape) extent = shape_env.simplify(extent);
   return shape;
@@ -35,19 +27,12 @@ bool wants_vectors(const PlanParameter& tensor, double largest, const ShapeEnv& 
   return !tensor.is_written() && !shape_env.has_leading_size(shape.back());
 }
 
-// A tree and not a chain, which for hundreds of tensors would be too deep.
-Expr balanced(Fn fn, std::span<const Expr> values, const Expr& if_empty) {
-  if (values.size() <= 1) return values.empty() ? if_empty : values[0];
-  const std::size_t half = values.size() / 2;
-  return apply(fn, {balanced(fn, values.first(half), if_empty), balanced(fn, values.subspan(half), if_empty)});
-}
-
 struct Candidate {
   Memory memory;
   Expr condition = 1;
 };
 
-// The matrices that go into a product through no more than views and casts.
+// The matrices that go into a matmul through no more than views and casts.
 std::set<int> multiplied_inputs(const Graph& graph) {
   std::set<int> found;
   for (const Node* node : graph.live_nodes()) {
@@ -60,13 +45,12 @@ std::set<int> multiplied_inputs(const Graph& graph) {
   return found;
 }
 
-// Callers often pass a product the transpose of a dense matrix.
-std::set<int> choose_transposed(const Graph& graph, ShapeEnv& shape_env) {
+// Callers often pass a matmul the transpose of a dense matrix.
+std::set<int> choose_transposed(const Graph& graph, Guards& guards) {
   std::set<int> transposed;
   for (int p : multiplied_inputs(graph)) {
     const int last = static_cast<int>(graph.parameters[p].shape.size()) - 1;
-    if (shape_env.prefer(both(equal(Expr::stride(p, last - 1), 1), less(1, Expr::stride(p, last)))))
-      transposed.insert(p);
+    if (guards.prefer(both(equal(Expr::stride(p, last - 1), 1), less(1, Expr::stride(p, last))))) transposed.insert(p);
   }
   return transposed;
 }
@@ -112,23 +96,17 @@ Candidate candidate(MemoryClass kind, const Graph& graph, const ShapeEnv& shape_
 
 }  // namespace
 
-Memory choose_memory(const Graph& graph, ShapeEnv& shape_env, bool dense_only) {
+Memory classify_memory(const Graph& graph, Guards& guards, bool dense_only) {
   for (MemoryClass kind : {MemoryClass::contiguous, MemoryClass::rows, MemoryClass::strided}) {
-    Candidate next = candidate(kind, graph, shape_env,
-                               kind == MemoryClass::rows ? choose_transposed(graph, shape_env) : std::set<int>());
-    if (dense_only ? shape_env.expect(next.condition) : shape_env.choose(next.condition)) return next.memory;
+    const std::set<int> transposed = kind == MemoryClass::rows ? choose_transposed(graph, guards) : std::set<int>();
+    Candidate next = candidate(kind, graph, guards.shape_env(), transposed);
+    if (dense_only ? guards.expect(next.condition) : guards.choose(next.condition)) return next.memory;
   }
-  return candidate(MemoryClass::unaligned, graph, shape_env).memory;
+  return candidate(MemoryClass::unaligned, graph, guards.shape_env()).memory;
 }
 
-void complete_memory(Memory& memory, const Graph& graph, ShapeEnv& shape_env, bool dense_only) {
-  for (std::size_t p = memory.buffers.size(); p < graph.parameters.size(); ++p) {
-    const PlanParameter& temporary = graph.parameters[p];
-    memory.buffers.push_back(
-        {Expr::workspace() + memory.workspace_bytes, dense_strides(temporary.shape), kVectorBytes});
-    const Expr units = ceil_div(product(temporary.shape) * dtype_bits(temporary.type), kWorkspaceAlignment * 8);
-    memory.workspace_bytes = memory.workspace_bytes + units * kWorkspaceAlignment;
-  }
+Memory settle_offsets(Memory memory, const Graph& graph, Guards& guards, bool dense_only) {
+  const ShapeEnv& shape_env = guards.shape_env();
   std::set<Shape> shapes;
   for (const Node* node : graph.live_nodes()) shapes.insert(node->shape);
   std::set<Expr> reaches;
@@ -144,7 +122,16 @@ void complete_memory(Memory& memory, const Graph& graph, ShapeEnv& shape_env, bo
   }
   const Expr narrow = less(balanced(Fn::maximum, std::vector(reaches.begin(), reaches.end()), 0), kNarrowLimit);
   memory.wide_offsets =
-      memory.kind == MemoryClass::unaligned || !(dense_only ? shape_env.expect(narrow) : shape_env.choose(narrow));
+      memory.kind == MemoryClass::unaligned || !(dense_only ? guards.expect(narrow) : guards.choose(narrow));
+  return memory;
+}
+
+std::vector<Expr> dense_strides(const Shape& shape) {
+  std::vector<Expr> strides(shape.size(), 1);
+  for (int axis = static_cast<int>(shape.size()) - 2; axis >= 0; --axis) {
+    strides[axis] = strides[axis + 1] * shape[axis + 1];
+  }
+  return strides;
 }
 
 std::string describe(const Memory& memory) {

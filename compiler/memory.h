@@ -4,10 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "compiler/guards.h"
 #include "ir/graph.h"
-#include "ir/shape_env.h"
 
-// The classes of tensors that variants are made for. A stride or an address only ever selects among these.
+// Where a program's tensors lie. Code is made for a class of layouts in memory, so a new stride or address can at most
+// select another class, and never needs code of its own.
 namespace frit {
 
 inline constexpr int kVectorBytes = 16;
@@ -31,16 +32,18 @@ struct Memory {
   std::vector<Buffer> buffers;  // one for each parameter
   bool wide_offsets = false;    // an offset or an element count may pass 31 bits
   Expr workspace_bytes;
-  std::set<int> transposed;  // in the class `rows`, the operands of products whose columns are dense instead
+  std::set<int> transposed;  // in the class `rows`, the operands of matmuls whose columns are dense instead
 
   bool has_vectors() const { return kind <= MemoryClass::rows; }
 };
 
 // Picks the best class that the caller's tensors fit. With `dense_only`, no variant is made for the others.
-Memory choose_memory(const Graph& graph, ShapeEnv& shape_env, bool dense_only);
+Memory classify_memory(const Graph& graph, Guards& guards, bool dense_only);
 
-// Places the temporaries that `graph` has gained in the workspace, and picks the width of offsets.
-void complete_memory(Memory& memory, const Graph& graph, ShapeEnv& shape_env, bool dense_only);
+// Puts the sizes that have become known into the strides, and picks the width of offsets.
+Memory settle_offsets(Memory memory, const Graph& graph, Guards& guards, bool dense_only);
+
+std::vector<Expr> dense_strides(const Shape& shape);
 
 std::string describe(const Memory& memory);
 

@@ -66,6 +66,17 @@ Shape extents_on(const Shape& shape, std::span<const int> axes) {
   return extents;
 }
 
+Expr balanced(Fn fn, std::span<const Expr> values, const Expr& if_empty) {
+  if (values.size() <= 1) return values.empty() ? if_empty : values[0];
+  const std::size_t half = values.size() / 2;
+  return apply(fn, {balanced(fn, values.first(half), if_empty), balanced(fn, values.subspan(half), if_empty)});
+}
+
+const Node* under_views(const Node* node) {
+  while (node->op == Op::reshape || (node->op == Op::view && !is_gather(node))) node = node->operands[0];
+  return node;
+}
+
 bool follows_whole(const Subscript& subscript, const Expr& extent, const Shape& walked) {
   return subscript.axis >= 0 && subscript.start == 0 && subscript.step == 1 && walked[subscript.axis] == extent;
 }

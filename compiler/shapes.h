@@ -24,6 +24,12 @@ std::vector<AxisGroup> reshape_groups(const Shape& first, const Shape& second);
 // The extents on `axes`.
 Shape extents_on(const Shape& shape, std::span<const int> axes);
 
+// `fn` of all the values, as a tree: a chain of hundreds would be too deep.
+Expr balanced(Fn fn, std::span<const Expr> values, const Expr& if_empty);
+
+// The value beneath any reshapes, and any views that have no index tensors.
+const Node* under_views(const Node* node);
+
 // Whether the subscript takes the whole of an axis, in order.
 bool follows_whole(const Subscript& subscript, const Expr& extent, const Shape& walked);
 

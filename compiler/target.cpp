@@ -7,25 +7,36 @@
 namespace frit {
 namespace {
 
-// T4, A100, A10, L40S, H100, B200 and RTX 5090.
-int multiprocessors(int capability) {
-  switch (capability) {
-    case 75: return 40;
-    case 80: return 108;
-    case 86: return 72;
-    case 89: return 142;
-    case 90: return 132;
-    case 100:
-    case 103: return 148;
-    case 120: return 170;
-    default: return 64;
-  }
+using enum Feature;
+
+template <class... Features>
+constexpr std::uint32_t with(Features... features) {
+  return ((1U << static_cast<int>(features)) | ...);
 }
 
-// Code for sm_80 also runs on sm_86, which has less than an A100.
-int shared_kibibytes(int capability) {
-  return capability < 80 ? 64 : capability == 90 || capability / 10 == 10 ? 227 : 99;
-}
+constexpr std::uint32_t kAmpere = with(async_copy, warp_reduce, packed_min_max, bf16_mma);
+constexpr std::uint32_t kHopper = kAmpere | with(packed_bf16);
+
+struct Architecture {
+  int capability;
+  int multiprocessors;
+  int shared_kibibytes;
+  std::uint32_t features;
+};
+
+// An architecture with no row is treated as the one before it.
+constexpr Architecture kArchitectures[] = {
+    {75, 40, 64, 0},                              // T4
+    {80, 108, 99, kAmpere | with(large_shared)},  // A100; its code also runs on sm_86, with less memory
+    {86, 72, 99, kAmpere},                        // A10
+    {87, 64, 99, kAmpere},
+    {89, 142, 99, kAmpere | with(fp8_mma, short_fp8_sums)},  // L40S
+    {90, 132, 227, kHopper | with(large_shared)},            // H100
+    {100, 148, 227, kHopper | with(large_shared)},           // B200
+    {110, 64, 99, kHopper},
+    {120, 170, 99, kHopper | with(fp8_mma)},  // RTX 5090
+    {121, 64, 99, kHopper | with(fp8_mma)},
+};
 
 }  // namespace
 
@@ -39,8 +50,10 @@ Target parse_target(std::string_view name) {
   if (capability <= 0 || (!suffix.empty() && suffix != "a" && suffix != "f")) {
     fail("'{}' is not a GPU architecture; write one such as sm_80, sm_90 or sm_100a", name);
   }
-  if (capability < 75) fail("{} is too old: frit supports sm_75 and later", name);
-  return {std::string(name), capability, multiprocessors(capability), shared_kibibytes(capability) * 1024};
+  const Architecture* found = nullptr;
+  for (const Architecture& row : kArchitectures) found = row.capability <= capability ? &row : found;
+  if (found == nullptr) fail("{} is too old: frit supports sm_75 and later", name);
+  return {std::string(name), capability, found->multiprocessors, found->shared_kibibytes * 1024, found->features};
 }
 
 }  // namespace frit

@@ -1,34 +1,36 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace frit {
 
+// Instructions that only some architectures have. The compiler asks for these, and never for an architecture's number.
+enum class Feature : std::uint8_t {
+  async_copy,      // cp.async
+  warp_reduce,     // redux.sync, on 32-bit integers
+  packed_min_max,  // min and max of f16x2 and bf16x2
+  packed_bf16,     // add, sub and mul of bf16x2
+  bf16_mma,        // and with it the m16n8k16 shape
+  fp8_mma,         // as one machine instruction; sm_90 and sm_100 widen its operands anew for each one
+  short_fp8_sums,  // fp8_mma keeps few bits of a sum, so the running total is added apart, in more registers
+  large_shared,    // a multiprocessor has room for several blocks with deep pipelines
+};
+
 // What the compiler knows of a GPU. It follows from the architecture's name, never from a live device, so that a plan
 // is the same wherever it is made.
 struct Target {
-  std::string name;     // "sm_90", "sm_100a"
-  int capability;       // 90
-  int multiprocessors;  // of a typical chip
-  int shared_bytes;     // that a block may have on every chip that runs its machine code
+  std::string name;         // "sm_90", "sm_100a"
+  int capability = 0;       // 90: for telling which chips run its code
+  int multiprocessors = 0;  // of a typical chip
+  int shared_bytes = 0;     // that a block may have on every chip that runs its machine code
+  std::uint32_t features = 0;
+
+  bool has(Feature feature) const { return (features >> static_cast<int>(feature) & 1) != 0; }
 };
 
 // An input error for a name that is not an architecture from sm_75 on.
 Target parse_target(std::string_view name);
-
-// Values that replace those of compiler/rules.h, for timing the schedules around the chosen one. 0 keeps the rule's.
-struct Tuning {
-  int block_threads = 0;       // a power of two from 32 to 512
-  int vectors_per_thread = 0;  // of a pointwise kernel, 1 to 4
-  int threads_per_row = 0;     // a power of two up to 512
-};
-
-// What the user may ask of the compiler.
-struct CompilerOptions {
-  bool fast = false;
-  bool batch_invariant = false;
-  Tuning tuning;
-};
 
 }  // namespace frit

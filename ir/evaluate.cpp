@@ -92,7 +92,7 @@ Bits round_to(DType type, long double value) {
   return encode_float(type, type == f32 ? static_cast<float>(value) : static_cast<double>(value));
 }
 
-Bits identity_of(Op combine, DType type) {
+Bits starting_bits(Op combine, DType type) {
   switch (combine) {
     case Op::multiply:
     case Op::bit_and: return 1;
@@ -150,6 +150,7 @@ class Evaluator {
       case Op::input: return load(node, out);
       case Op::scalar: out.elements[0] = to_bits(evaluate(node.value, bindings_), node.type); return;
       case Op::iota: return std::iota(out.elements.begin(), out.elements.end(), Bits{0});
+      case Op::table: out.elements = node.elements; return;
       case Op::view: return view(node, out);
       case Op::reshape: return copy(operand(node, 0), out);
       case Op::concatenate: return concatenate(node, out);
@@ -270,7 +271,7 @@ class Evaluator {
     if (is_float(node.type) && node.combine == Op::add) return accumulate(Sum{});
     if (is_float(node.type) && node.combine == Op::multiply) return accumulate(Product{});
     const Node step{.op = node.combine, .type = node.type, .operands = {&node, &node}};
-    std::fill(out.elements.begin(), out.elements.end(), identity_of(node.combine, node.type));
+    std::fill(out.elements.begin(), out.elements.end(), starting_bits(node.combine, node.type));
     walk(source.sizes, 0, strides, [&](std::int64_t n, std::int64_t into) {
       out.elements[into] = evaluate_map(step, std::array{out.elements[into], source.elements[n]});
     });

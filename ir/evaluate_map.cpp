@@ -94,7 +94,7 @@ T float_function(Op op, T a, T b, T c) {
   }
 }
 
-bool is_comparison(Op op) { return op >= Op::equal && op <= Op::less_equal; }
+bool is_comparison(Op op) { return op_info(op).gives_bool; }
 
 template <class T, class Word>
 Bits float_map(Op op, std::span<const Bits> operands) {

@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 namespace frit {
@@ -16,6 +17,7 @@ Fingerprint content(const Node& node) {
   for (const Node* operand : node.operands) print.add(operand->id);
   for (int axis : node.axes) print.add(axis);
   for (const Subscript& s : node.subscripts) print.add(s.axis).add(s.start.fingerprint()).add(s.step).add(s.index);
+  for (Bits element : node.elements) print.add(element);
   return print;
 }
 
@@ -26,6 +28,12 @@ std::vector<Subscript> identity(int rank) {
 }
 
 }  // namespace
+
+Expr identity_of(Op combine, DType type) {
+  if (combine == Op::maximum) return is_float(type) ? Expr::real(-HUGE_VAL) : Expr(integer_min(type));
+  if (combine == Op::minimum) return is_float(type) ? Expr::real(HUGE_VAL) : Expr(integer_max(type));
+  return combine == Op::multiply || combine == Op::bit_and ? 1 : 0;
+}
 
 const Node* Graph::add(Node node) {
   auto [entry, is_new] = by_content_.try_emplace(content(node));

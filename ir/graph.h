@@ -38,6 +38,7 @@ struct Subscript {
 //   input        the caller's tensor `parameter`, as it was before the launch
 //   scalar       `value` converted to the type; it has no axes. Only a constant may have a narrow float type.
 //   iota         0, 1, 2... along its one axis, as i32 or i64
+//   table        the constant `elements`, in row-major order. Only the simplifier makes it.
 //   cast         by `rounding`
 //   bitcast      between types of one width, neither of them bool
 //   where        (bool, if true, if false)
@@ -56,7 +57,7 @@ struct Subscript {
 //                view by top_k, and only the simplifier makes it, where the difference cannot show.
 //   matmul       [batch..., M, K] times [batch..., K, N]. The operands may have any types, and count as if cast to the
 //                result's, which has 32 bits or more and is what the sum is kept in.
-//   subtotals    a reduce with one more axis in front, along which the terms are shared out in any way. Only the
+//   partial_reduce  a reduce with one more axis in front, along which the terms are shared out in any way. Only the
 //                compiler makes it, as a result, and then reduces that axis.
 struct Node {
   Op op;
@@ -69,6 +70,7 @@ struct Node {
   std::vector<Subscript> subscripts;
   std::vector<int> axes;
   Op combine = Op::add;
+  std::vector<Bits> elements;
 
   // Not part of a node's identity.
   Position position;
@@ -76,6 +78,14 @@ struct Node {
 
   int rank() const { return static_cast<int>(shape.size()); }
 };
+
+inline bool is_collective(const Node* node) { return is_collective(node->op); }
+inline bool is_matmul(const Node* node) { return node->op == Op::matmul; }
+inline bool is_gather(const Node* node) { return node->op == Op::view && node->operands.size() > 1; }
+inline bool is_scatter(const Node* node) { return node->op == Op::store && node->operands.size() > 2; }
+
+// The value that a reduction starts from.
+Expr identity_of(Op combine, DType type);
 
 // What a launch leaves in a parameter: `value` has its type and shape.
 struct Result {

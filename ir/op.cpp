@@ -1,73 +1,77 @@
 #include "ir/op.h"
 
+#include <algorithm>
 #include <iterator>
 
 namespace frit {
 namespace {
 
+using enum OpKind;
 using enum Takes;
 
 constexpr OpInfo kOps[] = {
-    {"input", 0, any, false, true},
-    {"scalar", 0, any, false, true},
-    {"iota", 0, any, false, true},
-    {"cast", 1, any, false, true},
-    {"bitcast", 1, any, false, true},
-    {"where", 3, any, false, true},
-    {"negate", 1, numbers, false, true},
-    {"abs", 1, numbers, false, true},
-    {"add", 2, numbers, false, true},
-    {"subtract", 2, numbers, false, true},
-    {"multiply", 2, numbers, false, true},
-    {"floor_divide", 2, numbers, false, true},
-    {"modulo", 2, numbers, false, true},
-    {"power", 2, numbers, false, false},
-    {"maximum", 2, numbers, false, true},
-    {"minimum", 2, numbers, false, true},
-    {"divide", 2, floats, false, true},
-    {"fma", 3, floats, false, true},
-    {"fmax", 2, floats, false, true},
-    {"fmin", 2, floats, false, true},
-    {"copysign", 2, floats, false, true},
-    {"sqrt", 1, floats, false, true},
-    {"floor", 1, floats, false, true},
-    {"ceil", 1, floats, false, true},
-    {"trunc", 1, floats, false, true},
-    {"rint", 1, floats, false, true},
-    {"rsqrt", 1, floats, false, false},
-    {"exp", 1, floats, false, false},
-    {"exp2", 1, floats, false, false},
-    {"expm1", 1, floats, false, false},
-    {"log", 1, floats, false, false},
-    {"log2", 1, floats, false, false},
-    {"log1p", 1, floats, false, false},
-    {"sin", 1, floats, false, false},
-    {"cos", 1, floats, false, false},
-    {"tanh", 1, floats, false, false},
-    {"erf", 1, floats, false, false},
-    {"sigmoid", 1, floats, false, false},
-    {"silu", 1, floats, false, false},
-    {"bit_not", 1, integers_and_bool, false, true},
-    {"bit_and", 2, integers_and_bool, false, true},
-    {"bit_or", 2, integers_and_bool, false, true},
-    {"bit_xor", 2, integers_and_bool, false, true},
-    {"shift_left", 2, integers, false, true},
-    {"shift_right", 2, integers, false, true},
-    {"equal", 2, numbers_and_bool, true, true},
-    {"not_equal", 2, numbers_and_bool, true, true},
-    {"less", 2, numbers_and_bool, true, true},
-    {"less_equal", 2, numbers_and_bool, true, true},
-    {"view", 0, any, false, true},
-    {"reshape", 0, any, false, true},
-    {"concatenate", 0, any, false, true},
-    {"store", 0, any, false, true},
-    {"reduce", 0, numbers_and_bool, false, false},
-    {"top_k", 0, numbers, false, true},
-    {"top_values", 0, numbers, false, true},
-    {"matmul", 0, numbers, false, false},
-    {"subtotals", 0, numbers_and_bool, false, false},
+    {Op::input, "input", leaf, 0, any, false, true},
+    {Op::scalar, "scalar", leaf, 0, any, false, true},
+    {Op::iota, "iota", leaf, 0, any, false, true},
+    {Op::table, "table", leaf, 0, any, false, true},
+    {Op::cast, "cast", map, 1, any, false, true},
+    {Op::bitcast, "bitcast", map, 1, any, false, true},
+    {Op::where, "where", map, 3, any, false, true},
+    {Op::negate, "negate", map, 1, numbers, false, true},
+    {Op::abs, "abs", map, 1, numbers, false, true},
+    {Op::add, "add", map, 2, numbers, false, true},
+    {Op::subtract, "subtract", map, 2, numbers, false, true},
+    {Op::multiply, "multiply", map, 2, numbers, false, true},
+    {Op::floor_divide, "floor_divide", map, 2, numbers, false, true},
+    {Op::modulo, "modulo", map, 2, numbers, false, true},
+    {Op::power, "power", map, 2, numbers, false, false},
+    {Op::maximum, "maximum", map, 2, numbers, false, true},
+    {Op::minimum, "minimum", map, 2, numbers, false, true},
+    {Op::divide, "divide", map, 2, floats, false, true},
+    {Op::fma, "fma", map, 3, floats, false, true},
+    {Op::fmax, "fmax", map, 2, floats, false, true},
+    {Op::fmin, "fmin", map, 2, floats, false, true},
+    {Op::copysign, "copysign", map, 2, floats, false, true},
+    {Op::sqrt, "sqrt", map, 1, floats, false, true},
+    {Op::floor, "floor", map, 1, floats, false, true},
+    {Op::ceil, "ceil", map, 1, floats, false, true},
+    {Op::trunc, "trunc", map, 1, floats, false, true},
+    {Op::rint, "rint", map, 1, floats, false, true},
+    {Op::rsqrt, "rsqrt", map, 1, floats, false, false},
+    {Op::exp, "exp", map, 1, floats, false, false},
+    {Op::exp2, "exp2", map, 1, floats, false, false},
+    {Op::expm1, "expm1", map, 1, floats, false, false},
+    {Op::log, "log", map, 1, floats, false, false},
+    {Op::log2, "log2", map, 1, floats, false, false},
+    {Op::log1p, "log1p", map, 1, floats, false, false},
+    {Op::sin, "sin", map, 1, floats, false, false},
+    {Op::cos, "cos", map, 1, floats, false, false},
+    {Op::tanh, "tanh", map, 1, floats, false, false},
+    {Op::erf, "erf", map, 1, floats, false, false},
+    {Op::sigmoid, "sigmoid", map, 1, floats, false, false},
+    {Op::silu, "silu", map, 1, floats, false, false},
+    {Op::bit_not, "bit_not", map, 1, integers_and_bool, false, true},
+    {Op::bit_and, "bit_and", map, 2, integers_and_bool, false, true},
+    {Op::bit_or, "bit_or", map, 2, integers_and_bool, false, true},
+    {Op::bit_xor, "bit_xor", map, 2, integers_and_bool, false, true},
+    {Op::shift_left, "shift_left", map, 2, integers, false, true},
+    {Op::shift_right, "shift_right", map, 2, integers, false, true},
+    {Op::equal, "equal", map, 2, numbers_and_bool, true, true},
+    {Op::not_equal, "not_equal", map, 2, numbers_and_bool, true, true},
+    {Op::less, "less", map, 2, numbers_and_bool, true, true},
+    {Op::less_equal, "less_equal", map, 2, numbers_and_bool, true, true},
+    {Op::view, "view", move, 0, any, false, true},
+    {Op::reshape, "reshape", move, 0, any, false, true},
+    {Op::concatenate, "concatenate", move, 0, any, false, true},
+    {Op::store, "store", move, 0, any, false, true},
+    {Op::reduce, "reduce", collective, 0, numbers_and_bool, false, false},
+    {Op::top_k, "top_k", collective, 0, numbers, false, true},
+    {Op::top_values, "top_values", collective, 0, numbers, false, true},
+    {Op::matmul, "matmul", collective, 0, numbers, false, false},
+    {Op::partial_reduce, "partial_reduce", collective, 0, numbers_and_bool, false, false},
 };
-static_assert(std::size(kOps) == static_cast<int>(Op::subtotals) + 1);
+static_assert(std::size(kOps) == static_cast<int>(Op::count), "each op needs a row");
+static_assert(std::ranges::is_sorted(kOps, {}, &OpInfo::op), "the rows must be in the order of the enum");
 
 }  // namespace
 
@@ -75,7 +79,7 @@ const OpInfo& op_info(Op op) { return kOps[static_cast<int>(op)]; }
 
 std::optional<Op> find_op(std::string_view name) {
   for (const OpInfo& info : kOps) {
-    if (info.name == name) return static_cast<Op>(&info - kOps);
+    if (info.name == name) return info.op;
   }
   return std::nullopt;
 }

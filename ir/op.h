@@ -13,7 +13,7 @@ enum class Op : std::uint8_t {
   input,
   scalar,
   iota,
-  // Maps: element by element, over operands of one shape.
+  table,
   cast,
   bitcast,
   where,
@@ -60,24 +60,32 @@ enum class Op : std::uint8_t {
   not_equal,
   less,
   less_equal,
-  // Ops that move elements and keep their bits.
   view,
   reshape,
   concatenate,
   store,
-  // Ops that combine the elements along axes.
   reduce,
   top_k,
   top_values,
   matmul,
-  subtotals,
+  partial_reduce,
+  count,  // not an op
+};
+
+enum class OpKind : std::uint8_t {
+  leaf,        // has no operands
+  map,         // works element by element, on operands of one shape
+  move,        // rearranges elements and keeps their bits
+  collective,  // combines many elements into each result, so threads compute it together
 };
 
 // The operand types that a map takes. None but `any` takes a narrow float: the front end widens those first.
 enum class Takes : std::uint8_t { any, numbers, floats, integers, integers_and_bool, numbers_and_bool };
 
 struct OpInfo {
+  Op op;
   std::string_view name;
+  OpKind kind;
   int arity;  // of a map; 0 for any other op
   Takes takes;
   bool gives_bool;
@@ -88,6 +96,7 @@ const OpInfo& op_info(Op op);
 std::optional<Op> find_op(std::string_view name);
 bool accepts(Op op, DType operand);
 
-inline bool is_map(Op op) { return op_info(op).arity > 0; }
+inline bool is_map(Op op) { return op_info(op).kind == OpKind::map; }
+inline bool is_collective(Op op) { return op_info(op).kind == OpKind::collective; }
 
 }  // namespace frit

@@ -7,36 +7,33 @@ namespace {
 
 class Printer {
  public:
-  explicit Printer(const Graph& graph) : graph_(graph), parameters_(graph.parameter_names()), numbers_(graph.size()) {}
+  explicit Printer(const Graph& graph) : graph_(graph), parameters_(graph.parameter_names()), label_(graph) {}
 
   std::string print() {
     std::string text;
-    int count = 0;
     for (const Node* node : graph_.live_nodes()) {
-      numbers_[node->id] = count++;
-      text += fmt::format("{}: {}[{}] = {}", reference(node), dtype_name(node->type),
+      text += fmt::format("{}: {}[{}] = {}", label_(node), dtype_name(node->type),
                           join(node->shape, ", ", [&](const Expr& extent) { return spell(extent); }), body(*node));
       text += graph_.name(node).empty() || node->op == Op::input ? "\n" : fmt::format("  # {}\n", graph_.name(node));
     }
     for (const Result& result : graph_.results) {
-      text += fmt::format("{} <- {}\n", parameters_[result.parameter], reference(result.value));
+      text += fmt::format("{} <- {}\n", parameters_[result.parameter], label_(result.value));
     }
     return text;
   }
 
  private:
   std::string spell(const Expr& expr) const { return to_string(expr, parameters_); }
-  std::string reference(const Node* node) const { return fmt::format("%{}", numbers_[node->id]); }
 
   // The coordinate on axis n of a view's result, or of a store's value, is `in`.
   std::string subscripted(const Node& node) const {
     const auto spell_subscript = [&](const Subscript& subscript) {
-      if (subscript.index >= 0) return reference(node.operands[subscript.index]);
+      if (subscript.index >= 0) return label_(node.operands[subscript.index]);
       if (subscript.axis < 0) return spell(subscript.start);
       return fmt::format("{}{}i{}", subscript.start == 0 ? "" : spell(subscript.start) + " + ",
                          subscript.step == 1 ? "" : fmt::format("{} * ", subscript.step), subscript.axis);
     };
-    return fmt::format("{}[{}]", reference(node.operands[0]), join(node.subscripts, ", ", spell_subscript));
+    return fmt::format("{}[{}]", label_(node.operands[0]), join(node.subscripts, ", ", spell_subscript));
   }
 
   static std::string options(const Node& node) {
@@ -57,21 +54,29 @@ class Printer {
       case Op::input: return "input " + parameters_[node.parameter];
       case Op::scalar: return "scalar " + spell(node.value);
       case Op::iota: return "iota";
+      case Op::table: return "table";
       case Op::view: return "view " + subscripted(node);
-      case Op::store: return fmt::format("store {} <- {}", subscripted(node), reference(node.operands[1]));
+      case Op::store: return fmt::format("store {} <- {}", subscripted(node), label_(node.operands[1]));
       default:
         return fmt::format("{} {}{}", op_info(node.op).name,
-                           join(node.operands, ", ", [&](const Node* operand) { return reference(operand); }),
+                           join(node.operands, ", ", [&](const Node* operand) { return label_(operand); }),
                            options(node));
     }
   }
 
   const Graph& graph_;
   std::vector<std::string> parameters_;
-  std::vector<int> numbers_;  // by id: live nodes are numbered without gaps
+  NodeLabels label_;
 };
 
 }  // namespace
+
+NodeLabels::NodeLabels(const Graph& graph) : numbers_(graph.size()) {
+  int count = 0;
+  for (const Node* node : graph.live_nodes()) numbers_[node->id] = count++;
+}
+
+std::string NodeLabels::operator()(const Node* node) const { return fmt::format("%{}", numbers_[node->id]); }
 
 std::string to_string(const Graph& graph) { return Printer(graph).print(); }
 

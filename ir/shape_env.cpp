@@ -28,6 +28,11 @@ bool compares_sizes(const Expr& condition, Fn fn) {
 
 Expr gap(const Expr& comparison) { return comparison.operands()[1] - comparison.operands()[0]; }
 
+// Whether the two bound the same sizes from the same side, and the first does so more tightly.
+bool is_tighter(const Expr& a, const Expr& b) {
+  return compares_sizes(a, Fn::less) && compares_sizes(b, Fn::less) && (gap(b) - gap(a)).as_int().value_or(0) > 0;
+}
+
 }  // namespace
 
 Expr ShapeEnv::simplify(const Expr& expr) const {
@@ -69,8 +74,13 @@ bool ShapeEnv::require(const Expr& condition, std::string message) {
   if (const std::optional<bool> outcome = known(condition)) return *outcome;
   const Expr simple = simplify(condition);
   if (const std::optional<Number> value = example(simple); value && !value->is_true()) return false;
+  // A loop over x[:, i] asks for a larger size at each turn, and only the last need stays.
+  if (!requirements_.empty() && is_tighter(simple, requirements_.back().condition)) {
+    truths_.erase(requirements_.back().condition);
+    requirements_.pop_back();
+  }
   requirements_.push_back({simple, std::move(message)});
-  learn(simple);
+  assume_and_solve(simple);
   return true;
 }
 
@@ -111,56 +121,7 @@ bool ShapeEnv::require_size(const Expr& scalar, const std::string& message) {
   return true;
 }
 
-bool ShapeEnv::choose(const Expr& condition) {
-  if (const std::optional<bool> outcome = known(condition)) return *outcome;
-  if (const std::optional<Number> value = example(condition)) return decide(condition, value->is_true());
-  if (forks_ == path_.size()) path_.push_back(true);
-  return decide(condition, path_[forks_++]);
-}
-
-bool ShapeEnv::prefer(const Expr& condition) {
-  return (prefers_ || known(condition) || example(condition)) && choose(condition);
-}
-
-bool ShapeEnv::expect(const Expr& condition) {
-  return known(condition) || example(condition) ? choose(condition) : decide(condition, true);
-}
-
-bool ShapeEnv::choose_multiple(const Expr& extent, std::int64_t n) {
-  if (exact_div(simplify(extent), n)) return true;
-  std::vector<Expr> sizes = leaves(simplify(extent));
-  if (!std::all_of(sizes.begin(), sizes.end(), [&](const Expr& leaf) { return is_leading(leaf); })) {
-    std::erase_if(sizes, [&](const Expr& leaf) { return is_leading(leaf); });
-  }
-  // An extent such as H // 2 needs more of H than that it be a multiple of n.
-  for (std::int64_t divisor = 2; divisor <= 16 * n; divisor *= 2) {
-    ShapeEnv trial;
-    trial.definitions_ = definitions_;
-    trial.divisors_ = divisors_;
-    Expr condition = 1;
-    for (const Expr& size : sizes) {
-      trial.learn_multiple(size, divisor);
-      condition = both(condition, equal(mod(size, divisor), 0));
-    }
-    if (!exact_div(trial.simplify(extent), n)) continue;
-    if (!prefer(condition)) return false;
-    for (const Expr& size : sizes) learn_multiple(size, divisor);
-    return true;
-  }
-  return false;
-}
-
-bool ShapeEnv::specialise(const Expr& extent) {
-  if (!example(extent)) return false;
-  for (const Expr& leaf : leaves(simplify(extent))) {
-    const Expr fixed(*example(leaf));
-    guards_.push_back(equal(leaf, fixed));
-    define(leaf, fixed);
-  }
-  return true;
-}
-
-void ShapeEnv::learn_multiple(const Expr& leaf, std::int64_t n) {
+void ShapeEnv::assume_multiple(const Expr& leaf, std::int64_t n) {
   divisors_[leaf] = std::lcm(divisor(leaf), n);
   refresh_truths();
 }
@@ -178,15 +139,12 @@ bool ShapeEnv::has_token_count(const Expr& extent) const {
   });
 }
 
-std::optional<std::vector<bool>> ShapeEnv::next_path() const {
-  std::vector<bool> path(path_.begin(), path_.begin() + static_cast<std::ptrdiff_t>(forks_));
-  while (!path.empty() && !path.back()) path.pop_back();
-  if (path.empty()) return std::nullopt;
-  path.back() = false;
-  return path;
+ShapeEnv ShapeEnv::forms_only() const {
+  ShapeEnv copy;
+  copy.definitions_ = definitions_;
+  copy.divisors_ = divisors_;
+  return copy;
 }
-
-bool ShapeEnv::is_leading(const Expr& leaf) const { return depth_from_row(leaf) > 0; }
 
 int ShapeEnv::depth_from_row(const Expr& leaf) const {
   const auto rank = ranks_.find(leaf.parameter());
@@ -198,19 +156,12 @@ std::int64_t ShapeEnv::divisor(const Expr& leaf) const {
   return found == divisors_.end() ? 1 : found->second;
 }
 
-bool ShapeEnv::decide(const Expr& condition, bool outcome) {
-  const Expr guard = outcome ? simplify(condition) : negation(simplify(condition));
-  guards_.push_back(guard);
-  learn(guard);
-  return outcome;
-}
-
-void ShapeEnv::learn(const Expr& condition) {
+void ShapeEnv::assume_and_solve(const Expr& condition) {
   truths_.insert(condition);
-  if (compares_sizes(condition, Fn::equal)) learn_zero(gap(condition));
+  if (compares_sizes(condition, Fn::equal)) solve_zero(gap(condition));
 }
 
-void ShapeEnv::learn_zero(const Expr& difference) {
+void ShapeEnv::solve_zero(const Expr& difference) {
   const std::vector<Expr::Term> terms = difference.terms();
   std::optional<Quotient> solved;
   Expr solution;
@@ -230,7 +181,7 @@ void ShapeEnv::learn_zero(const Expr& difference) {
       // x == n * (x // n)
       const Expr::Term multiple = rest.terms()[0];
       const std::optional<Quotient> part = as_quotient(multiple.value);
-      if (part && part->divisor == multiple.weight * whole->divisor) return learn_multiple(part->leaf, part->divisor);
+      if (part && part->divisor == multiple.weight * whole->divisor) return assume_multiple(part->leaf, part->divisor);
     }
   }
   if (solved) define(solved->leaf, solution);
@@ -242,7 +193,6 @@ void ShapeEnv::define(const Expr& leaf, const Expr& value) {
 }
 
 void ShapeEnv::refresh_truths() {
-  ++revision_;
   std::set<Expr> truths;
   for (const Expr& truth : truths_) {
     if (Expr simple = simplify(truth); !simple.constant()) truths.insert(std::move(simple));

@@ -42,41 +42,25 @@ class ShapeEnv {
 
   const std::vector<Requirement>& requirements() const { return requirements_; }
 
-  // The rest is for the compiler, whose decisions select a variant. Each follows the example where there is one and
-  // adds a guard. With no example, choose() is a fork: compiling again with each next_path() lists every variant.
-  bool choose(const Expr& condition);
-  // For a decision that only affects speed: the code for false must be right either way. After stop_preferring(), it
-  // gives false and no guard in place of a fork.
-  bool prefer(const Expr& condition);
-  void stop_preferring() { prefers_ = false; }
-  // With no example this gives true and a guard, and no variant is made for the other case.
-  bool expect(const Expr& condition);
-  // Whether `extent` is a multiple of n, decided by prefer() on the row lengths in it.
-  bool choose_multiple(const Expr& extent, std::int64_t n);
-  // Fixes the sizes in `extent` at their examples. False, with no guard, if one has none.
-  bool specialise(const Expr& extent);
-  // Takes `leaf` to be a multiple of n, which the caller has guarded.
-  void learn_multiple(const Expr& leaf, std::int64_t n);
+  // These take the caller's word, and record no requirement. The compiler guards what it says: see compiler/guards.h.
+  // After assume(), known() answers more. The others also change the form that simplify() gives to sizes.
+  void assume(const Expr& condition) { truths_.insert(condition); }
+  void assume_and_solve(const Expr& condition);
+  void assume_multiple(const Expr& leaf, std::int64_t n);
+  void define(const Expr& leaf, const Expr& value);
 
+  // A copy that simplifies alike, and knows nothing else.
+  ShapeEnv forms_only() const;
+  // Whether the leaf is a size of a tensor other than its last.
+  bool is_leading(const Expr& leaf) const { return depth_from_row(leaf) > 0; }
   bool has_leading_size(const Expr& extent) const;
   // Whether it involves a size that changes from call to call: the first of a tensor with several axes, or a scalar.
   bool has_token_count(const Expr& extent) const;
-  const std::vector<Expr>& guards() const { return guards_; }
-  // Changes whenever simplify() may give something new.
-  int revision() const { return revision_; }
-
-  // The outcomes of the first forks; later ones give true.
-  void set_path(std::vector<bool> path) { path_ = std::move(path); }
-  std::optional<std::vector<bool>> next_path() const;
 
  private:
-  bool is_leading(const Expr& leaf) const;
   int depth_from_row(const Expr& leaf) const;
   std::int64_t divisor(const Expr& leaf) const;
-  bool decide(const Expr& condition, bool outcome);
-  void learn(const Expr& condition);
-  void learn_zero(const Expr& difference);
-  void define(const Expr& leaf, const Expr& value);
+  void solve_zero(const Expr& difference);
   void refresh_truths();
 
   std::map<Expr, Number> examples_;
@@ -85,11 +69,6 @@ class ShapeEnv {
   std::map<Expr, std::int64_t> divisors_;
   std::set<Expr> truths_;
   std::vector<Requirement> requirements_;
-  std::vector<Expr> guards_;
-  std::vector<bool> path_;
-  std::size_t forks_ = 0;
-  int revision_ = 0;
-  bool prefers_ = true;
 };
 
 }  // namespace frit

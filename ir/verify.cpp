@@ -65,17 +65,22 @@ class Verifier {
     }
     check(node.rounding == Rounding{} || (node.op == Op::cast && is_float(node.type)), "cannot round");
     check(!node.rounding.down || node.type == e8m0, "cannot round down");
-    if (is_map(node.op)) return check_map(node);
+    switch (op_info(node.op).kind) {
+      case OpKind::leaf: return check_leaf(node);
+      case OpKind::map: return check_map(node);
+      case OpKind::move: return check_move(node);
+      case OpKind::collective: return check_collective(node);
+    }
+  }
+
+  void check_collective(const Node& node) const {
     switch (node.op) {
-      case Op::input:
-      case Op::scalar:
-      case Op::iota: return check_leaf(node);
       case Op::reduce:
-      case Op::subtotals: return check_reduce(node);
+      case Op::partial_reduce: return check_reduce(node);
       case Op::top_k:
       case Op::top_values: return check_top(node);
       case Op::matmul: return check_matmul(node);
-      default: return check_move(node);
+      default: check(false, "has no rule in the verifier");
     }
   }
 
@@ -89,6 +94,8 @@ class Verifier {
     } else if (node.op == Op::scalar) {
       check(node.rank() == 0, "has axes");
       check(!is_narrow_float(node.type) || node.value.constant().has_value(), "is a narrow float and no constant");
+    } else if (node.op == Op::table) {
+      check(product(node.shape) == node.elements.size(), "does not fill its shape");
     } else {
       check(node.rank() == 1 && (node.type == i32 || node.type == i64), "is not one axis of i32 or i64");
     }
@@ -187,7 +194,7 @@ class Verifier {
           "cannot combine its type that way");
     check(source.type == node.type, "changes the type");
     Shape kept;
-    if (node.op == Op::subtotals) kept.push_back(node.shape.at(0));
+    if (node.op == Op::partial_reduce) kept.push_back(node.shape.at(0));
     std::size_t reduced = 0;
     for (int axis = 0; axis < source.rank(); ++axis) {
       if (reduced < node.axes.size() && node.axes[reduced] == axis) {

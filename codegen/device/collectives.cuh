@@ -10,25 +10,14 @@ INLINE T across_lanes(T value, Combine combine) {
   return value;
 }
 
-// @read_if
-// Volatile, or the compiler reads shared memory that nothing has written: before the test, or to fill a vector.
+// @from_lane
 template <class T>
-INLINE T read_if(bool test, const T* place) {
-  return test ? *static_cast<const volatile T*>(place) : T(0);
-}
-
-// @fold
-template <int kCount, class T, class Combine>
-INLINE T fold(const T* values, Combine combine) {
-  if constexpr (kCount == 1) {
-    return values[0];
-  } else {
-    return combine(fold<kCount / 2>(values, combine), fold<kCount / 2>(values + kCount / 2, combine));
-  }
+INLINE T from_lane(T value, int lane) {
+  return T(__shfl_sync(~0u, value, lane));
 }
 
 // @into_first_warp
-// Of the warps that differ in kWarps.
+// Combines the values of the warps that differ in kWarps. Only the first of them gets the result.
 template <u32 kWarps, int kAtOnce, int kThreads, class T, int kCount, class Combine>
 INLINE void into_first_warp(T (&values)[kCount], Combine combine) {
   volatile T* own = reinterpret_cast<T*>(dynamic_shared) + threadIdx.x;

@@ -1,55 +1,20 @@
-// Matrix products. A warp's totals are [m16 tile][n8 tile][4], as the mma instruction holds them: lane 4g + t has
-// columns 2t and 2t + 1 of rows g and g + 8.
+// Matrix instructions, and the copies that feed them. compiler/schedule/matmul_layouts.h says where the elements are.
 
-// @place_tile
-// Blocks that run together take a band of 8 rows of tiles, so that their operands stay in the L2 cache.
-struct TilePlace {
-  u32 batch, row, column;
-};
-INLINE TilePlace place_tile(u32 block, u32 rows, u32 columns) {
-  const u32 tile = block % (rows * columns);
-  const u32 first = tile / columns / 8 * 8;
-  const u32 height = min(rows - first, 8u);
-  const u32 in_band = tile - first * columns;
-  return {block / (rows * columns), first + in_band % height, in_band / height};
+// @banded_tile_row banded_tile_column
+// Blocks go through a matrix of tiles in bands of kBand rows, and through each band a column at a time.
+template <u32 kBand>
+INLINE u32 banded_tile_row(u32 block, u32 rows, u32 columns) {
+  const u32 first = block / columns / kBand * kBand;
+  return first + (block - first * columns) % min(rows - first, kBand);
 }
-
-// @shared_at
-template <class T>
-INLINE T* shared_at(i32 offset) {
-  return reinterpret_cast<T*>(reinterpret_cast<char*>(dynamic_shared) + offset);
+template <u32 kBand>
+INLINE u32 banded_tile_column(u32 block, u32 rows, u32 columns) {
+  const u32 first = block / columns / kBand * kBand;
+  return (block - first * columns) / min(rows - first, kBand);
 }
 
 // @shared_address
 INLINE u32 shared_address(u32 offset) { return u32(__cvta_generic_to_shared(dynamic_shared)) + offset; }
-
-// @Tile
-// An operand in shared memory. Its 16-byte chunks are swizzled, so that eight rows of a column fall in different banks.
-template <class T, int kLines, int kDepth, bool kDenseDepth, u32 kStart>
-struct Tile {
-  static constexpr bool kAlongDepth = kDenseDepth;
-  static constexpr int kSteps = kDepth * sizeof(T) / 16;
-  static constexpr int kChunk = 16 / sizeof(T);
-  static constexpr u32 kRowBytes = (kAlongDepth ? kDepth : kLines) * sizeof(T);
-  INLINE u32 offset(u32 line, u32 k) {
-    const u32 plain = kAlongDepth ? line * kRowBytes + k * sizeof(T) : k * kRowBytes + line * sizeof(T);
-    return plain ^ (kRowBytes < 128 ? plain / 128 % (kRowBytes / 16) : plain / kRowBytes % 8) * 16;
-  }
-  // A thread's own offset, moved by constants that share no bit with its coordinates. Most of this folds away.
-  INLINE i32 at(u32 own, u32 line, u32 k) {
-    return i32(own ^ offset(line, k) % 128) + i32(kStart + offset(line, k) / 128 * 128);
-  }
-};
-
-// @put_shared
-template <int kBytes>
-INLINE void put_shared(i32 offset, const u32 (&words)[(kBytes + 3) / 4]) {
-  if constexpr (kBytes == 2) {
-    *shared_at<u16>(offset) = words[0];
-  } else {
-    keep_words<kBytes / 4>(shared_at<u32>(offset), words);
-  }
-}
 
 // @copy_async
 // It writes zeros where it is not active.
@@ -122,105 +87,41 @@ INLINE void mma_fp8(f32* d, const u32* a, const u32* b) {
 #endif
 }
 
-// @Mma
-using Mma = void (*)(f32*, const u32*, const u32*);
-
-// @load_fragments
-// Four 8 x 8 matrices: 16 lines by two chunks of the depth, in the order that mma wants them for this side.
-template <class Operand, bool kIsLeft>
-INLINE void load_fragments(u32* to, i32 stage, u32 warp_line, int line, int chunk) {
-  const u32 lane = threadIdx.x % 32;
-  const u32 own_line = warp_line + (kIsLeft ? lane / 8 % 2 : lane / 16) * 8 + (Operand::kAlongDepth ? lane % 8 : 0);
-  const u32 own_k = (kIsLeft ? lane / 16 : lane / 8 % 2) * Operand::kChunk + (Operand::kAlongDepth ? 0 : lane % 8);
-  const u32 address =
-      shared_address(stage + Operand::at(Operand::offset(own_line, own_k), line, chunk * Operand::kChunk));
-  if constexpr (Operand::kAlongDepth) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(address));
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(address));
-  }
+// @load_matrices
+INLINE void load_matrices(u32* to, u32 offset) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(shared_address(offset)));
 }
 
-// @multiply_tiles
-template <class Left, class Right, Mma kMma, int kM, int kN>
-INLINE void multiply_tiles(f32 (&totals)[kM][kN][4], i32 stage, u32 row, u32 column) {
-#pragma unroll
-  for (int chunk = 0; chunk < Left::kSteps; chunk += 2) {
-    u32 a[kM * 4], b[kN * 2];
-    EACH(kM) load_fragments<Left, true>(a + 4 * i, stage, row, 16 * i, chunk);
-    EACH(kN / 2) load_fragments<Right, false>(b + 4 * i, stage, column, 16 * i, chunk);
-    EACH(kM * kN) kMma(totals[i / kN][i % kN], a + i / kN * 4, b + i % kN * 2);
-  }
+// @load_matrices_transposed
+INLINE void load_matrices_transposed(u32* to, u32 offset) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(shared_address(offset)));
 }
 
-// @multiply_words
-// Operands that are in registers already, line by line. Both have the same elements of the depth, in the same order.
-template <Mma kMma, int kN, int kCount>
-INLINE void multiply_words(f32 (&totals)[1][kN][4], const u32 (&rows)[kCount], const u32* columns) {
-  constexpr int kWords = kCount / 2;
-#pragma unroll
-  for (int k = 0; k < kWords; k += 2) {
-    const u32 a[] = {rows[k], rows[kWords + k], rows[k + 1], rows[kWords + k + 1]};
-    EACH(kN) kMma(totals[0][i], a, columns + i * kWords + k);
-  }
+// @multiply_fragments
+// kRows tiles of the first operand, of four words each, by kColumns tiles of the second, of two words each.
+template <void (*kMma)(f32*, const u32*, const u32*), int kRows, int kColumns>
+INLINE void multiply_fragments(f32* totals, const u32* left, const u32* right) {
+  EACH(kRows * kColumns) kMma(totals + 4 * i, left + i / kColumns * 4, right + i % kColumns * 2);
 }
 
-// @multiply_plainly read_chunk
-template <class Operand, class T>
-INLINE void read_chunk(T* to, i32 stage, u32 own_line, int line, int chunk) {
-  const u32 own = Operand::offset(own_line, 0);
-  if constexpr (Operand::kAlongDepth) {
-    u32 words[4];
-    fetch_words<4>(words, shared_at<u32>(stage + Operand::at(own, line, chunk * Operand::kChunk)));
-    EACH(Operand::kChunk) to[i] = element<T>(words, i);
-  } else {
-    EACH(Operand::kChunk) to[i] = *shared_at<T>(stage + Operand::at(own, line, chunk * Operand::kChunk + i));
-  }
-}
-// The same work as multiply_tiles, for types that tensor cores would round or do not take.
-template <class Left, class Right, class T, int kM, int kN>
-INLINE void multiply_plainly(T (&totals)[kM][kN][4], i32 stage, u32 row, u32 column) {
-  const u32 lane = threadIdx.x % 32;
+// @multiply_elements
+// The same work, for types that tensor cores would round or do not take. Each tile has two lines of kDepth elements.
+template <int kDepth, int kRows, int kColumns, class T>
+INLINE void multiply_elements(T* totals, const T* left, const T* right) {
 #pragma unroll
-  for (int chunk = 0; chunk < Left::kSteps; ++chunk) {
-    T a[kM * 2][Left::kChunk], b[kN * 2][Left::kChunk];
-    EACH(kM * 2) read_chunk<Left>(a[i], stage, row + lane / 4, 8 * i, chunk);
-    EACH(kN * 2) read_chunk<Right>(b[i], stage, column + lane % 4 * 2, i / 2 * 8 + i % 2, chunk);
-#pragma unroll
-    for (int k = 0; k < Left::kChunk; ++k) {
-      EACH(kM * kN * 4) {
-        T& total = totals[i / 4 / kN][i / 4 % kN][i % 4];
-        const T x = a[i / 4 / kN * 2 + i % 4 / 2][k], y = b[i / 4 % kN * 2 + i % 2][k];
-        if constexpr (T(0.5) != T(0)) {
-          total = fma(x, y, total);
-        } else {
-          total = T(u64(x) * u64(y) + u64(total));
-        }
+  for (int k = 0; k < kDepth; ++k) {
+    EACH(kRows * kColumns * 4) {
+      const T x = left[(i / 4 / kColumns * 2 + i % 4 / 2) * kDepth + k];
+      const T y = right[(i / 4 % kColumns * 2 + i % 2) * kDepth + k];
+      if constexpr (T(0.5) != T(0)) {
+        totals[i] = fma(x, y, totals[i]);
+      } else {
+        totals[i] = T(u64(x) * u64(y) + u64(totals[i]));
       }
     }
   }
-}
-
-// @put_totals
-// Column c of the n8 tile j is column j * kTileStep + c * kColumnStep of the result.
-template <int kPitch, int kTileStep, int kColumnStep, class T, int kM, int kN>
-INLINE void put_totals(T* corner, const T (&totals)[kM][kN][4]) {
-  const u32 lane = threadIdx.x % 32;
-  T* own = corner + lane / 4 * kPitch + lane % 4 * 2 * kColumnStep;
-  EACH(kM * kN * 4) {
-    const int m = i / 4 / kN, n = i / 4 % kN;
-    own[(16 * m + i % 4 / 2 * 8) * kPitch + n * kTileStep + i % 2 * kColumnStep] = totals[m][n][i % 4];
-  }
-}
-
-// @total_of_parts
-template <int kParts, int kStride, class T>
-INLINE T total_of_parts(const T* first) {
-  T total = first[0];
-  EACH(kParts - 1) total += first[(i + 1) * kStride];
-  return total;
 }

@@ -1,7 +1,7 @@
-// Global memory, and index arithmetic.
+// Global and shared memory, and index arithmetic.
 //
-// Accesses are volatile statements with a predicate of their own: they stay in order, so an output may be an input,
-// and a bounds check needs no branch.
+// Global accesses are volatile statements with a predicate of their own: they stay in order, so an output may be an
+// input, and a bounds check needs no branch.
 
 // @load1
 INLINE void load1(u32* to, const void* from, bool active = true) {
@@ -132,10 +132,10 @@ INLINE void load_nibble(u32* to, const u8* base, i64 offset, bool active = true)
   *to = *to >> (offset & 1) * 4 & 15;
 }
 
-// @load_shared_nibbles
+// @load_contended_nibbles
 // Volatile, since in place other threads may be storing the rest of the word.
 template <int kCount>
-INLINE void load_shared_nibbles(u32* to, const volatile u8* base, i64 offset, bool active = true) {
+INLINE void load_contended_nibbles(u32* to, const volatile u8* base, i64 offset, bool active = true) {
   if (!active) return;
   const volatile u8* byte = base + (offset >> 1);
   const u32 bits = kCount == 4 ? *reinterpret_cast<const volatile u16*>(byte) : *byte;
@@ -156,22 +156,56 @@ INLINE void store_nibbles(u8* base, i64 offset, u32 value, bool active = true) {
   atomicOr(whole, (value & kMask) << shift);
 }
 
-// @dynamic_shared Words keep_words fetch_words
-extern __shared__ __align__(16) u32 dynamic_shared[];
-template <int kWords>
-struct alignas(4 * kWords) Words {
-  u32 all[kWords];
+// @dynamic_shared
+extern __shared__ __align__(16) u8 dynamic_shared[];
+
+// @Words
+template <int kBytes>
+struct alignas(kBytes) Words {
+  u32 all[kBytes / 4];
 };
-template <int kWords>
-INLINE void keep_words(u32* place, const u32* from) {
-  Words<kWords> words;
-  EACH(kWords) words.all[i] = from[i];
-  *reinterpret_cast<Words<kWords>*>(place) = words;
+
+// @store_shared
+template <int kBytes>
+INLINE void store_shared(void* to, const u32 (&from)[(kBytes + 3) / 4], bool active = true) {
+  if (!active) return;
+  if constexpr (kBytes == 1) {
+    *static_cast<u8*>(to) = from[0];
+  } else if constexpr (kBytes == 2) {
+    *static_cast<u16*>(to) = from[0];
+  } else {
+    Words<kBytes> words;
+    EACH(kBytes / 4) words.all[i] = from[i];
+    *static_cast<Words<kBytes>*>(to) = words;
+  }
 }
-template <int kWords>
-INLINE void fetch_words(u32* to, const u32* place) {
-  const Words<kWords> words = *reinterpret_cast<const Words<kWords>*>(place);
-  EACH(kWords) to[i] = words.all[i];
+
+// @load_shared
+template <int kBytes>
+INLINE void load_shared(u32* to, const void* from) {
+  const Words<kBytes> words = *static_cast<const Words<kBytes>*>(from);
+  EACH(kBytes / 4) to[i] = words.all[i];
+}
+
+// @load_shared_exactly
+// Left to itself, the compiler reads bytes that nothing has written, or that lie past the array: before the test, or to
+// make a vector of four from three.
+template <int kBytes>
+INLINE void load_shared_exactly(u32* to, const void* from, bool active = true) {
+  const u32 address = u32(__cvta_generic_to_shared(from));
+  if constexpr (kBytes == 4) {
+    *to = active ? *static_cast<const volatile u32*>(from) : 0;
+  } else if constexpr (kBytes == 8) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p ld.shared.v2.b32 {%0, %1}, [%2]; }"
+                 : "+r"(to[0]), "+r"(to[1])
+                 : "r"(address), "r"(u32(active))
+                 : "memory");
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.shared.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+                 : "+r"(to[0]), "+r"(to[1]), "+r"(to[2]), "+r"(to[3])
+                 : "r"(address), "r"(u32(active))
+                 : "memory");
+  }
 }
 
 // @quotient

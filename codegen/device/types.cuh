@@ -1,5 +1,5 @@
 // Element types, and their bits. A narrow float is an unsigned integer until it is widened.
-// The format of these files is described in codegen/device_library.cpp.
+// The format of these files is described in codegen/cuda/device_library.cpp.
 
 // @i8
 using i8 = signed char;

@@ -70,6 +70,25 @@ TEST(Kernels, EachScheduleAndSplitIsRight) {
   for (const Case& c : cases) EXPECT_EQ(expect_as_reference(c.text, c.signature).kernels, c.kernels) << c.text;
 }
 
+TEST(Kernels, NoLoadOfSharedMemoryIsWidenedPastItsArray) {
+  for (const char* arch : {"sm_90", "sm_100", "sm_120"})
+    expect_as_reference("a = all(x[1:].reshape(7, 416), 1); a[:0:-3] = a[:0:-3]; return a", "x=bool[2913]", arch);
+}
+
+TEST(Kernels, LongProgramsAreRight) {
+  const Case cases[] = {
+      {"for i in range(40): x[:, i] = x[:, i] + 1", "x=f32[9,64]", 1},
+      {"for i in range(1, 30, 2): x[:, i] = x[:, i - 1] + x[:, i - 2]", "x=f32[9,64]", 1},
+      {"y = x\nfor i in range(12): y = concatenate([y, x + i], 1)\nreturn y", "x=f32[3,5]", 1},
+      {"y = x\nfor i in range(9): y = concatenate([y, y[::-1]])\nreturn y", "x=f32[3]", 2},
+      {"f32([0.5, -1, 2, inf, 4, 5, 6, 7, 8, 9, 10])[i] * 2", "i=i32[16]", 1},
+      {"e2m1([[0, 1, 2, 3, 4], [6, -1, -2, -3, -4]])[:, i] * x", "i=i32[7] x=f32[7]", 1},
+  };
+  for (const Case& c : cases) EXPECT_EQ(expect_as_reference(c.text, c.signature).kernels, c.kernels) << c.text;
+  // This one reuses its workspace many times over.
+  expect_as_reference("y = x\nfor i in range(20): y = y - max(y, i % 2, keepdims=True) / 2\nreturn y", "x=f32[40,48]");
+}
+
 TEST(Kernels, ARowThatFitsOnTheChipIsLoadedOnce) {
   for (int length : {4096, 7168, 32000, 98304}) {
     Trial trial("softmax(x)", fmt::format("x=bf16[2,{}]", length), {.device = "sim"});

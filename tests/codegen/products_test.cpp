@@ -116,12 +116,23 @@ TEST(Products, WhatCannotFuseIsSplitOff) {
       {"bf16(gelu(e4m3(x) @ w.T * s + bias))", "x=bf16[40,64] w=e4m3[24,64] s=f32[24] bias=f32[24]", 1},
       {"bf16(silu(x @ g.T) * (x @ u.T))", "x=bf16[40,64] g=bf16[24,64] u=bf16[24,64]", 1},
       {"y += a.T @ b[::2]", "y=f32[40,24] a=f16[32,40] b=f16[64,24]", 1},
-      {"softmax(a @ b)", "a=f16[40,32] b=f16[32,24]", 2},
+      {"softmax(a @ b)", "a=f16[40,32] b=f16[32,300]", 2},
       {"p = a @ b; q = p; q[i, 1:] = 0; return -q, p[i]", "a=f16[20,8] b=f16[8,24] i=i32[20]", 4},
       {"a[...] = a @ b", "a=f32[70,70] b=f32[70,70]", 2},
   };
   for (const auto& [text, signature, kernels] : cases)
     EXPECT_EQ(expect_as_reference(text, signature).kernels, kernels) << text;
+}
+
+TEST(Products, AResultFeedsCollectiveOpsInTheSameKernel) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"rms_norm(x @ w.T, None, 1e-6)", "x=bf16[512,256] w=bf16[64,256]"},
+      {"softmax(x @ w * 0.01)", "x=f16[3,70,32] w=f16[32,24]"},
+      {"v, i = topk(x @ w.T, 2)", "x=i8[40,64] w=i8[64,64]"},
+      {"g = (x @ w).reshape(len(x), -1, 32); g / max(abs(g), -1, keepdims=True)", "x=f16[70,32] w=f16[32,160]"},
+      {"y = x @ w; y[:, ::-1] - max(y, -1, keepdims=True)", "x=f32[9,16] w=f32[16,40]"},
+  };
+  for (const auto& [text, signature] : cases) EXPECT_EQ(expect_as_reference(text, signature).kernels, 1) << text;
 }
 
 TEST(Products, AnOutputMayBeAnOperand) {

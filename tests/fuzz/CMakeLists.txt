@@ -1,5 +1,5 @@
 add_executable(fuzz_programs
-  builder.cpp case.cpp main.cpp pointwise_steps.cpp product_steps.cpp row_steps.cpp
+  builder.cpp case.cpp configs.cpp main.cpp pointwise_steps.cpp product_steps.cpp row_steps.cpp
   run.cpp selection_steps.cpp shrink.cpp)
 target_link_libraries(fuzz_programs PRIVATE frit_harness)
 frit_configure(fuzz_programs)

@@ -256,12 +256,14 @@ Case Builder::finish() {
     }
   }
   case_.prune();
-  case_.arch = random.among({"sm_75", "sm_80", "sm_89", "sm_90", "sm_90", "sm_120"});
+  case_.arch = random.among({"sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_89", "sm_90", "sm_90", "sm_90", "sm_90",
+                             "sm_100", "sm_103", "sm_110", "sm_120", "sm_120", "sm_121", "sm_75", "sm_80"});
   case_.batch_invariant = random.percent(8);
   // A Kernel costs a compile for each of its variants, and long programs have many.
   if (case_.statements.size() <= 4 && random.percent(4)) {
     case_.open_axes = random.among({0b1110, 0b1110, 0b0010, 0b1111});
   }
+  if (random.percent(60)) case_.config_seed = random.bits();
   return case_;
 }
 

@@ -81,7 +81,8 @@ struct Case {
   std::vector<Output> outputs;
   std::string arch;
   bool batch_invariant = false;
-  unsigned open_axes = 0;  // if not 0, a Kernel is compiled with `?` on these axes: bit 0 is the last
+  std::uint64_t config_seed = 0;  // if not 0, configs are drawn at random
+  unsigned open_axes = 0;         // if not 0, a Kernel is compiled with `?` on these axes: bit 0 is the last
 
   std::string text() const;
   // The same statements, returning NAME_v and NAME_e, the value and its error bound, for each approximate output.

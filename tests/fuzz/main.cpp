@@ -66,24 +66,27 @@ Outcome try_seed(const Settings& settings, std::uint64_t seed) {
   if (outcome.kind == Outcome::Kind::agreed) return outcome;
   if (settings.shrinks && outcome.kind != Outcome::Kind::refused) {
     test = shrink(test, outcome);
-    outcome.message = run(test).message;
+    outcome = run(test);
   }
-  say(fmt::format("FAILED {}: {}\n{}\n", title, outcome.message, to_string(test)));
+  say(fmt::format("FAILED {}: {}\n{}", title, outcome.message, to_string(test)));
+  for (const ScheduleConfig& config : outcome.configs) say("  with the config " + to_string(to_json(config)));
   return outcome;
 }
 
 bool try_seeds(const Settings& settings) {
-  std::uint64_t agreed = 0, kernels = 0, compared = 0, unbounded = 0;
+  std::uint64_t agreed = 0, kernels = 0, configs = 0, compared = 0, unbounded = 0;
   for (std::uint64_t i = 0; i < settings.count; ++i) {
     const Outcome outcome = try_seed(settings, settings.seed + i);
     agreed += outcome.kind == Outcome::Kind::agreed ? 1 : 0;
     kernels += outcome.ran_as_kernel ? 1 : 0;
+    configs += outcome.configs.size();
     compared += outcome.compared;
     unbounded += outcome.unbounded;
   }
-  say(fmt::format(
-      "{} of {} programs from seed {} agree; {} ran as a Kernel; {} elements compared, {} with no error bound", agreed,
-      settings.count, settings.seed, kernels, compared, unbounded));
+  say(
+      fmt::format("{} of {} programs from seed {} agree; {} ran as a Kernel; {} random configs; {} elements compared, "
+                  "{} with no error bound",
+                  agreed, settings.count, settings.seed, kernels, configs, compared, unbounded));
   return agreed == settings.count;
 }
 

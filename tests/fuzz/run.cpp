@@ -2,7 +2,7 @@
 #include <cmath>
 #include <map>
 
-#include "frit/frit.h"
+#include "api/inspect.h"
 #include "support/text.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/harness/tensor.h"
@@ -48,6 +48,7 @@ class Call {
     }
   }
 
+  const Program& program() const { return program_; }
   void call() { program_(arguments_); }
 
   // False if the program needs to know a size that the signature leaves open.
@@ -195,6 +196,7 @@ Outcome run(const Case& test) {
 
     Call actual(test, testing::test_device(test.arch), test.text());
     actual.add_outputs();
+    if (test.config_seed != 0) pick_configs(actual.program(), random_configs(test.config_seed, outcome.configs));
     outcome.ran_as_kernel = test.open_axes != 0 && actual.launch_as_kernel();
     if (!outcome.ran_as_kernel) actual.call();
     for (auto& [name, tensor] : actual.tensors()) {

@@ -65,6 +65,7 @@ class Shrinker {
 
   void plainer_arguments() {
     if (best_.open_axes != 0) attempt([](Case& test) { test.open_axes = 0; });
+    if (best_.config_seed != 0) attempt([](Case& test) { test.config_seed = 0; });
     if (best_.batch_invariant) attempt([](Case& test) { test.batch_invariant = false; });
     if (best_.arch != "sm_90") attempt([](Case& test) { test.arch = "sm_90"; });
     for (std::size_t i = 0; i < best_.outputs.size(); ++i) {

@@ -62,24 +62,13 @@ TEST(ShapeEnv, RequirementsAdmitExactlyWhatWasAskedAndAllThatIsLearntFollows) {
   }
 }
 
-TEST(ShapeEnv, ThePathsOfForksShareOutAllSizes) {
-  std::vector<std::vector<Expr>> variants;
-  for (std::optional path = std::vector<bool>{}; path;) {
-    ShapeEnv shape_env;
-    shape_env.set_path(*path);
-    if (shape_env.choose_multiple(size(2), 4)) {
-      EXPECT_TRUE(exact_div(shape_env.simplify(size(2)), 4));
-      shape_env.choose(less(size(0), size(1)));
-    }
-    variants.push_back(shape_env.guards());
-    path = shape_env.next_path();
-  }
-  EXPECT_EQ(variants.size(), 3U);
-  for (const Sizes& sizes : all_sizes()) {
-    ASSERT_EQ(
-        std::count_if(variants.begin(), variants.end(), [&](const auto& guards) { return all_hold(guards, sizes); }),
-        1);
-  }
+TEST(ShapeEnv, ATighterBoundReplacesTheOneBefore) {
+  ShapeEnv shape_env;
+  for (int i = 0; i < 5; ++i) ASSERT_TRUE(shape_env.require(less(i, size(0)), ""));
+  ASSERT_EQ(shape_env.requirements().size(), 1U);
+  EXPECT_EQ(value_at(shape_env.requirements()[0].condition, {4}), 0);
+  EXPECT_EQ(value_at(shape_env.requirements()[0].condition, {5}), 1);
+  EXPECT_EQ(shape_env.known(less(1, size(0))), true);
 }
 
 TEST(ShapeEnv, AnExampleIsUsedOnlyInReturnForACondition) {
@@ -87,14 +76,9 @@ TEST(ShapeEnv, AnExampleIsUsedOnlyInReturnForACondition) {
   shape_env.set_example(size(0), Number::of_integer(6));
   EXPECT_EQ(shape_env.known(less(size(0), 8)), std::nullopt);
   EXPECT_FALSE(shape_env.require(less(size(0), 3), ""));
-  shape_env.stop_preferring();
-  EXPECT_FALSE(shape_env.prefer(less(size(1), 3)));
   EXPECT_FALSE(shape_env.require_constant(size(1), ""));
-  EXPECT_TRUE(shape_env.guards().empty() && shape_env.requirements().empty());
+  EXPECT_TRUE(shape_env.requirements().empty());
 
-  EXPECT_TRUE(shape_env.choose(less(size(0), 8)));
-  EXPECT_TRUE(all_hold(shape_env.guards(), {7}));
-  EXPECT_FALSE(all_hold(shape_env.guards(), {8}));
   EXPECT_EQ(shape_env.require_constant(size(0) + 1, "k").value_or(Number{}).integer, 7);
   EXPECT_EQ(shape_env.simplify(2 * size(0)), 12);
   ASSERT_EQ(shape_env.requirements().size(), 1U);

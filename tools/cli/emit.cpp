@@ -1,9 +1,12 @@
 #include <unistd.h>
 
-#include "compiler/simplify.h"
+#include <algorithm>
+
+#include "compiler/passes/simplify.h"
 #include "ir/print.h"
 #include "runtime/jit.h"
 #include "support/error.h"
+#include "support/text.h"
 #include "tools/cli/job.h"
 
 namespace frit::cli {
@@ -18,6 +21,11 @@ struct EmitOptions {
 
 std::string generate(const Job& job, const std::string& arch, const std::string& form) {
   if (form == "ir") return to_string(simplify(job.elaboration.graph, job.elaboration.shape_env, job.compiler));
+  if (form == "fused" || form == "schedule" || form == "kernel") {
+    std::string text;
+    job.dense_plan(arch, {.dump_after = form, .dump = [&](const std::string& dump) { text = dump; }});
+    return text;
+  }
   const Plan plan = job.dense_plan(arch);
   const Variant& variant = plan.variants.at(0);
   if (form == "cuda") return variant.source;
@@ -27,9 +35,8 @@ std::string generate(const Job& job, const std::string& arch, const std::string&
 
 void emit(const EmitOptions& options) {
   const std::string& form = options.form;
-  if (form != "ir" && form != "cuda" && form != "ptx" && form != "cubin") {
-    fail("--as takes ir, cuda, ptx or cubin, not '{}'", form);
-  }
+  constexpr std::string_view kForms[] = {"ir", "fused", "schedule", "kernel", "cuda", "ptx", "cubin"};
+  if (std::ranges::find(kForms, form) == std::end(kForms)) fail("--as takes one of {}, not '{}'", join(kForms), form);
   if (form == "cubin" && options.out.empty() && isatty(STDOUT_FILENO)) fail("a cubin is binary: give -o FILE");
   const Job job(options.job);
   job.warn();
@@ -46,7 +53,7 @@ Command emit_command() {
   return {"emit", "Show the code for dense, aligned arguments",
           options->job.with({
               {"--arch", &options->arch, "The GPU architecture; by default sm_90", "ARCH"},
-              {"--as", &options->form, "ir, cuda, ptx or cubin; by default cuda", "FORM"},
+              {"--as", &options->form, "ir, fused, schedule, kernel, cuda, ptx or cubin; by default cuda", "FORM"},
               {"-o,--out", &options->out, "Write to a file, not to stdout", "FILE"},
           }),
           [options] { emit(*options); }};

@@ -67,11 +67,11 @@ Options Job::library_options(const Device& device) const {
   return {.device = device, .fast = compiler.fast, .batch_invariant = compiler.batch_invariant};
 }
 
-Plan Job::dense_plan(const std::string& arch) const {
+Plan Job::dense_plan(const std::string& arch, const PipelineHooks& hooks) const {
   const Target target = parse_target(arch);
   ShapeEnv shape_env = elaboration.shape_env;
   shape_env.set_example(Expr::multiprocessors(), Number::of_integer(target.multiprocessors));
-  return build_plan(elaboration.graph, shape_env, target, compiler, Variants::first);
+  return build_plan(elaboration.graph, shape_env, target, compiler, Variants::first, hooks);
 }
 
 }  // namespace frit::cli

@@ -34,7 +34,7 @@ struct Job {
   const Input& input(const std::string& name) const;
   Options library_options(const Device& device) const;
   // Its one variant is the code that dense, aligned arguments get on a typical chip.
-  Plan dense_plan(const std::string& arch) const;
+  Plan dense_plan(const std::string& arch, const PipelineHooks& hooks = {}) const;
 
   CompilerOptions compiler;
   std::string text;

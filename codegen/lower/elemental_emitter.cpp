@@ -1,0 +1,254 @@
+#include "codegen/lower/elemental_emitter.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace frit {
+
+using namespace kir;
+
+namespace {
+
+bool is_loaded(const Node* node) { return node->op == Op::input || node->op == Op::table; }
+
+}  // namespace
+
+// Distinct points.
+struct ElementalEmitter::Batch {
+  std::vector<Point> points;
+  Fingerprint fingerprint;
+};
+
+struct ElementalEmitter::Request {
+  const Node* node;
+  std::shared_ptr<const Batch> batch;
+  DistributedValue* provider = nullptr;
+  // For each point of the asker, its place in the batch, or -1. Empty if the batch is the asker's own.
+  std::vector<int> positions;
+  std::vector<std::vector<Expr>> tests;  // for each point of the asker, what must hold for this to be its element
+
+  Fingerprint key() const { return Fingerprint(batch->fingerprint).add(node->id).add(provider == nullptr ? 0 : 1); }
+};
+
+// A node whose code waits for that of its operands. A stack of these stands in for recursion, which a long program
+// would overflow.
+struct ElementalEmitter::Frame {
+  Request self;
+  std::vector<Request> operands;
+  std::size_t answered = 0;
+  bool has_source = false;  // of a view, which comes after its index tensors
+};
+
+void ElementalEmitter::provide(const Stage& stage, DistributedValue value) {
+  DistributedValue* kept = &provided_.emplace_back(std::move(value));
+  if (stage.readers.empty()) for_all_users_[stage.node] = kept;
+  for (const Node* reader : stage.readers) for_gather_[reader] = kept;
+}
+
+void ElementalEmitter::nest(Statement statement, const std::function<void()>& fill) {
+  const std::size_t outside[] = {known_.size(), index_variables_.size(), memory.loaded.size()};
+  context_.nest(std::move(statement), [&] {
+    context_.add(Fence{});
+    fill();
+  });
+  known_.truncate(outside[0]);
+  index_variables_.truncate(outside[1]);
+  memory.loaded.truncate(outside[2]);
+}
+
+ElementalEmitter::Request ElementalEmitter::request(const Node* node, std::vector<std::optional<Point>> points,
+                                                    const Node* reader) {
+  Request result{node};
+  if (for_gather_.contains(reader)) result.provider = for_gather_.at(reader);
+  if (for_all_users_.contains(node)) result.provider = for_all_users_.at(node);
+  auto batch = std::make_shared<Batch>();
+  std::map<Fingerprint, int> seen;
+  for (std::optional<Point>& point : points) {
+    if (!point) {
+      result.positions.push_back(-1);
+      continue;
+    }
+    const auto [entry, is_new] = seen.emplace(point->fingerprint(), batch->points.size());
+    result.positions.push_back(entry->second);
+    if (!is_new) continue;
+    batch->fingerprint.add(entry->first);
+    batch->points.push_back(std::move(*point));
+  }
+  result.batch = std::move(batch);
+  return result;
+}
+
+Value ElementalEmitter::answer(const Request& request) const {
+  static const Value kNothing;
+  const Value& value = request.batch->points.empty() ? kNothing : *known_.find(request.key());
+  if (request.positions.empty()) return value;
+  Value placed;
+  for (int position : request.positions) placed.push_back(position < 0 ? Element{} : value[position]);
+  return placed;
+}
+
+std::vector<Expr> ElementalEmitter::apply_indices(Point& point, std::size_t i, std::span<const Subscript> subscripts,
+                                                  const Shape& extents, std::span<const Index> indices) {
+  std::vector<Expr> tests;
+  for (int axis = 0; axis < std::ssize(subscripts); ++axis) {
+    if (subscripts[axis].index < 0) continue;
+    const auto& [node, value] = indices[subscripts[axis].index];
+    const std::pair key(value[i], extents[axis]);
+    const IndexVariable* found = index_variables_.find(key);
+    if (found == nullptr) found = &index_variables_.add(key, define_index(node, value[i], extents[axis]));
+    point.index[axis] = found->coordinate;
+    point.require(found->in_range, axis_bit(axis));
+    if (found->in_range != 1) tests.push_back(found->in_range);
+  }
+  return tests;
+}
+
+ElementalEmitter::IndexVariable ElementalEmitter::define_index(const Node* node, const Element& element,
+                                                               const Expr& extent) {
+  Symbols& symbols = context_.kernel.symbols;
+  const bool in_range = node->op == Op::top_k && node->operands[0]->shape[node->axes[0]] == extent;
+  const Term value = in_range ? element.term()
+                              : call(fmt::format("checked_index<{}>", dtype_name(context_.kernel.index_type)),
+                                     {element.term(), index(extent)});
+  const Expr coordinate = context_.index_variable(symbols.fresh("index"), value, {0, INT64_MAX});
+  if (in_range) return {coordinate, 1};
+  const Term test = infix(read(context_.variable_of(coordinate)), ">=", number(0));
+  return {coordinate, symbols.index_variable(context_.declare(boolean, symbols.fresh("found"), test), {0, 1})};
+}
+
+// Returns false once the frame has asked for all that it needs.
+bool ElementalEmitter::add_requests(Frame& frame) {
+  const Node* node = frame.self.node;
+  const std::vector<Point>& points = frame.self.batch->points;
+  const bool first = frame.operands.empty();
+  if (frame.self.provider != nullptr || node->operands.empty() || frame.has_source || (!first && node->op != Op::view))
+    return false;
+  const auto ask_alike = [&](const Node* operand) {
+    frame.operands.push_back(
+        {operand, frame.self.batch, for_all_users_.contains(operand) ? for_all_users_.at(operand) : nullptr});
+  };
+  const auto ask = [&](const Node* operand, const std::function<std::optional<Alternative>(std::size_t)>& find) {
+    std::vector<std::optional<Point>> found;
+    std::vector<std::vector<Expr>> tests;
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      std::optional<Alternative> alternative = find(i);
+      tests.push_back(alternative ? std::move(alternative->tests) : std::vector<Expr>{});
+      found.push_back(alternative ? std::optional(std::move(alternative->point)) : std::nullopt);
+    }
+    frame.operands.push_back(request(operand, std::move(found), node));
+    frame.operands.back().tests = std::move(tests);
+  };
+  const Node* source = node->operands[0];
+  if (is_map(node->op)) {
+    for (const Node* operand : maps_.sources(node, points.size())) ask_alike(operand);
+  } else if (is_gather(node) && first) {
+    for (const Node* index : std::span(node->operands).subspan(1)) ask_alike(index);
+  } else if (node->op == Op::view) {
+    std::vector<Index> indices(1);  // numbered as operands are
+    for (const Request& index : frame.operands) indices.push_back({index.node, answer(index)});
+    frame.operands.clear();
+    frame.answered = 0;
+    frame.has_source = true;
+    ask(source, [&](std::size_t i) {
+      Alternative result{through_subscripts(points[i], node->subscripts)};
+      result.tests = apply_indices(result.point, i, node->subscripts, source->shape, indices);
+      return result;
+    });
+  } else if (node->op == Op::reshape) {
+    const std::vector<AxisGroup> groups = reshape_groups(node->shape, source->shape);
+    ask(source, [&](std::size_t i) { return Alternative{through_reshape(points[i], node, groups)}; });
+  } else if (node->op == Op::concatenate) {
+    Expr start = 0;
+    for (int part = 0; part < std::ssize(node->operands); ++part) {
+      ask(node->operands[part], [&](std::size_t i) { return in_part(points[i], node, part, start); });
+      start = start + node->operands[part]->shape[node->axes[0]];
+    }
+  } else if (node->op == Op::store && !is_scatter(node)) {
+    ask(node->operands[1], [&](std::size_t i) { return in_stored_value(points[i], node); });
+    const Request stored = frame.operands[0];
+    ask(source, [&](std::size_t i) {
+      return stored.positions[i] >= 0 && stored.tests[i].empty() ? std::nullopt : std::optional(Alternative{points[i]});
+    });
+  } else {
+    fail_internal("a {} node was not scheduled", op_info(node->op).name);
+  }
+  return true;
+}
+
+// Each element comes from the first operand whose tests hold.
+Value ElementalEmitter::select(const Frame& frame) {
+  const Node* node = frame.self.node;
+  // A load that is switched off gives the zero that an index out of range should.
+  const bool may_miss = is_gather(node) && !frame.operands[0].tests[0].empty() &&
+                        (!is_loaded(node->operands[0]) || frame.operands[0].provider != nullptr);
+  std::vector<std::vector<Choice>> choices(frame.self.batch->points.size());
+  for (const Request& operand : frame.operands) {
+    const Value value = answer(operand);
+    for (std::size_t i = 0; i < choices.size(); ++i) {
+      if (operand.positions[i] < 0) continue;
+      choices[i].push_back({all_of(operand.tests[i]), value[i]});
+    }
+  }
+  for (std::vector<Choice>& candidates : choices) {
+    if (may_miss || candidates.empty()) candidates.push_back({{}, values_.constant(node->type, 0)});
+  }
+  return values_.select(context_.graph.name(node), node->type, choices);
+}
+
+Value ElementalEmitter::compute(const Frame& frame) {
+  const Node* node = frame.self.node;
+  const std::vector<Point>& points = frame.self.batch->points;
+  if (frame.self.provider != nullptr) return frame.self.provider->get(points);
+  if (is_loaded(node)) return memory.load(node, points);
+  if (node->op == Op::scalar) {
+    const std::optional<Number> fixed = node->value.constant();
+    return Value(points.size(), fixed ? values_.constant(node->type, to_bits(*fixed, node->type))
+                                      : Element{context_.kernel.symbols.argument(node->value, node->type)});
+  }
+  if (node->op == Op::iota) {
+    std::vector<Term> coordinates;
+    coordinates.reserve(points.size());
+    for (const Point& point : points) coordinates.push_back(kir::convert(node->type, index(point.index[0])));
+    return values_.list(context_.graph.name(node), node->type, std::move(coordinates));
+  }
+  if (!is_map(node->op)) return select(frame);
+  std::vector<Value> sources;
+  for (const Request& operand : frame.operands) sources.push_back(answer(operand));
+  return maps_.emit(node, sources);
+}
+
+Value ElementalEmitter::emit(const Node* node, std::vector<Point> points) {
+  const Request root = request(node, {std::make_move_iterator(points.begin()), std::make_move_iterator(points.end())});
+  const auto is_missing = [&](const Request& r) { return !r.batch->points.empty() && known_.find(r.key()) == nullptr; };
+  std::vector<Frame> stack;
+  if (is_missing(root)) stack.push_back({root});
+  while (!stack.empty()) {
+    Frame& frame = stack.back();
+    while (frame.answered < frame.operands.size() && !is_missing(frame.operands[frame.answered])) ++frame.answered;
+    if (frame.answered < frame.operands.size()) {
+      const Request& next = frame.operands[frame.answered];
+      Frame operand{{next.node, next.batch, next.provider}};
+      stack.push_back(std::move(operand));
+    } else if (!add_requests(frame)) {
+      known_.add(frame.self.key(), compute(frame));
+      stack.pop_back();
+    }
+  }
+  return answer(root);
+}
+
+std::vector<Point> ElementalEmitter::targets(const Write& write, const std::vector<Point>& points) {
+  std::vector<Index> indices;
+  for (const Node* index : write.indices) indices.push_back({index, emit(index, points)});
+  std::vector<Point> result;
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    Point& target = result.emplace_back(through_subscripts(points[i], write.subscripts));
+    // Unlike a load, a store from a point that does not exist is wrong even where its address is in range.
+    for (const Condition& condition : points[i].conditions) target.require(condition.test, kNoAxis);
+    apply_indices(target, i, write.subscripts, context_.graph.parameters[write.parameter].shape, indices);
+  }
+  return result;
+}
+
+}  // namespace frit

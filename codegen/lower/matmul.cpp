@@ -1,0 +1,312 @@
+#include "codegen/lower/matmul.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "codegen/lower/casts.h"
+#include "compiler/schedule/matmul_layouts.h"
+
+namespace frit {
+namespace {
+
+using namespace kir;
+
+// A line and a place on K, within one step of a tile.
+using Position = std::array<Expr, 2>;
+
+std::vector<Position> positions_in(const Layout& layout) {
+  const Position own = {thread_position(layout[0]), thread_position(layout[1])};
+  std::vector<Position> positions;
+  for (const std::vector<std::int64_t>& offsets : register_positions(layout))
+    positions.push_back({own[0] + offsets[0], own[1] + offsets[1]});
+  return positions;
+}
+
+// Whether the value is 0 where its loads are switched off.
+bool keeps_zeros(const Node* value) {
+  return std::ranges::all_of(reachable({&value, 1}), [](const Node* node) {
+    const bool moves = node->op == Op::input || node->op == Op::view || node->op == Op::reshape;
+    return (moves || node->op == Op::cast) && node->type != e8m0;
+  });
+}
+
+class MatmulLowering {
+ public:
+  MatmulLowering(LowerContext& context, const ScheduleConfig& config, ElementalEmitter& emitter, const Node* matmul,
+                 const MatmulTile& tile)
+      : context_(context),
+        symbols_(context.kernel.symbols),
+        values_(context),
+        schedule_config_(config),
+        config_(config.matmul),
+        emitter_(emitter),
+        matmul_(matmul),
+        tile_(tile),
+        k_(matmul->operands[0]->shape.back()),
+        step_(context.counter("step")),
+        never_(symbols_.index_variable(values_.constant(boolean, 0).variable, {0, 1})) {
+    corner_.index.resize(matmul->rank());
+    Expr batch = tile.batch;
+    for (int axis = matmul->rank() - 3; axis >= 0; --axis) {
+      const Expr quotient = axis == 0 ? 0 : floor_div(batch, matmul->shape[axis]);
+      corner_.index[axis] = batch - quotient * matmul->shape[axis];
+      batch = quotient;
+    }
+  }
+
+  Value run() {
+    const int count = elements_per_thread(accumulator_layout(config_));
+    accumulators_ = symbols_.add({Variable::Kind::array, matmul_->type, symbols_.fresh("totals"), count, true});
+    context_.add(ForEach{accumulators_, literal(matmul_->type, 0)});
+    config_.stages == 0 ? stream() : pipeline();
+    return elements_of(accumulators_, count);
+  }
+
+ private:
+  int line_axis(int side) const { return matmul_->rank() - 2 + side; }
+  const Expr& line_count(int side) const { return matmul_->shape[line_axis(side)]; }
+  bool has_whole_tiles(int side) const { return exact_div(line_count(side), config_.tile[side]).has_value(); }
+  bool has_whole_steps() const { return exact_div(k_, config_.k_step).has_value(); }
+  int element_bytes() const { return dtype_bits(config_.operands[0].type) / 8; }
+
+  // A fragment has a register for every point, so one that is never in range is switched off and not dropped.
+  void require(Point& point, const Expr& test, std::uint64_t axes) const {
+    if (!point.require(test, axes)) point.require(never_, kNoAxis);
+  }
+
+  Point operand_point(int side, const Expr& line, const Expr& k_in_step) const {
+    Point point = corner_;
+    const int k_axis = matmul_->rank() - 1 - side;
+    point.index[line_axis(side)] = line;
+    point.index[k_axis] = step_ * config_.k_step + k_in_step;
+    if (!has_whole_steps()) {
+      require(point, less(point.index[k_axis], k_), kNoAxis);
+    } else if (config_.stages != 0) {
+      require(point, less(step_, floor_div(k_, config_.k_step)), kNoAxis);  // a pipeline runs ahead
+    }
+    return point;
+  }
+
+  // The operand in the type that is multiplied, and 0 past the end of K.
+  Value operand_at(int side, const std::vector<Point>& points) {
+    const Node* operand = matmul_->operands[side];
+    const DType type = config_.operands[side].type;
+    Value value = emitter_.emit(operand, points);
+    if (operand->type != type)
+      value = lower_cast(context_, {.op = Op::cast, .type = type, .operands = {operand}}, context_.graph.name(operand),
+                         value);
+    if (has_whole_steps() || keeps_zeros(operand)) return value;
+    std::vector<std::vector<Choice>> choices;
+    for (std::size_t i = 0; i < points.size(); ++i)
+      choices.push_back({{all_of(points[i].tests(kNoAxis)), value[i]}, {{}, values_.constant(type, 0)}});
+    return values_.select("", type, choices);
+  }
+
+  void for_steps(const Expr& first, const Expr& end, const std::function<void()>& body) {
+    emitter_.nest(Loop{context_.variable_of(step_), index(first), index(end)}, body);
+  }
+
+  void multiply(const Variable* left, const Variable* right, int k = 0) {
+    const DType type = config_.operands[0].type;
+    context_.add(Mma{dtype_bits(type) == 8
+                         ? fmt::format("mma_fp8<{}, {}>", type == e5m2, config_.operands[1].type == e5m2)
+                         : fmt::format("mma_{}", dtype_name(type)),
+                     accumulators_, left, right, config_.tile[0] / config_.warps[0] / kMmaRows,
+                     config_.tile[1] / config_.warps[1] / kMmaColumns, k});
+  }
+
+  const Variable* make_fragment(int side, Variable::Kind kind, int size, bool is_mutable = false) {
+    return symbols_.add(
+        {kind, config_.operands[side].type, symbols_.fresh(side == 0 ? "left" : "right"), size, is_mutable});
+  }
+
+  // The words of one step's fragments, straight from memory.
+  std::vector<Term> load_fragments(int side) {
+    const Layout loaded = streamed_load_layout(config_, side);
+    std::vector<Point> points;
+    for (const auto& [line_in_tile, k] : positions_in(loaded)) {
+      const Expr line = tile_.number[side] * config_.tile[side] + line_in_tile;
+      Point& point = points.emplace_back(operand_point(side, line, k));
+      if (!has_whole_tiles(side)) require(point, less(line, line_count(side)), axis_bit(line_axis(side)));
+    }
+    const Value value = operand_at(side, points);
+    Value ordered;
+    for (int number : register_permutation(loaded, streamed_fragment_layout(config_, side)))
+      ordered.push_back(value[number]);
+    return words_of(ordered);
+  }
+
+  void stream() {
+    for_steps(0, ceil_div(k_, config_.k_step), [&] {
+      std::array<std::vector<Term>, 2> words;
+      for (int side : {1, 0}) words[side] = load_fragments(side);
+      const int instructions = config_.k_step / config_.k_warps * element_bytes() / kMmaBytes;
+      for (int i = 0; i < instructions; ++i) {
+        const Variable* fragments[2];
+        for (int side = 0; side < 2; ++side) {
+          const int size = static_cast<int>(words[side].size()) / instructions;
+          fragments[side] = make_fragment(side, Variable::Kind::words, size);
+          context_.add(
+              Declare{fragments[side], {words[side].begin() + i * size, words[side].begin() + (i + 1) * size}});
+        }
+        multiply(fragments[0], fragments[1]);
+      }
+    });
+  }
+
+  // Where the element is in a stage of shared memory.
+  Location in_stage(int side, const Position& position) const {
+    const std::int64_t start = side == 0 ? 0 : bytes_of(shared_tile_layout(config_, 0));
+    return {hardware_position(shared_tile_layout(config_, side), HardwareAxis::byte, position) + start};
+  }
+
+  SharedArray stage_array(int side, const Variable* stage) const {
+    return {context_.kernel.dynamic_shared, config_.operands[side].type, element_bytes(), read(stage)};
+  }
+
+  // A thread's part in bringing one step of an operand to shared memory.
+  struct Copy {
+    std::vector<Point> points;
+    std::vector<Location> places;
+  };
+
+  // Lines past the last repeat it, a vector at a time: that needs no check in the loop, and their results are never
+  // used.
+  Copy plan_copy(int side) {
+    const int unit = config_.operands[side].along_k ? 1 : config_.operands[side].vector;
+    std::map<Expr, Expr> in_range;
+    Copy copy;
+    for (const Position& position : positions_in(copy_layout(schedule_config_, side))) {
+      const Expr wanted = tile_.number[side] * (config_.tile[side] / unit) + floor_div(position[0], unit);
+      const auto [line, is_new] = in_range.try_emplace(wanted, wanted);
+      if (is_new && !has_whole_tiles(side)) {
+        const Term last = kir::convert(context_.kernel.index_type, index(floor_div(line_count(side), unit) - 1));
+        line->second = context_.index_variable(
+            symbols_.fresh("line"), call("min", {kir::convert(context_.kernel.index_type, index(wanted)), last}),
+            {0, INT64_MAX});
+      }
+      copy.points.push_back(operand_point(side, line->second * unit + mod(position[0], unit), position[1]));
+      copy.places.push_back(in_stage(side, position));
+    }
+    return copy;
+  }
+
+  // Returns false if the vectors turn out not to be whole and aligned in memory.
+  bool start_async(int side, const Copy& copy, const Variable* stage) {
+    if (!config_.operands[side].async) return false;
+    std::vector<Point> points = copy.points;
+    const Node* node = matmul_->operands[side];
+    for (; node->op != Op::input; node = node->operands[0]) {
+      const std::vector<AxisGroup> groups = reshape_groups(node->shape, node->operands[0]->shape);
+      for (Point& next : points)
+        next = node->op == Op::view ? through_subscripts(next, node->subscripts) : through_reshape(next, node, groups);
+    }
+    const std::vector<Access> sources = emitter_.memory.whole_vectors(node, points);
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      const Location& place = copy.places[i * config_.operands[side].vector];
+      context_.add(CopyAsync{stage_array(side, stage).offset(place.offset), sources[i]});
+    }
+    return !sources.empty();
+  }
+
+  // The fragment of one instruction's K.
+  const Variable* load_matrices(int side, int k, const Variable* stage) {
+    const Layout layout = ldmatrix_layout(config_, side);
+    const std::vector<Position> rows = positions_in(layout);
+    const int count = static_cast<int>(rows.size()) / vector_of(layout);
+    const Variable* fragment = make_fragment(side, Variable::Kind::words, 4 * count, true);
+    context_.add(Declare{fragment});
+    for (int i = 0; i < count; ++i) {
+      const auto& [line, k_in_chunks] = rows[i * vector_of(layout)];
+      context_.add(LoadMatrix{fragment, 4 * i,
+                              stage_array(side, stage).offset(in_stage(side, {line, k_in_chunks + k}).offset),
+                              !config_.operands[side].along_k});
+    }
+    return fragment;
+  }
+
+  // Without tensor cores: the thread's own lines, over one chunk of K.
+  const Variable* load_elements(int side, int k, const Variable* stage) {
+    std::vector<Location> locations;
+    for (const auto& [line, k_in_chunk] : positions_in(scalar_fragment_layout(config_, side)))
+      locations.push_back(in_stage(side, {line, k_in_chunk + k}));
+    const Operand loaded = values_.operand(stage_array(side, stage).load(context_, "", locations, false));
+    if (loaded.variable->kind == Variable::Kind::array) return loaded.variable;
+    return values_.define("", matmul_->type, locations.size(), loaded.at())[0].variable;
+  }
+
+  void multiply_stage(const Variable* stage) {
+    const bool on_tensor_cores = config_.operands[0].type != matmul_->type;
+    const int at_once = (on_tensor_cores ? kMmaBytes : kVectorBytes) / element_bytes();
+    for (int k = 0; k < config_.k_step; k += at_once) {
+      const Variable* fragments[2];
+      for (int side = 0; side < 2; ++side)
+        fragments[side] = on_tensor_cores ? load_matrices(side, k, stage) : load_elements(side, k, stage);
+      multiply(fragments[0], fragments[1], on_tensor_cores ? 0 : at_once);
+    }
+  }
+
+  // Shared memory is a ring of stages. The step being fetched into `next` is stages - 1 ahead of the one being
+  // multiplied from `current`. Loads are hoisted, so those through registers are in flight during the multiplication
+  // too.
+  void pipeline() {
+    const Copy copies[] = {plan_copy(0), plan_copy(1)};
+    const bool has_async = config_.operands[0].async || config_.operands[1].async;
+    const std::int64_t bytes = stage_bytes(config_);
+    const int ahead = config_.stages - 1;
+    context_.need_dynamic_shared(config_.stages * bytes);
+    const Variable* current = symbols_.add({Variable::Kind::scalar, i32, symbols_.fresh("current"), 1, true});
+    const Variable* next = symbols_.add({Variable::Kind::scalar, i32, symbols_.fresh("next"), 1, true});
+    for (const Variable* stage : {current, next}) context_.add(Declare{stage, {number(0)}});
+    const auto fetch = [&](bool multiplies) {
+      const bool started[] = {start_async(0, copies[0], next), start_async(1, copies[1], next)};
+      if (has_async) context_.add(CommitCopies{});
+      if (multiplies) multiply_stage(current);
+      for (int side = 0; side < 2; ++side) {
+        if (!started[side])
+          stage_array(side, next).store(context_, copies[side].places, operand_at(side, copies[side].points));
+      }
+    };
+    const auto wait = [&](int pending) {
+      if (has_async) context_.add(WaitCopies{pending});
+      context_.add(Barrier{true});
+    };
+    for_steps(0, ahead, [&] {
+      fetch(false);
+      context_.add(Assign{read(next), scaled(read(next), 1, bytes)});
+    });
+    for_steps(ahead, ceil_div(k_, config_.k_step) + ahead, [&] {
+      wait(ahead - 1);
+      fetch(true);
+      context_.add(Assign{read(next), read(current)});
+      const Term is_last = infix(read(current), "==", number(ahead * bytes));
+      const Term wrapped = select(is_last, number(0), scaled(read(current), 1, bytes));
+      context_.add(Assign{read(current), ahead == 1 ? infix(read(current), "^", number(bytes)) : wrapped});
+    });
+    wait(0);
+  }
+
+  LowerContext& context_;
+  Symbols& symbols_;
+  Values values_;
+  const ScheduleConfig& schedule_config_;
+  const MatmulConfig& config_;
+  ElementalEmitter& emitter_;
+  const Node* matmul_;
+  const MatmulTile& tile_;
+  Expr k_;
+  Expr step_;
+  Expr never_;
+  Point corner_;  // with the batch's coordinates
+  const Variable* accumulators_ = nullptr;
+};
+
+}  // namespace
+
+Value lower_matmul(LowerContext& context, const ScheduleConfig& config, ElementalEmitter& emitter, const Node* matmul,
+                   const MatmulTile& tile) {
+  return MatmulLowering(context, config, emitter, matmul, tile).run();
+}
+
+}  // namespace frit

@@ -1,0 +1,271 @@
+#include "codegen/lower/stages.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "codegen/lower/matmul.h"
+#include "codegen/lower/reductions.h"
+#include "codegen/lower/top_k.h"
+
+namespace frit {
+namespace {
+
+using namespace kir;
+using Stores = std::vector<GlobalMemory::Store>;
+
+class StageLowering {
+ public:
+  StageLowering(LowerContext& context, const Schedule& schedule)
+      : context_(context), schedule_(schedule), emitter_(context, schedule), memory_(emitter_.memory) {
+    // Every stage has the same outer axes. The last stage is a write, so its digits are the main layout's.
+    std::ranges::copy_if(schedule.stages.back().layout, std::back_inserter(outer_), &LayoutAxis::is_outer);
+  }
+
+  Footprint run(const Expr& block) {
+    context_.add(Fence{});
+    if (schedule_.turns) {
+      take_turns(block);
+    } else {
+      find_tiles(block);
+      const std::span<const Stage> rest = multiply(schedule_.stages);
+      if (rest.size() == schedule_.stages.size()) leave_if_idle();
+      in_slices([&] { lower_all(rest); });
+    }
+    return std::move(memory_.footprint);
+  }
+
+ private:
+  // Splits the block's number into a trip on each outer axis.
+  void find_tiles(Expr block) {
+    tiles_.assign(outer_.size(), {});
+    const int band = schedule_.config.kind == ScheduleConfig::Kind::matmul ? schedule_.config.matmul.band : 1;
+    if (band > 1 && outer_[1].trips() != 1 && outer_[2].trips() != 1) {
+      const Expr count = outer_[1].trips() * outer_[2].trips();
+      tiles_[0].trip = outer_[0].trips() == 1 ? 0 : floor_div(block, count);
+      for (int side : {1, 2}) {
+        const std::string name = side == 1 ? "tile_row" : "tile_column";
+        const Term place =
+            call(fmt::format("banded_{}<{}>", name, band),
+                 {index(block - tiles_[0].trip * count), index(outer_[1].trips()), index(outer_[2].trips())});
+        tiles_[side].trip = context_.index_variable(name, place);
+      }
+      return context_.add(Fence{});
+    }
+    const auto first = std::ranges::find_if(outer_, [](const LayoutAxis& axis) { return axis.trips() != 1; });
+    for (auto axis = outer_.end(); axis != first;) {
+      const Expr trips = (--axis)->trips();
+      const Expr quotient = axis == first ? 0 : floor_div(block, trips);
+      tiles_[axis - outer_.begin()].trip = block - quotient * trips;
+      block = quotient;
+    }
+  }
+
+  std::vector<Progress> progress(const Layout& layout) {
+    std::vector<Progress> result = tiles_;
+    for (std::size_t i = tiles_.size(); i < layout.size(); ++i) {
+      if (result.emplace_back(); !layout[i].is_loop()) continue;
+      // Loops over one axis share a counter, so that their points compare equal.
+      const auto [counter, is_new] = counters_.try_emplace(layout[i].id >= 0 ? layout[i].id : -1 - static_cast<int>(i));
+      if (is_new) counter->second = context_.counter(context_.kernel.symbols.fresh("trip"));
+      result.back().trip = counter->second;
+    }
+    return result;
+  }
+
+  std::vector<Point> points(const Stage& stage, bool padded = false) {
+    return points_of(stage.layout, stage.domain()->rank(), progress(stage.layout), assumed_, padded);
+  }
+
+  // Threads past the last tile leave at once, unless others would wait for them.
+  void leave_if_idle() {
+    const std::vector<Point> all = points_of(outer_, schedule_.stages.back().domain()->rank(), tiles_, {});
+    const std::uint32_t bits = schedule_.tile_bits;
+    const std::uint32_t together = bits == 0 ? 0 : bits <= kLaneBits ? kLaneBits : kThreadTags;
+    for (const Expr& test : all.empty() ? std::vector<Expr>{} : all[0].tests()) {
+      if ((test.tags() & together) != 0 ||
+          !std::ranges::all_of(all, [&](const Point& point) { return point.has(test); }))
+        continue;
+      assumed_.push_back(test);
+      context_.nest(If{prefix("!", all_of({&test, 1}))}, [&] { context_.add(Return{}); });
+    }
+    context_.add(Fence{});
+  }
+
+  // Lowers the matmuls, which come first, and returns the other stages. A result may go to the shared memory that the
+  // operands were in, so none is handed on until all are done.
+  std::span<const Stage> multiply(std::span<const Stage> stages) {
+    std::vector<Value> results;
+    for (const Stage& stage : stages) {
+      if (stage.kind != Stage::Kind::collective || !is_matmul(stage.node)) break;
+      const MatmulTile tile{tiles_[0].trip, {tiles_[1].trip, tiles_[2].trip}};
+      results.push_back(lower_matmul(context_, schedule_.config, emitter_, stage.node, tile));
+    }
+    std::int64_t offset = 0;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const Stage& stage = stages[i];
+      context_.add(Fence{});
+      emitter_.provide(stage, {context_, schedule_, stage, points(stage, true), results[i], offset});
+      offset += bytes_of(stage.shared) << std::popcount(stage.combined_bits);
+    }
+    return stages.subspan(results.size());
+  }
+
+  // If an outer axis has a digit on a loop, each turn of it does a slice of the block's tiles.
+  void in_slices(const std::function<void()>& body) {
+    const auto axis =
+        std::ranges::find_if(outer_, [](const LayoutAxis& each) { return each.count(HardwareAxis::loop) > 1; });
+    if (axis == outer_.end()) return body();
+    const int slices = axis->count(HardwareAxis::loop);
+    Progress& own = tiles_[axis - outer_.begin()];
+    own.turn = context_.counter("slice", {0, slices - 1});
+    const Expr end = minimum(slices, ceil_div(axis->end, axis->span() / slices) - own.trip * slices);
+    in_turns(Loop{context_.variable_of(own.turn), number(0), index(end)}, body);
+  }
+
+  // A loop in which each turn does whole tiles.
+  void in_turns(Loop loop, const std::function<void()>& body) {
+    emitter_.nest(std::move(loop), [&] {
+      body();
+      // The next turn uses the same shared memory.
+      const auto shares = [](const Stage& stage) { return stage.writes.empty() && !is_matmul(stage.node); };
+      if (std::ranges::any_of(schedule_.stages, shares)) context_.add_barrier(schedule_);
+    });
+  }
+
+  // Each block goes through many blocks' work, and stores its partial sums at the end.
+  void take_turns(const Expr& block) {
+    const Expr turn = context_.counter("turn");
+    find_tiles(turn);
+    for (const Stage& stage : schedule_.stages) {
+      if (stage.kind == Stage::Kind::partial) partials_.try_emplace(&stage, context_, stage.node, points(stage));
+    }
+    in_turns(Loop{context_.variable_of(turn), index(block), index(*schedule_.turns), index(schedule_.blocks)},
+             [&] { lower_all(schedule_.stages); });
+    context_.add(Fence{});
+    const std::uint32_t tile_number_bits = (schedule_.config.threads - 1) & ~schedule_.tile_bits;
+    for (const auto& [stage, totals] : partials_) {
+      combine_in_first_thread(context_, tile_number_bits, stage->node->combine, totals.variable());
+      Stores stores;
+      for (Point point : totals.results()) {
+        point.index.insert(point.index.begin(), block);
+        stores.push_back(
+            {stage->writes[0].parameter, point, {totals.variable(), static_cast<int>(stores.size())}, false});
+      }
+      memory_.store(stores, tile_number_bits | replicas(*stage));
+    }
+  }
+
+  void lower_all(std::span<const Stage> stages) {
+    for (const Stage& stage : stages) {
+      if (!schedule_.config.early_loads) context_.add(Fence{});
+      switch (stage.kind) {
+        case Stage::Kind::collective: stage.node->op == Op::reduce ? reduce(stage) : top_k(stage); break;
+        case Stage::Kind::exchange: exchange(stage); break;
+        case Stage::Kind::partial: add_terms(stage, partials_.at(&stage)); break;
+        case Stage::Kind::store: store(stage); break;
+      }
+    }
+    overwrite();
+  }
+
+  // Runs `body` in a loop for each axis of the layout, from `first` on, that has several trips.
+  void in_loops(const Layout& layout, const std::function<void()>& body, std::size_t first = 0) {
+    while (first < layout.size() && !layout[first].is_loop()) ++first;
+    if (first == layout.size()) return body();
+    const Expr counter = progress(layout)[first].trip;
+    Loop loop{context_.variable_of(counter), number(0), index(layout[first].trips())};
+    const std::optional<RowCache>& cache = schedule_.row_cache;
+    if (cache && layout[first].id >= 0 && std::ranges::count_if(layout, &LayoutAxis::is_loop) == 1)
+      loop.row_cache = {counter, cache->trips, cache->bytes_per_trip};
+    emitter_.nest(std::move(loop), [&] { in_loops(layout, body, first + 1); });
+  }
+
+  void add_terms(const Stage& stage, Accumulators& totals) {
+    const std::vector<Point> own = points(stage);
+    std::vector<Value> sources;
+    for (const Node* source : totals.sources()) sources.push_back(emitter_.emit(source, own));
+    totals.add(own, sources, vector_of(stage.layout));
+  }
+
+  void reduce(const Stage& stage) {
+    Accumulators totals(context_, stage.node, points(stage));
+    in_loops(stage.layout, [&] { add_terms(stage, totals); });
+    combine_threads(context_, schedule_, stage, stage.node->combine, totals.variable());
+    emitter_.provide(
+        stage, {context_, schedule_, stage, totals.results(), elements_of(totals.variable(), totals.results().size())});
+  }
+
+  void top_k(const Stage& stage) {
+    const std::vector<Point> own = points(stage);
+    emitter_.provide(stage, lower_top_k(context_, schedule_, stage, own, emitter_.emit(stage.domain(), own)));
+  }
+
+  void exchange(const Stage& stage) {
+    const std::vector<Point> own = points(stage);
+    const Value value = emitter_.emit(stage.node, own);
+    emitter_.provide(stage, {context_, schedule_, stage, own, value});
+  }
+
+  // Threads that differ only in these bits hold the same elements.
+  std::uint32_t replicas(const Stage& stage) const { return schedule_.tile_bits & ~thread_bits_of(stage.layout); }
+
+  Stores prepare_stores(const Stage& stage) {
+    const std::vector<Point> own = points(stage);
+    Stores stores;
+    for (const Write& write : own.empty() ? std::span<const Write>() : stage.writes) {
+      const Value value = emitter_.emit(write.value, own);
+      std::vector<Point> targets = emitter_.targets(write, own);
+      for (std::size_t i = 0; i < own.size(); ++i)
+        stores.push_back({write.parameter, std::move(targets[i]), value[i], !write.indices.empty()});
+    }
+    return stores;
+  }
+
+  void store(const Stage& stage) {
+    if (stage.overwrites && !has_loop(stage.layout)) {
+      postponed_.emplace_back(prepare_stores(stage), replicas(stage));
+      return;
+    }
+    if (stage.overwrites) context_.add_barrier(schedule_);
+    const auto body = [&] {
+      const Stores stores = prepare_stores(stage);
+      memory_.announce(stores, replicas(stage));
+      memory_.store(stores, replicas(stage));
+    };
+    // Warps that would store nothing need not work it out.
+    const std::uint32_t idle_warps = replicas(stage) & ~kLaneBits;
+    if (idle_warps == 0 || has_loop(stage.layout)) return in_loops(stage.layout, body);
+    const Expr works = is_first_thread(idle_warps);
+    emitter_.nest(If{all_of({&works, 1})}, body);
+  }
+
+  // Stores to memory that the tile reads come after all its loads, in every thread.
+  void overwrite() {
+    for (const auto& [stores, bits] : postponed_) memory_.announce(stores, bits);
+    const auto is_private = [&](int parameter) { return memory_.footprint.is_private(parameter, parameter); };
+    if (!postponed_.empty() && !std::ranges::all_of(schedule_.overwritten, is_private)) context_.add_barrier(schedule_);
+    for (const auto& [stores, bits] : postponed_) memory_.store(stores, bits);
+  }
+
+  LowerContext& context_;
+  const Schedule& schedule_;
+  ElementalEmitter emitter_;
+  GlobalMemory& memory_;
+  Layout outer_;
+  std::vector<Progress> tiles_;  // on the outer axes
+  std::vector<Expr> assumed_;    // what holds for every thread that has not left
+  std::map<int, Expr> counters_;
+  std::map<const Stage*, Accumulators> partials_;
+  std::vector<std::pair<Stores, std::uint32_t>> postponed_;
+};
+
+}  // namespace
+
+Footprint lower_stages(LowerContext& context, const Schedule& schedule, const Expr& block) {
+  return StageLowering(context, schedule).run(block);
+}
+
+}  // namespace frit

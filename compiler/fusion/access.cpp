@@ -1,0 +1,174 @@
+#include "compiler/fusion/access.h"
+
+#include <algorithm>
+
+#include "compiler/shapes.h"
+
+namespace frit {
+namespace {
+
+bool is_streamed(const Node* node, const IterationSpace& space) {
+  return nominal_count(node->shape) * 4 >= nominal_count(space.main_domain()->shape);
+}
+
+// A slice of every second or fourth element spans that many times the bytes that it takes.
+int small_step(std::span<const Subscript> subscripts) {
+  const std::int64_t step = subscripts.empty() ? 1 : std::abs(subscripts.back().step);
+  return step == 2 || step == 4 ? static_cast<int>(step) : 1;
+}
+
+// The axis of a value along which its largest input is dense, and that input's size.
+struct DenseAxis {
+  int axis = -1;
+  double weight = 0;
+};
+
+int last_proper_axis(const Shape& shape) {
+  int axis = static_cast<int>(shape.size()) - 1;
+  while (axis >= 0 && shape[axis] == 1) --axis;
+  return axis;
+}
+
+DenseAxis dense_axis_through(const Node* node, DenseAxis source) {
+  if (source.axis < 0 || is_collective(node)) return {};
+  if (node->op == Op::view) source.axis = node->subscripts[source.axis].axis;
+  if (node->op != Op::reshape) return source;
+  for (const AxisGroup& group : reshape_groups(node->operands[0]->shape, node->shape)) {
+    if (!group.first.empty() && !group.second.empty() && group.first.back() == source.axis) {
+      return {group.second.back(), source.weight};
+    }
+  }
+  return {};
+}
+
+std::unordered_map<const Node*, DenseAxis> dense_axes(std::span<const Node* const> nodes,
+                                                      const std::set<int>& transposed = {}) {
+  std::unordered_map<const Node*, DenseAxis> dense;
+  for (const Node* node : nodes) {
+    DenseAxis best;
+    if (node->op == Op::input) best = {last_proper_axis(node->shape), nominal_count(node->shape)};
+    if (transposed.contains(node->parameter)) best.axis = node->rank() - 2;
+    for (const Node* operand : node->operands) {
+      const DenseAxis next = dense_axis_through(node, dense[operand]);
+      if (next.axis >= 0 && next.weight > best.weight) best = next;
+      if (!is_map(node->op) && node->op != Op::concatenate) break;
+    }
+    dense[node] = best;
+  }
+  return dense;
+}
+
+const IterationAxis* axis_at(const IterationSpace& space, const Node* node, bool in_operand, int axis) {
+  for (const IterationAxis& along : space.axes) {
+    if (along.place(node, in_operand) == Place{axis, 1}) return &along;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+int natural_vector(const IterationSpace& space) {
+  int bits = 0;
+  for (const Node* node : space.nodes) {
+    if (node->op == Op::input && is_streamed(node, space)) bits = std::max(bits, dtype_bits(node->type));
+  }
+  for (const Write& write : space.writes) {
+    if (is_streamed(write.value, space) && !is_collective(write.value) && write.partial == nullptr)
+      bits = std::max(bits, dtype_bits(write.value->type));
+  }
+  int step = 1;
+  for (const Node* node : space.nodes) {
+    const bool fills_tile = nominal_count(node->shape) >= nominal_count(space.main_domain()->shape);
+    if (node->op == Op::view && fills_tile) step = std::max(step, small_step(node->subscripts));
+  }
+  const auto is_nibbles = [](const Write& write) { return write.value->type == e2m1; };
+  const int least = std::any_of(space.writes.begin(), space.writes.end(), is_nibbles) ? kNibblesInWord : 1;
+  return std::max(least, kVectorBytes * 8 / (bits == 0 ? 16 : std::max(bits, 8)) / step);
+}
+
+std::int64_t streamed_bytes(const IterationSpace& space, int vector) {
+  std::int64_t bytes = 0;
+  for (const Node* node : space.nodes) {
+    if (node->op == Op::input && is_streamed(node, space))
+      bytes += std::max<std::int64_t>(4, byte_count(node->type, vector));
+  }
+  return bytes;
+}
+
+const IterationAxis* densest_axis(const IterationSpace& space) {
+  if (space.axes.empty()) return nullptr;
+  const int axis = dense_axes(space.nodes).at(space.main_domain()).axis;
+  const IterationAxis* found = axis_at(space, space.main, space.main_is_reduced, axis);
+  return found != nullptr ? found : &space.axes.back();
+}
+
+int dense_axis(const Node* value, const Memory& memory) {
+  return dense_axes(reachable({&value, 1}), memory.transposed).at(value).axis;
+}
+
+std::vector<Expr> seams_along(const IterationSpace& space, const IterationAxis& along) {
+  std::vector<Expr> seams;
+  for (const Node* node : space.nodes) {
+    const std::optional<Place> place = along.place(node);
+    if (!place || place->stride != 1 || node->operands.empty() || !is_streamed(node, space)) continue;
+    if (node->op == Op::concatenate && node->axes[0] == place->axis) {
+      for (const Node* part : node->operands) seams.push_back(part->shape[place->axis]);
+    }
+    const Node* source = node->operands[0];
+    if (node->op != Op::view || source->rank() == 0 || !is_streamed(source, space)) continue;
+    const Subscript& last = node->subscripts.back();
+    if (last.axis != place->axis || last.step != 1) continue;
+    seams.push_back(last.start);
+    if (source->rank() > 1) seams.push_back(source->shape.back());
+  }
+  return seams;
+}
+
+bool only_broadcasts(const IterationSpace& space, const Graph& graph) {
+  for (const Node* node : space.nodes) {
+    if (node->op == Op::concatenate || node->op == Op::store) return false;
+    int previous = -1;
+    for (std::size_t axis = 0; axis < node->subscripts.size(); ++axis) {
+      const Expr& extent = node->operands[0]->shape[axis];
+      if (extent == 1) continue;
+      const Subscript& subscript = node->subscripts[axis];
+      if (!follows_whole(subscript, extent, node->shape) || subscript.axis < previous) return false;
+      previous = subscript.axis;
+    }
+  }
+  return std::all_of(space.writes.begin(), space.writes.end(), [&](const Write& w) { return w.is_whole(graph); });
+}
+
+std::set<int> read_elsewhere(std::span<const Write> writes) {
+  const std::vector<const Node*> nodes = reachable_within_stage(sources_of(writes));
+  std::set<int> moved;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const bool is_moved = moved.contains((*node)->id);
+    if (is_collective(*node) || (is_map((*node)->op) && !is_moved)) continue;
+    const bool keeps_base = !is_moved && (*node)->op == Op::store;
+    for (const Node* operand : std::span((*node)->operands).subspan(keeps_base ? 1 : 0)) moved.insert(operand->id);
+  }
+  return moved;
+}
+
+Transposed find_transposed(const IterationSpace& space) {
+  Transposed found;
+  if (space.axes.size() < 2) return found;
+  const std::set<int> moved = read_elsewhere(space.writes);
+  const std::unordered_map<const Node*, DenseAxis> dense = dense_axes(space.nodes);
+  for (const Node* node : space.nodes) {
+    if (node->op != Op::view || moved.contains(node->id) || !is_streamed(node->operands[0], space)) continue;
+    const IterationAxis* along = axis_at(space, node, false, dense.at(node).axis);
+    if (along == nullptr || along == &space.axes.back() || (found.dense != nullptr && along != found.dense)) continue;
+    const auto agrees = [&](const IterationAxis& other) {
+      return std::all_of(space.writes.begin(), space.writes.end(),
+                         [&](const Write& write) { return other.place(write.value) == other.place(node); });
+    };
+    if (!std::all_of(space.axes.begin(), space.axes.end(), agrees)) continue;
+    found.views.push_back(node);
+    found.dense = along;
+  }
+  return found;
+}
+
+}  // namespace frit

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "compiler/fusion/iteration_space.h"
+#include "compiler/memory.h"
+
+// How a group touches memory, as far as its schedule depends on that. A tensor is *streamed* if it is about as large as
+// the main domain, so that it comes from device memory. A smaller one is broadcast, and comes from a cache.
+namespace frit {
+
+// The elements in 16 bytes of the widest streamed tensor.
+int natural_vector(const IterationSpace& space);
+
+// The bytes of registers that a vector of each streamed input takes.
+std::int64_t streamed_bytes(const IterationSpace& space, int vector);
+
+// The iteration axis along which the largest input is dense; else the last one.
+const IterationAxis* densest_axis(const IterationSpace& space);
+
+// The axis of a value along which its largest input is dense; -1 if there is none.
+int dense_axis(const Node* value, const Memory& memory);
+
+// The lengths that must be multiples of a vector for it to be one aligned access: where streamed values are sliced or
+// joined along the axis, and the rows that they are sliced from.
+std::vector<Expr> seams_along(const IterationSpace& space, const IterationAxis& along);
+
+// Whether every tensor is read and written whole and in order, or is broadcast.
+bool only_broadcasts(const IterationSpace& space, const Graph& graph);
+
+// The ids of the nodes that a write may read at another element than it writes. What collective ops read is left out.
+std::set<int> read_elsewhere(std::span<const Write> writes);
+
+struct Transposed {
+  std::vector<const Node*> views;
+  const IterationAxis* dense = nullptr;  // along which their sources are dense
+};
+
+// The streamed views of a pointwise group that are dense along another axis than its writes are.
+Transposed find_transposed(const IterationSpace& space);
+
+}  // namespace frit

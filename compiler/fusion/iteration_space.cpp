@@ -1,0 +1,280 @@
+#include "compiler/fusion/iteration_space.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "compiler/shapes.h"
+
+namespace frit {
+namespace {
+
+// What becomes of an iteration axis across one edge.
+struct Step {
+  std::optional<Place> place;
+  std::optional<Expr> split;  // it straddles two axes there, and the faster part has this extent
+  bool picks_part = false;    // of a concatenation; with `split`, the slower part does
+};
+
+Step across_reshape(const Shape& from, const Shape& to, const Place& place, const Expr& extent) {
+  for (const AxisGroup& group : reshape_groups(from, to)) {
+    const auto own = std::find(group.first.begin(), group.first.end(), place.axis);
+    if (own == group.first.end()) continue;
+    const Expr stride = place.stride * product(extents_on(from, {own + 1, group.first.end()}));
+    for (auto axis = group.second.begin(); axis != group.second.end(); ++axis) {
+      const std::optional<Expr> within = exact_div(stride, product(extents_on(to, {axis + 1, group.second.end()})));
+      const std::optional<Expr> room = within ? exact_div(to[*axis], *within) : std::nullopt;
+      if (!room || *room == 1) continue;
+      if (exact_div(*room, extent)) return {Place{*axis, *within}};
+      if (exact_div(extent, *room)) return {.split = room};
+    }
+  }
+  return {};
+}
+
+// From the shape that subscripts walk to the one that they index, or back.
+Step across_subscripts(const Node* node, const Shape& walked, const Place& place, const Expr& extent, bool to_indexed) {
+  const Shape& indexed = node->operands[0]->shape;
+  for (int axis = 0; axis < std::ssize(indexed); ++axis) {
+    const Subscript& subscript = node->subscripts[axis];
+    if ((to_indexed ? subscript.axis : axis) != place.axis || subscript.axis < 0) continue;
+    // A slice that starts and ends on whole periods of the iteration axis leaves it alone.
+    const auto is_whole = [&](const Expr& length) { return exact_div(length, place.stride * extent).has_value(); };
+    if (follows_whole(subscript, indexed[axis], walked) ||
+        (subscript.step == 1 && is_whole(subscript.start) && is_whole(walked[subscript.axis]) &&
+         is_whole(indexed[axis]))) {
+      return {Place{to_indexed ? axis : subscript.axis, place.stride}};
+    }
+  }
+  return {};
+}
+
+// A few equal parts, such as the halves of a rotary embedding, divide an axis as a reshape does.
+Step across_concatenation(const Node* node, const Place& place, const Expr& extent) {
+  if (place.axis != node->axes[0]) return {place};
+  const Expr& length = node->operands[0]->shape[place.axis];
+  const auto is_alike = [&](const Node* part) { return part->shape[place.axis] == length; };
+  if (std::ssize(node->operands) > kMaxEqualParts || !exact_div(length, kEqualPartQuantum) ||
+      !std::all_of(node->operands.begin(), node->operands.end(), is_alike)) {
+    return {};
+  }
+  const std::optional<Expr> room = exact_div(length, place.stride);
+  if (!room) return {};
+  if (exact_div(*room, extent)) return {place};
+  if (*room == 1) return {.picks_part = true};
+  return exact_div(extent, *room) ? Step{.split = room, .picks_part = true} : Step{};
+}
+
+Step across_reduce(const Node* node, Place place, bool down) {
+  for (int reduced : node->axes) {
+    if (down && reduced <= place.axis) ++place.axis;
+  }
+  if (down) return {place};
+  if (std::binary_search(node->axes.begin(), node->axes.end(), place.axis)) return {};
+  place.axis -=
+      static_cast<int>(std::lower_bound(node->axes.begin(), node->axes.end(), place.axis) - node->axes.begin());
+  return {place};
+}
+
+// From `node` down to an operand, or from that operand up.
+Step across(const Node* node, int operand, bool down, const Place& place, const Expr& extent) {
+  const Shape& source = node->operands[operand]->shape;
+  switch (node->op) {
+    case Op::view: return operand > 0 ? Step{place} : across_subscripts(node, node->shape, place, extent, down);
+    case Op::store: return operand == 0 ? Step{place} : across_subscripts(node, source, place, extent, !down);
+    case Op::reshape: return across_reshape(down ? node->shape : source, down ? source : node->shape, place, extent);
+    case Op::reduce: return across_reduce(node, place, down);
+    case Op::concatenate: return across_concatenation(node, place, extent);
+    case Op::top_k:
+    case Op::top_values: return place.axis == node->axes[0] ? Step{} : Step{place};
+    case Op::matmul: return {};
+    default: return {place};
+  }
+}
+
+// A binding edge leads to a value that belongs to one tile, so an outer axis must cross it. Any other leads to a
+// value that can be worked out anywhere: following it only helps layouts agree.
+struct Edge {
+  const Node* user;
+  int operand;  // or -1, between a written value and `other`, which has the same shape
+  const Node* other;
+  bool binding;
+};
+
+class Tracer {
+ public:
+  Tracer(Graph& graph, IterationSpace& space, const Overwrites& overwrites) : space_(space), uses_(space.count_uses()) {
+    for (const Node* node : space.nodes) {
+      if (node->op == Op::input) inputs_[node->parameter] = node;
+    }
+    for (const Write& write : space.writes) bind_target(graph, write, overwrites);
+    for (const Node* node : space.nodes) add_operand_edges(node);
+    for (const Node* target : targets_) {
+      if (!std::binary_search(space.nodes.begin(), space.nodes.end(), target, by_id)) add_operand_edges(target);
+    }
+    for (const Write& write : space.writes) {
+      for (const Node* index : write.indices) add_edge({write.value, -1, index, space_.bound.contains(index)});
+    }
+  }
+
+  // Appends the iteration axis at `place` in the main domain, or its parts if a reshape divides it.
+  void trace(const Place& place, const Expr& extent) {
+    IterationAxis traced{extent, true};
+    std::deque<std::pair<const Node*, Place>> pending = {{space_.main_domain(), place}};
+    if (space_.main_is_reduced) {
+      if (const Step up = across(space_.main, 0, false, place, extent); up.place) {
+        pending.emplace_front(space_.main, *up.place);
+      }
+    }
+    std::vector<std::pair<const Node*, Place>> demands;
+    while (!pending.empty()) {
+      const auto [node, here] = pending.front();
+      pending.pop_front();
+      if (!traced.places.emplace(node, here).second) continue;
+      for (const Edge& edge : edges_[node]) {
+        const bool down = edge.user == node;
+        const Step step = edge.operand < 0 ? Step{here} : across(edge.user, edge.operand, down, here, extent);
+        if (step.split && (edge.binding || step.picks_part)) {
+          trace({place.axis, place.stride * *step.split}, *exact_div(extent, *step.split));
+          return trace(place, *step.split);
+        }
+        traced.in_registers |= step.picks_part;
+        if ((edge.binding && !step.place) || step.picks_part) traced.outer = false;
+        if (!step.place) continue;
+        const Node* next = down ? edge.other : edge.user;
+        if (edge.binding) demands.emplace_back(next, *step.place);
+        pending.insert(edge.binding ? pending.begin() : pending.end(), {next, *step.place});
+      }
+    }
+    for (const auto& [node, demanded] : demands) traced.outer &= traced.places.at(node) == demanded;
+    for (const Node* collective : space_.collectives) traced.outer &= traced.places.contains(collective);
+    for (const Write& write : space_.writes) {
+      const std::optional<Place> there = traced.place(write.value);
+      traced.outer &= there && (write.partial == nullptr || there->axis <= write.partial->axes.back());
+    }
+    space_.axes.push_back(std::move(traced));
+  }
+
+ private:
+  static bool by_id(const Node* a, const Node* b) { return a->id < b->id; }
+
+  void add_edge(const Edge& edge) {
+    if (edge.user == edge.other) return;
+    edges_[edge.user].push_back(edge);
+    edges_[edge.other].push_back(edge);
+  }
+
+  void add_operand_edges(const Node* node) {
+    if (is_collective(node)) space_.bound.insert(node);
+    for (int operand = 0; operand < std::ssize(node->operands); ++operand) {
+      const bool binding = space_.bound.contains(node->operands[operand]);
+      if (binding) space_.bound.insert(node);
+      add_edge({node, operand, node->operands[operand], binding});
+    }
+  }
+
+  // Memory that is overwritten belongs to the tile that writes it.
+  void bind_target(Graph& graph, const Write& write, const Overwrites& overwrites) {
+    const auto found = overwrites.find(write.parameter);
+    if (found == overwrites.end()) return;
+    for (int parameter : found->second) {
+      if (!inputs_.contains(parameter)) continue;
+      space_.overwritten.insert(parameter);
+      space_.overwriting.insert(write.parameter);
+      std::vector<Subscript> subscripts = write.subscripts;
+      for (Subscript& subscript : subscripts) subscript.index += subscript.index >= 0 ? 1 : 0;
+      const Node* input = inputs_.at(parameter);
+      const Node* target = graph.view(input, write.value->shape, subscripts, write.indices);
+      // Where a slice is read only to be written back, as in x[1:] *= 2, the rest of the tensor does not matter.
+      space_.bound.insert(write.indices.empty() && is_read_only_through(input, target) ? target : input);
+      targets_.insert(target);
+      add_edge({write.value, -1, target, true});
+    }
+  }
+
+  bool is_read_only_through(const Node* input, const Node* view) {
+    return uses_[input] == (view != input && uses_.contains(view) ? 1 : 0);
+  }
+
+  IterationSpace& space_;
+  std::unordered_map<const Node*, int> uses_;
+  std::map<int, const Node*> inputs_;
+  std::set<const Node*, decltype(&by_id)> targets_{by_id};
+  std::unordered_map<const Node*, std::vector<Edge>> edges_;
+};
+
+void choose_main(IterationSpace& space) {
+  // Matrix instructions dictate the layout of their result, so everything else follows that.
+  if (const auto matmul = std::ranges::find_if(space.collectives, is_matmul); matmul != space.collectives.end()) {
+    space.main = *matmul;
+    return;
+  }
+  std::pair<double, int> best{-1, 0};
+  const auto consider = [&](const Node* node, bool is_reduced) {
+    const Node* domain = is_reduced ? node->operands[0] : node;
+    // Of equally large domains, a collective's with the most axes already has the iteration axes that the others need.
+    const std::pair<double, int> size{nominal_count(domain->shape), is_reduced ? domain->rank() : -1};
+    if (size <= best) return;
+    best = size;
+    space.main = node;
+    space.main_is_reduced = is_reduced;
+  };
+  for (const Node* collective : space.collectives) consider(collective, true);
+  for (const Write& write : space.writes) {
+    if (!is_collective(write.value)) consider(write.value, false);
+  }
+}
+
+}  // namespace
+
+std::vector<const Node*> reachable_within_stage(std::span<const Node* const> roots) {
+  return reachable(roots, [](const Node* node) { return is_collective(node); });
+}
+
+std::optional<Place> place_in_source(const Node* node, const Place& place, const Expr& extent) {
+  return across(node, 0, true, place, extent).place;
+}
+
+std::optional<Place> IterationAxis::place(const Node* node, bool in_operand) const {
+  const auto found = places.find(node);
+  if (found == places.end()) return in_operand ? place(node->operands[0]) : std::nullopt;
+  return in_operand ? place_in_source(node, found->second, extent) : found->second;
+}
+
+double IterationSpace::nominal_tiles() const {
+  double tiles = 1;
+  for (const IterationAxis& axis : axes) tiles *= axis.outer ? nominal(axis.extent) : 1;
+  return tiles;
+}
+
+std::unordered_map<const Node*, int> IterationSpace::count_uses() const {
+  std::unordered_map<const Node*, int> uses;
+  for (const Node* node : nodes) {
+    for (const Node* operand : node->operands) ++uses[operand];
+  }
+  for (const Node* source : sources_of(writes)) ++uses[source];
+  return uses;
+}
+
+bool IterationSpace::is_one_pass() const {
+  const Expr count = product(main->shape);
+  return std::ranges::all_of(axes, std::mem_fn(&IterationAxis::outer)) &&
+         std::all_of(writes.begin(), writes.end(), [&](const Write& w) { return product(w.value->shape) == count; });
+}
+
+IterationSpace find_iteration_space(Graph& graph, std::vector<Write> writes, const Overwrites& overwrites) {
+  IterationSpace space{std::move(writes)};
+  space.nodes = reachable(sources_of(space.writes));
+  for (const Node* node : space.nodes) {
+    if (is_collective(node)) space.collectives.push_back(node);
+    if (node->op == Op::input) space.reads.insert(node->parameter);
+  }
+  choose_main(space);
+  Tracer tracer(graph, space, overwrites);
+  const Shape& shape = space.main_domain()->shape;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (shape[axis] != 1) tracer.trace({axis, 1}, shape[axis]);
+  }
+  return space;
+}
+
+}  // namespace frit

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "compiler/fusion/writes.h"
+
+// The loop nest that a group of writes would have on a CPU, and which of its loops are parallel.
+//
+// The largest value of the group is its *main domain*. Each of that value's axes is followed through the graph, and is
+// cut in two wherever a reshape cuts it. The pieces are the *iteration axes*. One that reaches every collective op and
+// every write, and along which nothing is combined, is *outer*; the rest are *inner*. The outer axes number the
+// *tiles*, which need nothing of each other. A pointwise kernel has only outer axes, a softmax has one inner axis, and
+// quantising in blocks of 128 x 128 has two of each kind.
+namespace frit {
+
+// A concatenation divides an iteration axis if it has this many equal parts at most, each a multiple of the quantum.
+inline constexpr int kMaxEqualParts = 4;
+inline constexpr int kEqualPartQuantum = 8;
+
+// For each written parameter, the parameters whose memory it overwrites: itself, and any that it is aliased with.
+using Overwrites = std::map<int, std::set<int>>;
+
+// Where an iteration axis lies in a shape: its coordinate is (the index on `axis`) // stride % extent.
+struct Place {
+  int axis;
+  Expr stride;
+
+  bool operator==(const Place&) const = default;
+};
+
+struct IterationAxis {
+  Expr extent;
+  bool outer = false;
+  bool in_registers = false;  // it picks a part of a concatenation, which costs nothing if one thread does them all
+  std::unordered_map<const Node*, Place> places;
+
+  // Its place in `node`; for a collective op with `in_operand`, in that op's operand.
+  std::optional<Place> place(const Node* node, bool in_operand = false) const;
+};
+
+struct IterationSpace {
+  std::vector<Write> writes;
+  std::vector<const Node*> nodes;  // all that the writes need, operands first
+  std::vector<const Node*> collectives;
+  std::set<int> reads;        // parameters
+  std::set<int> overwritten;  // the parameters that are both read and overwritten here
+  std::set<int> overwriting;  // the written parameters that do so
+  // The values that only their own tile can work out: collective ops, overwritten inputs, and whatever uses those.
+  std::unordered_set<const Node*> bound;
+  const Node* main = nullptr;       // a matmul if there is one; else the op or written value with the most elements
+  bool main_is_reduced = false;     // the elements to visit are those of its operand
+  std::vector<IterationAxis> axes;  // slowest first
+
+  const Node* main_domain() const { return main_is_reduced ? main->operands[0] : main; }
+  bool multiplies() const { return is_matmul(main); }
+  double nominal_tiles() const;
+  // By nodes and by writes.
+  std::unordered_map<const Node*, int> count_uses() const;
+  // Whether each write has one element for each of the main domain's, and needs no other.
+  bool is_one_pass() const;
+};
+
+// It may add views to `graph` that no result needs. It looks only at the form of sizes, so it needs no guard.
+IterationSpace find_iteration_space(Graph& graph, std::vector<Write> writes, const Overwrites& overwrites);
+
+// Where an iteration axis at `place` in `node` comes from in the node's first operand.
+std::optional<Place> place_in_source(const Node* node, const Place& place, const Expr& extent);
+
+// The nodes that `roots` need, up to and including the nearest collective ops.
+std::vector<const Node*> reachable_within_stage(std::span<const Node* const> roots);
+
+}  // namespace frit

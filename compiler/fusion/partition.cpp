@@ -1,0 +1,119 @@
+#include "compiler/fusion/partition.h"
+
+#include <algorithm>
+
+#include "compiler/fusion/levels.h"
+#include "compiler/passes/legalise.h"
+#include "compiler/shapes.h"
+#include "support/error.h"
+
+namespace frit {
+namespace {
+
+// A group that does not fit, and has a chain of more collective ops than this, is first cut into stretches of so many.
+constexpr int kMaxChain = 8;
+// After this many rounds, a group that does not fit has all its collective ops materialised, and not just the cheapest.
+constexpr int kPatientRounds = 16;
+
+// Without this, each kernel made from a long chain would work out all the maps before it again.
+Cuts cut_into_stretches(const IterationSpace& space) {
+  std::unordered_map<const Node*, int> chain;  // the most collective ops on a path that ends at the node
+  Cuts cuts;
+  for (const Node* node : space.nodes) {
+    int length = 0;
+    for (const Node* operand : node->operands) length = std::max(length, chain[operand]);
+    chain[node] = length += is_collective(node) ? 1 : 0;
+    for (const Node* operand : node->operands) {
+      if (chain[operand] > 0 && (chain[operand] - 1) / kMaxChain < (length - 1) / kMaxChain)
+        cuts.materialised[under_views(operand)->id] = "many later kernels would each work it out again";
+    }
+  }
+  return cuts;
+}
+
+void cut_every_collective(const IterationSpace& space, Cuts& cuts) {
+  const std::string reason = cuts.materialised.begin()->second;
+  for (const Node* node : space.collectives) cuts.materialised.emplace(node->id, reason);
+}
+
+// One attempt to divide a graph. It ends with groups, or with what must change before the next attempt.
+class Round {
+ public:
+  Round(WorkGraph& work, Hazards& hazards, Guards& guards, FusionAdvisor& advisor, bool is_patient)
+      : work_(work), hazards_(hazards), specialiser_(guards), advisor_(advisor), is_patient_(is_patient) {}
+
+  std::optional<std::vector<FusionGroup>> run() {
+    Graph& graph = work_.graph;
+    const Overwrites& overwrites = hazards_.overwrites;
+    const std::vector<Write> writes = list_writes(graph, specialiser_.guards().shape_env());
+    cuts_ = find_forced_cuts(graph, writes, hazards_);
+    if (!cuts_.empty()) return std::nullopt;
+    std::vector<FusionGroup> groups = group_writes(graph, writes, assign_levels(work_, writes, hazards_), overwrites);
+    if (!all_fit(groups)) return std::nullopt;
+    const std::size_t count = groups.size();
+    groups = join_conflicting(graph, std::move(groups), overwrites);
+    if (groups.size() < count && !all_fit(groups)) return std::nullopt;
+    return join_readers(graph, std::move(groups), overwrites,
+                        [&](const IterationSpace& space) { return !advisor_.find_cuts(work_, space); });
+  }
+
+  const Cuts& cuts() const { return cuts_; }
+
+ private:
+  bool all_fit(std::span<const FusionGroup> groups) {
+    for (const FusionGroup& group : groups) advisor_.specialise(work_, group.space, specialiser_);
+    if (specialiser_.changed()) return false;
+    bool fit = true;
+    for (const FusionGroup& group : groups) {
+      std::optional<Cuts> cuts = advisor_.find_cuts(work_, group.space);
+      if (!cuts) continue;
+      fit = false;
+      // These change which axes are outer in every group that they touch, so other cuts may then be needless.
+      if (Cuts partial = advisor_.find_partial_reductions(work_, group.space); !partial.empty()) {
+        cuts_ = std::move(partial);
+        break;
+      }
+      remedy(group.space, std::move(*cuts));
+    }
+    return fit;
+  }
+
+  void remedy(const IterationSpace& space, Cuts cuts) {
+    // If overwriting an input is all that is in the way, the new contents wait in the workspace for a later kernel.
+    if (!space.overwriting.empty() &&
+        (cuts.empty() || !advisor_.find_cuts(work_, find_iteration_space(work_.graph, space.writes, {})))) {
+      hazards_.delayed.insert(space.overwriting.begin(), space.overwriting.end());
+      return;
+    }
+    if (cuts.empty()) fail_internal("found no schedule for {}", work_.graph.parameters[space.writes[0].parameter].name);
+    if (Cuts stretches = cut_into_stretches(space); !stretches.empty()) return cuts_.merge(std::move(stretches));
+    if (!is_patient_ && !cuts.materialised.empty()) cut_every_collective(space, cuts);
+    cuts_.merge(std::move(cuts));
+  }
+
+  WorkGraph& work_;
+  Hazards& hazards_;
+  Specialiser specialiser_;
+  FusionAdvisor& advisor_;
+  bool is_patient_;
+  Cuts cuts_;
+};
+
+}  // namespace
+
+Partition partition(WorkGraph work, const Overwrites& aliases, const CompilerOptions& options, Guards& guards,
+                    FusionAdvisor& advisor) {
+  Hazards hazards{aliases};
+  for (int p = 0; p < std::ssize(work.graph.parameters); ++p) {
+    if (work.graph.parameters[p].role == PlanParameter::Role::updated && !work.is_temporary(p))
+      hazards.overwrites[p].insert(p);
+  }
+  for (int number = 0;; ++number) {
+    Round round(work, hazards, guards, advisor, number < kPatientRounds);
+    if (std::optional<std::vector<FusionGroup>> groups = round.run())
+      return {std::move(work), std::move(*groups), std::move(hazards.overwrites)};
+    work = legalise(round.cuts().empty() ? std::move(work) : apply_cuts(work, round.cuts()), options, guards);
+  }
+}
+
+}  // namespace frit

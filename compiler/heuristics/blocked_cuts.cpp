@@ -1,0 +1,96 @@
+// Where to cut a group with no matmul, if it does not fit a block or would leave the chip idle.
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/heuristics/problem.h"
+#include "compiler/heuristics/rules.h"
+#include "compiler/shapes.h"
+
+namespace frit::heuristics {
+namespace {
+
+// The smallest results are the least traffic to pass through the workspace.
+Cuts materialise_smallest(const Problem& problem, std::string_view reason) {
+  const IterationSpace& space = problem.space;
+  const std::unordered_map<const Node*, int> uses = space.count_uses();
+  std::vector<const Node*> candidates = space.collectives;
+  std::erase_if(candidates, [&](const Node* node) { return is_only_materialised(problem, node, uses); });
+  // Cutting after an op that only leads to results of its own size would gain nothing.
+  std::unordered_map<const Node*, double> largest_use;
+  for (auto node = space.nodes.rbegin(); node != space.nodes.rend(); ++node) {
+    const double size = is_collective(*node) ? HUGE_VAL : std::max(largest_use[*node], nominal_count((*node)->shape));
+    for (const Node* operand : (*node)->operands) largest_use[operand] = std::max(largest_use[operand], size);
+  }
+  const auto is_final = [&](const Node* node) { return largest_use[node] <= nominal_count(node->shape); };
+  if (!std::ranges::all_of(candidates, is_final)) std::erase_if(candidates, is_final);
+  double smallest = HUGE_VAL;
+  for (const Node* node : candidates) smallest = std::min(smallest, nominal_count(node->shape));
+  Cuts cuts;
+  for (const Node* node : candidates) {
+    if (nominal_count(node->shape) == smallest) cuts.materialised[node->id] = reason;
+  }
+  return cuts;
+}
+
+// Cuts that give the GPU more blocks, where a few long tiles would leave most of it idle.
+std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& order, const ScheduleConfig& config) {
+  const IterationSpace& space = problem.space;
+  const bool is_rows = config.kind == ScheduleConfig::Kind::rows;
+  if (order.inner.empty() || config.tile_threads < (is_rows ? rules::kMaxRowThreads : 2)) return std::nullopt;
+  const Expr length = count(order.inner);
+  if (problem.options.batch_invariant && !problem.shape_env().has_token_count(length)) return std::nullopt;
+  const int limit = !is_rows                     ? rules::kLongColumn
+                    : uses_result_on_tile(space) ? rules::kLongRowUsedAgain
+                                                 : rules::kLongRow;
+  const int tiles_per_block = is_rows ? 1 : config.vector * config.lanes_across;
+  if (!problem.prefer(less(limit, length)) ||
+      problem.prefer(less_equal(problem.target.multiprocessors * tiles_per_block, count(order.outer))))
+    return std::nullopt;
+  const int chunk = is_rows ? rules::kRowChunk : rules::kColumnChunk;
+  for (const Node* node : space.collectives) {
+    const Node* source = node->operands[0];
+    const bool is_second_step = source->op == Op::input && problem.work.is_temporary(source->parameter);
+    if (node->op == Op::reduce && !is_second_step &&
+        problem.prefer(less(chunk, product(extents_on(source->shape, node->axes)))))
+      return Cuts{.split = {{node->id, chunk}}};
+  }
+  // Here only overwriting an input keeps the tile whole.
+  if (space.collectives.empty() && !space.overwriting.empty()) return Cuts{};
+  if (!uses_result_on_tile(space)) return std::nullopt;
+  Cuts cuts = materialise_smallest(problem, "it is needed by more elements than one block should take");
+  return cuts.empty() ? std::nullopt : std::optional(std::move(cuts));
+}
+
+}  // namespace
+
+bool uses_result_on_tile(const IterationSpace& space) {
+  std::unordered_set<const Node*> dependent;
+  for (const Node* node : space.nodes) {
+    const auto depends = [&](const Node* operand) { return is_collective(operand) || dependent.contains(operand); };
+    if (std::ranges::none_of(node->operands, depends)) continue;
+    if (nominal_count(node->shape) * 2 >= nominal_count(space.main_domain()->shape)) return true;
+    dependent.insert(node);
+  }
+  return false;
+}
+
+bool is_only_materialised(const Problem& problem, const Node* node, const std::unordered_map<const Node*, int>& uses) {
+  return uses.at(node) == 1 && std::ranges::any_of(problem.space.writes, [&](const Write& write) {
+           return write.value == node && write.partial == nullptr && problem.work.is_temporary(write.parameter);
+         });
+}
+
+std::optional<Cuts> find_blocked_cuts(const Problem& problem) {
+  const AxisOrder order = choose_axis_order(problem);
+  if (std::ranges::count_if(order.inner, [](const IterationAxis* axis) { return !axis->extent.as_int(); }) > 1) {
+    Cuts cuts = materialise_smallest(problem, "it is needed along two axes of unknown size");
+    if (!cuts.empty() || !problem.space.overwriting.empty()) return cuts;
+  }
+  const ScheduleConfig config = blocked_config(problem);
+  if (std::optional<Cuts> cuts = share_if_starved(problem, order, config)) return cuts;
+  const Scheduled scheduled = apply(config, problem.space, problem.context());
+  return scheduled ? std::nullopt : std::optional(materialise_smallest(problem, scheduled.obstacle));
+}
+
+}  // namespace frit::heuristics

@@ -1,0 +1,316 @@
+// Configs for groups with a matmul, and where to cut those.
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/fusion/access.h"
+#include "compiler/heuristics/problem.h"
+#include "compiler/heuristics/rules.h"
+#include "compiler/schedule/matmul_layouts.h"
+#include "compiler/shapes.h"
+
+namespace frit::heuristics {
+namespace {
+
+const Expr& rows_of(const Node* matmul) { return matmul->shape[matmul->rank() - 2]; }
+const Expr& k_of(const Node* matmul) { return matmul->operands[0]->shape.back(); }
+
+Expr count_tiles(const Node* matmul, const std::array<int, 2>& tile) {
+  Shape counts = matmul->shape;
+  for (int side = 0; side < 2; ++side) {
+    Expr& count = counts[matmul->rank() - 2 + side];
+    count = ceil_div(count, tile[side]);
+  }
+  return product(counts);
+}
+
+// The narrowest type, fp8 aside, that the target multiplies and that changes no value of either operand.
+DType multiplied_type(const Node* matmul, const Target& target) {
+  for (DType half : {f16, bf16}) {
+    const auto fits = [&](const Node* operand) {
+      return operand->type == half || (dtype_bits(operand->type) <= 8 && operand->type != e8m0);
+    };
+    if (matmul->type == f32 && (half == f16 || target.has(Feature::bf16_mma)) &&
+        std::ranges::all_of(matmul->operands, fits))
+      return half;
+  }
+  return matmul->type;
+}
+
+// What it takes to get an operand, which a tiled matmul does again for each tile that needs it.
+struct OperandCost {
+  bool has_collective = false;
+  int maps = 0;  // other than casts
+  int inputs = 0;
+  int bits = 0;  // of an element of its largest input
+};
+
+OperandCost cost_of(const Node* operand) {
+  OperandCost cost;
+  double largest = 0;
+  for (const Node* node : reachable_within_stage({&operand, 1})) {
+    cost.has_collective |= is_collective(node);
+    cost.maps += is_map(node->op) && node->op != Op::cast && node->op != Op::bitcast && node->rank() > 0 ? 1 : 0;
+    if (node->op != Op::input) continue;
+    ++cost.inputs;
+    if (nominal_count(node->shape) > largest)
+      std::tie(largest, cost.bits) = std::pair(nominal_count(node->shape), dtype_bits(node->type));
+  }
+  return cost;
+}
+
+class MatmulChooser {
+ public:
+  MatmulChooser(const Problem& problem, const Node* matmul)
+      : problem_(problem),
+        target_(problem.target),
+        matmul_(matmul),
+        costs_{cost_of(matmul->operands[0]), cost_of(matmul->operands[1])},
+        matmuls_(static_cast<int>(std::ranges::count_if(problem.space.collectives, is_matmul))),
+        few_rows_(problem.prefer(less_equal(rows_of(matmul), rules::kFewRows))) {}
+
+  ScheduleConfig run() {
+    // Steps that are all whole need no bounds checks.
+    if (problem_.memory.has_vectors()) problem_.is_multiple(k_of(matmul_), rules::kWholeKStep);
+    for (int side = 0; side < 2; ++side) config_.operands[side] = read_as(side, multiplied_type(matmul_, target_));
+    config_.result_in_registers = matmuls_ < std::ssize(problem_.space.collectives);
+    if (can_stream()) {
+      stream();
+    } else {
+      keep_fp8();
+      config_.result_in_registers ? tile_for_reduction() : tile();
+      pipeline();
+    }
+    const int threads = kWarpSize * config_.warps[0] * config_.warps[1] * config_.k_warps;
+    const int per_thread = config_.tile[0] * config_.tile[1] / threads;
+    const int vector = config_.result_in_registers ? 1 : result_vector(per_thread);
+    return {.kind = ScheduleConfig::Kind::matmul,
+            .threads = threads,
+            .vector = vector,
+            .unroll = std::min(per_thread / vector, 2),
+            .matmul = config_};
+  }
+
+ private:
+  MatmulConfig::Operand read_as(int side, DType type) const {
+    const Node* operand = matmul_->operands[side];
+    const int line_axis = matmul_->rank() - 2 + side;
+    const int k_axis = matmul_->rank() - 1 - side;
+    const int dense = dense_axis(operand, problem_.memory);
+    MatmulConfig::Operand result{type, dense != line_axis};
+    const int vector = kVectorBytes * 8 / dtype_bits(type);
+    if (!problem_.memory.has_vectors() || (dense != line_axis && dense != k_axis) ||
+        !problem_.is_multiple(operand->shape[dense], vector))
+      return result;
+    result.vector = vector;
+    result.async = operand->type == type && under_views(operand)->op == Op::input && target_.has(Feature::async_copy);
+    return result;
+  }
+
+  bool can_stream() const {
+    const auto& [rows, weights] = config_.operands;
+    return few_rows_ && !problem_.options.batch_invariant && !config_.result_in_registers &&
+           rows.type != matmul_->type && rows.along_k && rows.vector > 1 && weights.vector > 1;
+  }
+
+  // Each warp takes a part of K, and no warp waits for another until the end.
+  void stream() {
+    auto& [rows, weights] = config_.operands;
+    rows.async = weights.async = false;
+    const bool is_narrow = costs_[1].bits <= 8 && costs_[0].bits <= 16;
+    if (is_narrow && weights.along_k && problem_.is_multiple(k_of(matmul_), 16)) rows.vector = weights.vector = 16;
+    config_.tile = {rules::kFewRows, weights.along_k ? 32 : 64};
+    config_.warps = {1, 1};
+    const bool has_room = target_.shared_bytes > 64 * 1024 && matmuls_ == 1;
+    config_.k_warps = weights.along_k ? 8 : has_room ? 16 : 4;
+    // A thread has 128 bytes of weights in flight, and four threads share a column.
+    const int per_thread = weights.along_k ? 2 * weights.vector : is_narrow ? 16 : 8;
+    config_.k_step = config_.k_warps * 4 * per_thread;
+  }
+
+  void keep_fp8() {
+    for (int side = 0; side < 2; ++side) {
+      const DType type = matmul_->operands[side]->type;
+      if ((type != e4m3 && type != e5m2) || !config_.operands[side].along_k || config_.operands[side].vector == 1)
+        return;
+    }
+    if (!target_.has(Feature::fp8_mma) || !problem_.is_multiple(k_of(matmul_), 16)) return;
+    for (int side = 0; side < 2; ++side) config_.operands[side] = read_as(side, matmul_->operands[side]->type);
+  }
+
+  int bits() const { return dtype_bits(config_.operands[0].type); }
+  bool has_vectors() const { return config_.operands[0].vector > 1 && config_.operands[1].vector > 1; }
+
+  // What waits in registers for each element of K.
+  int held_bits() const {
+    int total = 0;
+    for (int side = 0; side < 2; ++side) total += config_.operands[side].async ? 0 : std::max(8, costs_[side].bits);
+    return total;
+  }
+
+  void tile() {
+    config_.tile = {few_rows_ ? rules::kFewRows : 64, 64};
+    config_.warps = few_rows_ ? std::array{1, 4} : std::array{2, 2};
+    config_.band = few_rows_ ? 1 : rules::kBand;
+    // The results of all the matmuls must fit in shared memory and in registers.
+    const bool is_cramped =
+        bits() >= 32 || (bits() == 8 && target_.has(Feature::short_fp8_sums)) || !target_.has(Feature::async_copy);
+    const int halvings = (is_cramped ? 1 : 0) + (matmuls_ > 1 ? 1 : 0);
+    const std::array<int, 2> large = {128, 128 >> halvings};
+    if (!few_rows_ && has_vectors() && held_bits() <= 32 && bits() < 64 && halvings < 2 &&
+        problem_.prefer(both(less(64, minimum(matmul_->shape.back(), rows_of(matmul_))),
+                             less_equal(target_.multiprocessors, count_tiles(matmul_, large))))) {
+      config_.tile = large;
+    }
+  }
+
+  // The tile must cover the inner axes. Where none does, apply() refuses the config and the matmul is cut off.
+  void tile_for_reduction() {
+    std::array<Expr, 2> inner = {1, 1};
+    for (const IterationAxis& axis : problem_.space.axes) {
+      const int side = axis.place(problem_.space.main)->axis + 2 - problem_.space.main->rank();
+      if (!axis.outer && side >= 0) inner[side] = inner[side] * axis.extent;
+    }
+    const int rows = inner[0].as_int().value_or(0) > 64 ? 128 : few_rows_ && inner[0] == 1 ? rules::kFewRows : 64;
+    int columns = 64;
+    while (columns < 256 && inner[0].as_int() && !problem_.prefer(less_equal(inner[1], columns))) columns *= 2;
+    if (columns == 256) problem_.prefer(less_equal(inner[1], columns));
+    config_.tile = {rows, columns};
+    // A row that stays in one warp is reduced by shuffles alone.
+    config_.warps = rows == rules::kFewRows ? std::array{1, 4}
+                    : columns == 64         ? std::array{4, 1}
+                                            : std::array{rows / 32, columns / 64};
+  }
+
+  void pipeline() {
+    auto& operands = config_.operands;
+    // Chips with about 100 KiB of shared memory need shallower steps to run two blocks at once.
+    const bool is_deep =
+        few_rows_ || (target_.has(Feature::large_shared) && has_vectors() && bits() < 32 && held_bits() <= 16);
+    config_.k_step = (is_deep ? 128 : 64) * 8 / bits();
+    config_.stages = !operands[0].async && !operands[1].async ? 2 : config_.tile[0] == 128 ? 3 : 4;
+    while (config_.stages > 2 && config_.stages * stage_bytes(config_) > target_.shared_bytes - kSharedBesideRowCache)
+      --config_.stages;
+    // Bytes that are widened on their way still come 16 at a time, if every thread has that many.
+    for (int side = 0; side < 2; ++side) {
+      if (operands[side].vector == 8 && operands[side].along_k && costs_[side].bits <= 8 && is_deep && !few_rows_ &&
+          exact_div(k_of(matmul_), 16))
+        operands[side].vector = 16;
+    }
+  }
+
+  int result_vector(int per_thread) const {
+    const IterationSpace& space = problem_.space;
+    if (!problem_.memory.has_vectors() || space.axes.empty() || matmul_ != space.main) return 1;
+    int vector = std::min(per_thread, 8);
+    for (const Write& write : space.writes) vector = std::min(vector, kVectorBytes * 8 / dtype_bits(write.value->type));
+    const Expr& fastest = space.axes.back().extent;
+    vector = static_cast<int>(std::gcd<std::int64_t>(vector, fastest.as_int().value_or(0)));
+    return problem_.is_multiple(fastest, vector) ? vector : 1;
+  }
+
+  const Problem& problem_;
+  const Target& target_;
+  const Node* matmul_;
+  std::array<OperandCost, 2> costs_;
+  int matmuls_;
+  bool few_rows_;
+  MatmulConfig config_;
+};
+
+// A scale that a reduction gives is less to pass through the workspace than the matmul that it multiplies.
+Cuts cut_side_collectives(const Problem& problem) {
+  const IterationSpace& space = problem.space;
+  std::unordered_set<const Node*> after_matmul;
+  for (const Node* node : space.nodes) {
+    const auto is_after = [&](const Node* operand) { return after_matmul.contains(operand); };
+    if (is_matmul(node) || std::ranges::any_of(node->operands, is_after)) after_matmul.insert(node);
+  }
+  Cuts cuts;
+  for (const Node* user : space.nodes) {
+    if (!after_matmul.contains(user)) continue;
+    for (const Node* operand : user->operands) {
+      if (after_matmul.contains(operand) || !space.bound.contains(operand)) continue;
+      for (const Node* node : reachable_within_stage({&operand, 1})) {
+        if (is_collective(node)) cuts.materialised[node->id] = "a matrix product's tiles share it";
+      }
+    }
+  }
+  return cuts;
+}
+
+// As few as may let the rest fuse.
+Cuts cut_matmuls(const Problem& problem, std::string_view reason) {
+  const std::unordered_map<const Node*, int> uses = problem.space.count_uses();
+  std::vector<const Node*> matmuls;
+  for (const Node* node : problem.space.collectives) {
+    if (is_matmul(node) && !is_only_materialised(problem, node, uses)) matmuls.push_back(node);
+  }
+  Cuts cuts;
+  for (int i = 0; i < std::ssize(matmuls) && (i == 0 || i + rules::kMaxFusedMatmuls < std::ssize(matmuls)); ++i)
+    cuts.materialised[matmuls[i]->id] = reason;
+  return cuts;
+}
+
+// A wider tile means fewer blocks, or less reuse of each operand, which only a short K makes up for.
+bool is_worth_reducing_in_tile(const Problem& problem, const MatmulConfig& config) {
+  const Node* matmul = problem.space.main;
+  const auto is_no_larger = [&](const Node* node) {
+    return nominal_count(node->shape) <= nominal_count(matmul->shape);
+  };
+  if (!std::ranges::all_of(problem.space.bound, is_no_larger)) return false;
+  if (config.tile == std::array{64, 64}) return true;
+  return problem.prefer(less_equal(k_of(matmul), rules::kMaxKOfWidenedTile)) &&
+         (config.tile[1] == 64 ||
+          problem.prefer(less_equal(problem.target.multiprocessors, count_tiles(matmul, config.tile))));
+}
+
+}  // namespace
+
+ScheduleConfig matmul_config(const Problem& problem, const Node* matmul) {
+  return MatmulChooser(problem, matmul).run();
+}
+
+// A row's bits depend on how K is divided.
+bool should_split_k(const Problem& problem, const Node* matmul, const MatmulConfig& config) {
+  return !problem.options.batch_invariant && problem.prefer(less(2 * rules::kKChunk, k_of(matmul))) &&
+         problem.prefer(less_equal(2 * count_tiles(matmul, config.tile), problem.target.multiprocessors));
+}
+
+std::optional<Cuts> find_matmul_cuts(const Problem& problem) {
+  const IterationSpace& space = problem.space;
+  std::vector<const Node*> matmuls = space.collectives;
+  std::erase_if(matmuls, std::not_fn(is_matmul));
+  Cuts cuts;
+  for (const Node* matmul : matmuls) {
+    for (const Node* operand : matmul->operands) {
+      if (cost_of(operand).has_collective)
+        cuts.materialised[under_views(operand)->id] = "a matrix product needs all of it";
+    }
+  }
+  if (cuts.empty()) cuts = cut_side_collectives(problem);
+  if (!cuts.empty()) return cuts;
+
+  const ScheduleConfig config = matmul_config(problem, space.main);
+  if (config.matmul.result_in_registers ? !is_worth_reducing_in_tile(problem, config.matmul) : !space.is_one_pass())
+    return cut_matmuls(problem, "what uses it needs more than a tile of the product");
+  bool are_alike = std::ssize(matmuls) <= rules::kMaxFusedMatmuls;
+  for (const Node* matmul : matmuls) {
+    const MatmulConfig own = matmul_config(problem, matmul).matmul;
+    are_alike &= own == config.matmul;
+    for (int side = 0; side < 2; ++side) {
+      const OperandCost cost = cost_of(matmul->operands[side]);
+      const bool is_used_once = own.stages == 0 && side == 1 && cost.maps <= rules::kMaxStreamedMaps;
+      if ((cost.maps > 0 || cost.inputs > 2) && !is_used_once)
+        cuts.materialised[under_views(matmul->operands[side])->id] =
+            "each tile of a matrix product would work it out again";
+    }
+    if (cuts.empty() && should_split_k(problem, matmul, own)) cuts.split[matmul->id] = rules::kKChunk;
+  }
+  if (!cuts.empty()) return cuts;
+  if (!are_alike) return cut_matmuls(problem, "its tiles do not fit on the chip with those of another product");
+  const Scheduled scheduled = apply(config, space, problem.context());
+  return scheduled ? std::nullopt : std::optional(cut_matmuls(problem, scheduled.obstacle));
+}
+
+}  // namespace frit::heuristics

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "compiler/guards.h"
+#include "compiler/options.h"
+#include "compiler/passes/cuts.h"
+#include "compiler/schedule/axis_order.h"
+#include "compiler/schedule/schedule.h"
+
+// What the files of this folder share.
+namespace frit::heuristics {
+
+// One fusion group, and the means to ask about its sizes.
+struct Problem {
+  const WorkGraph& work;
+  const IterationSpace& space;
+  const Target& target;
+  const CompilerOptions& options;
+  const Memory& memory;
+  Guards& guards;
+  Specialiser* specialiser = nullptr;  // set only while the forms of sizes are being settled
+
+  const ShapeEnv& shape_env() const { return guards.shape_env(); }
+  ScheduleContext context() const { return {work.graph, target, memory, shape_env()}; }
+  bool prefer(const Expr& condition) const { return guards.prefer(condition); }
+  // With a specialiser this asks for the form. Without one it only looks at it.
+  bool is_multiple(const Expr& extent, std::int64_t n) const {
+    return specialiser != nullptr ? specialiser->to_multiple(extent, n) : exact_div(extent, n).has_value();
+  }
+};
+
+// Fixes the sizes that a schedule needs as constants.
+void fix_sizes(const Problem& problem, Specialiser& specialiser);
+
+// For a group with no matmul.
+ScheduleConfig blocked_config(const Problem& problem);
+ScheduleConfig with_row_cache_if_it_fits(const Problem& problem, ScheduleConfig config);
+AxisOrder choose_axis_order(const Problem& problem);
+std::optional<Cuts> find_blocked_cuts(const Problem& problem);
+
+// For a group with one.
+ScheduleConfig matmul_config(const Problem& problem, const Node* matmul);
+bool should_split_k(const Problem& problem, const Node* matmul, const MatmulConfig& config);
+std::optional<Cuts> find_matmul_cuts(const Problem& problem);
+
+// Whether a value as large as the main domain depends on a collective op.
+bool uses_result_on_tile(const IterationSpace& space);
+
+// Whether nothing needs the node but the write of a temporary. `uses` is the space's count_uses().
+bool is_only_materialised(const Problem& problem, const Node* node, const std::unordered_map<const Node*, int>& uses);
+
+}  // namespace frit::heuristics

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+
+// The numbers behind the heuristics.
+namespace frit::rules {
+
+inline constexpr int kBlockThreads = 128;
+inline constexpr int kMaxRowThreads = 512;
+inline constexpr int kMaxRowInRegisters = 16384;
+// A thread of a pointwise kernel takes enough vectors to have this many bytes of loads in flight.
+inline constexpr int kBytesInFlight = 32;
+
+// A reduction along a slow axis: 8 lanes read a line of 128 bytes, and the rest of the block shares out the rows.
+inline constexpr int kColumnThreads = 256;
+inline constexpr int kColumnLanes = 8;
+inline constexpr int kShortColumn = 32;  // up to here a thread takes a column alone
+
+inline constexpr int kTransposeThreads = 256;
+inline constexpr int kMinTransposeExtent = 16;
+
+// A concatenation up to this long gets code for its exact length, if that shows its parts to be equal.
+inline constexpr int kMaxFixedConcatenation = 256;
+
+// Up to this many elements, one block is quicker than several launches.
+inline constexpr int kSmallTensor = 1024;
+
+// With fewer tiles than multiprocessors, a reduction longer than this is shared among blocks. The limit is higher
+// where its result is used on the whole tile again, which takes another kernel and another read.
+inline constexpr int kLongRow = 1 << 15;
+inline constexpr int kLongRowUsedAgain = 1 << 18;
+inline constexpr int kLongColumn = 1024;
+inline constexpr int kRowChunk = 8192;
+inline constexpr int kColumnChunk = 256;
+
+// A kernel that keeps partial sums has one large block for each multiprocessor, so that there are few to add up.
+inline constexpr int kPartialThreads = 512;
+inline constexpr int kMaxPartialElements = 16;  // for a thread, while there are threads to add
+inline constexpr int kMinPartialRows = 4;       // for a block
+inline constexpr int kMinPartialRow = 8;        // elements
+
+// Up to this many rows, a matmul is bound by reading its second operand, the weights. They are then used once, so a few
+// maps that make them, such as a scale, cost no more there than in a kernel of their own.
+inline constexpr int kFewRows = 16;
+inline constexpr int kMaxStreamedMaps = 6;
+inline constexpr int kMaxFusedMatmuls = 2;
+inline constexpr int kWholeKStep = 64;  // a multiple of every tiled step but fp8's
+inline constexpr int kKChunk = 2048;    // where blocks share K
+inline constexpr int kBand = 8;
+// A tile that is made wider, so that a reduction can follow in the same kernel, must not be deeper than this.
+inline constexpr int kMaxKOfWidenedTile = 1024;
+
+// Rows of these lengths fill their threads better than the next power of two would.
+inline constexpr int kLengthsWithOwnLayout[] = {5120, 7168};
+
+}  // namespace frit::rules

@@ -1,0 +1,93 @@
+#include "compiler/passes/cuts.h"
+
+#include <numeric>
+
+#include "compiler/shapes.h"
+
+namespace frit {
+namespace {
+
+// The chunks of K become a batch.
+const Node* split_matmul(Rewriter& rewriter, const Node& matmul, int length) {
+  Graph& graph = rewriter.graph();
+  const int axis = matmul.rank() - 2;
+  std::vector<int> order(matmul.rank() + 1);
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[axis], order[axis + 1]);
+  const Node* left = graph.transpose(in_chunks(graph, matmul.operands[0], axis + 1, length, 0), order);
+  const Node* right = in_chunks(graph, matmul.operands[1], axis, length, 0);
+  const Node* partial =
+      rewriter.materialise(graph.matmul(left, right, matmul.type),
+                           "a deep product with few results is shared among blocks, and finished later");
+  return graph.reduce(Op::add, partial, {axis});
+}
+
+const Node* split_reduce(Rewriter& rewriter, const Node& original, int length) {
+  Graph& graph = rewriter.graph();
+  const Node reduce = with_one_axis(graph, original);
+  const int axis = reduce.axes[0];
+  const Node* chunks = in_chunks(graph, reduce.operands[0], axis, length, identity_of(reduce.combine, reduce.type));
+  const Node* partial =
+      rewriter.materialise(graph.reduce(reduce.combine, chunks, {axis + 1}),
+                           "a long reduction with few results is shared among blocks, and finished later");
+  return graph.reduce(reduce.combine, partial, {axis});
+}
+
+const Node* partial_by_chunks(Graph& graph, const Node& partial) {
+  const Node* terms = with_one_axis(graph, partial).operands[0];
+  const Expr& count = partial.shape[0];
+  const Expr length = ceil_div(terms->shape[0], maximum(count, 1));
+  const Node* chunks = in_chunks(graph, terms, 0, length, identity_of(partial.combine, partial.type), count);
+  return graph.reduce(partial.combine, chunks, {1});
+}
+
+const Node* split(Rewriter& rewriter, const Node& node, int length) {
+  if (node.op == Op::partial_reduce) return partial_by_chunks(rewriter.graph(), node);
+  return is_matmul(&node) ? split_matmul(rewriter, node, length) : split_reduce(rewriter, node, length);
+}
+
+}  // namespace
+
+void Cuts::merge(Cuts other) {
+  materialised.merge(other.materialised);
+  split.merge(other.split);
+  partial.merge(other.partial);
+}
+
+const Node* add_partial_reduce(Graph& graph, const Node& reduce, const Expr& blocks) {
+  Node partial = reduce;
+  partial.op = Op::partial_reduce;
+  partial.shape.insert(partial.shape.begin(), blocks);
+  return graph.add(std::move(partial));
+}
+
+WorkGraph apply_cuts(const WorkGraph& source, const Cuts& cuts) {
+  std::vector<const Node*> original(source.graph.size());
+  for (const Node* node : source.graph.live_nodes()) original[node->id] = node;
+  // If a row's maximum and its sum are both materialised, one kernel can still make both, provided that the sum takes
+  // the maximum from registers. So each node has a second form here, in which no collective of a row is loaded.
+  // Where that kernel does not fit either, the next cut names the same nodes, and their users then load them.
+  std::vector<const Node*> fused(source.graph.size());
+  return Rewriter::run(source, [&](Rewriter& rewriter, const Node& node) {
+    Graph& graph = rewriter.graph();
+    const Node*& own = fused[node.id];
+    if (const auto blocks = cuts.partial.find(node.id); blocks != cuts.partial.end()) {
+      const Node* partial = rewriter.materialise(add_partial_reduce(graph, node, blocks->second),
+                                                 "each block has added up only its own rows");
+      return own = graph.reduce(node.combine, partial, {0});
+    }
+    if (cuts.split.contains(node.id)) return own = split(rewriter, node, cuts.split.at(node.id));
+    const auto reason = cuts.materialised.find(node.id);
+    const bool is_materialised = reason != cuts.materialised.end();
+    if (is_materialised && rewriter.has_temporary()) return own = rewriter.materialise_again(graph.add(node));
+    const bool is_of_row = is_collective(&node) && !is_matmul(&node) && nominal_count(node.shape) > 1;
+    if (is_materialised && !is_of_row) return own = rewriter.materialise(graph.add(node), reason->second);
+    Node local = node;
+    for (std::size_t i = 0; i < local.operands.size(); ++i)
+      local.operands[i] = fused[original[node.id]->operands[i]->id];
+    own = graph.add(std::move(local));
+    return is_materialised ? rewriter.materialise(own, reason->second) : graph.add(node);
+  });
+}
+
+}  // namespace frit

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "compiler/passes/rewriter.h"
+
+namespace frit {
+
+// Edits that turn work which one kernel cannot do, or cannot do well, into work for several. Nodes are given by id.
+struct Cuts {
+  // Values to pass through the workspace, each with the reason that `explain` gives.
+  std::map<int, std::string> materialised;
+  // Reductions and matmuls to do in two steps, each with the length of the first step's chunks. A partial reduction
+  // that is listed here becomes an ordinary one over chunks, whatever the length.
+  std::map<int, int> split;
+  // Reductions to which each block of the kernel that makes their terms adds its own, each with the number of blocks.
+  std::map<int, Expr> partial;
+
+  bool empty() const { return materialised.empty() && split.empty() && partial.empty(); }
+  void merge(Cuts other);
+};
+
+WorkGraph apply_cuts(const WorkGraph& source, const Cuts& cuts);
+
+// The first step of `reduce`, which leaves one result for each block.
+const Node* add_partial_reduce(Graph& graph, const Node& reduce, const Expr& blocks);
+
+}  // namespace frit

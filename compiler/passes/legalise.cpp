@@ -1,0 +1,85 @@
+#include "compiler/passes/legalise.h"
+
+#include <algorithm>
+
+#include "compiler/passes/long_top_k.h"
+#include "compiler/passes/simplify.h"
+#include "compiler/passes/small_scatter.h"
+#include "compiler/shapes.h"
+
+namespace frit {
+namespace {
+
+// The narrowest tile of a matmul has 8 columns, and more than half of it should do work.
+constexpr int kMaxThinColumns = 4;
+
+bool has_zero(const Shape& shape) { return std::ranges::find(shape, Expr(0)) != shape.end(); }
+
+bool is_full(const Node& node) { return node.op == Op::view && node.operands[0]->op == Op::scalar; }
+
+bool has_several_unknowns(const Node& reduce) {
+  const Shape extents = extents_on(reduce.operands[0]->shape, reduce.axes);
+  return std::ranges::count_if(extents, [](const Expr& extent) { return !extent.as_int(); }) > 1;
+}
+
+bool is_thin(const Node& matmul, const CompilerOptions& options, Guards& guards) {
+  const auto is_wide = [](const Node* operand) { return dtype_bits(operand->type) > 16; };
+  const bool is_one_wide_row =
+      !options.batch_invariant && matmul.shape[matmul.rank() - 2] == 1 && std::ranges::any_of(matmul.operands, is_wide);
+  return matmul.operands[0]->shape.back() == 0 || is_one_wide_row ||
+         guards.prefer(less_equal(matmul.shape.back(), kMaxThinColumns));
+}
+
+const Node* as_sum_of_terms(Graph& graph, const Node& matmul) {
+  const int k_axis = matmul.rank();
+  Shape terms = matmul.shape;
+  terms.push_back(matmul.operands[0]->shape.back());
+  std::vector<const Node*> factors;
+  for (int side = 0; side < 2; ++side) {
+    std::vector<Subscript> subscripts(matmul.rank());
+    for (int axis = 0; axis < matmul.rank(); ++axis) subscripts[axis].axis = axis;
+    subscripts[matmul.rank() - 1 - side].axis = k_axis;
+    factors.push_back(graph.view(graph.cast(matmul.operands[side], matmul.type), terms, subscripts));
+  }
+  return graph.reduce(Op::add, graph.map(Op::multiply, factors), {k_axis});
+}
+
+bool is_legal(const Graph& graph, const Node& node, const CompilerOptions& options, Specialiser& specialiser) {
+  if (has_zero(node.shape)) return is_full(node) || node.op == Op::input;
+  if (node.op == Op::reduce) return !has_zero(node.operands[0]->shape) && !has_several_unknowns(node);
+  if (is_matmul(&node)) return !is_thin(node, options, specialiser.guards());
+  return !is_long_top_k(node, specialiser.guards()) && !is_small_scatter(graph, node, specialiser);
+}
+
+const Node* made_legal(Rewriter& rewriter, const Node& node, Guards& guards) {
+  Graph& graph = rewriter.graph();
+  if (has_zero(node.shape)) return graph.full(node.shape, 0, node.type);
+  switch (node.op) {
+    case Op::store: return scatter_by_selection(graph, node, guards.shape_env());
+    case Op::matmul: return as_sum_of_terms(graph, node);
+    case Op::reduce:
+      if (has_zero(node.operands[0]->shape))
+        return graph.full(node.shape, identity_of(node.combine, node.type), node.type);
+      return graph.add(with_one_axis(graph, node));
+    default: return shorten_top_k(rewriter, node, guards);
+  }
+}
+
+}  // namespace
+
+// A rewrite leaves an illegal node only where it has made a sum from a matmul, or halved a top-k, so the loop ends.
+WorkGraph legalise(WorkGraph source, const CompilerOptions& options, Guards& guards) {
+  Specialiser specialiser(guards);
+  while (true) {
+    source.graph = simplify(source.graph, guards.shape_env(), options);
+    const auto is_fine = [&](const Node* node) { return is_legal(source.graph, *node, options, specialiser); };
+    if (std::ranges::all_of(source.graph.live_nodes(), is_fine)) return source;
+    source = Rewriter::run(source, [&](Rewriter& rewriter, Node node) {
+      Graph& graph = rewriter.graph();
+      return is_legal(graph, node, options, specialiser) ? graph.add(std::move(node))
+                                                         : made_legal(rewriter, node, guards);
+    });
+  }
+}
+
+}  // namespace frit

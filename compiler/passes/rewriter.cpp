@@ -1,0 +1,75 @@
+#include "compiler/passes/rewriter.h"
+
+#include <algorithm>
+
+#include "compiler/shapes.h"
+
+namespace frit {
+
+WorkGraph Rewriter::run(const WorkGraph& source, const Rule& rule) {
+  Rewriter rewriter;
+  rewriter.temporaries_ = source.temporaries;
+  std::map<int, int> temporary_of;  // by node id
+  for (const Result& result : source.graph.results) {
+    if (source.is_temporary(result.parameter)) temporary_of[result.value->id] = result.parameter;
+  }
+  Graph result = rewrite(source.graph, [&](Graph& graph, Node node) {
+    rewriter.graph_ = &graph;
+    rewriter.name_ = source.graph.name(&node);
+    rewriter.temporary_ = temporary_of.contains(node.id) ? temporary_of.at(node.id) : -1;
+    return rule(rewriter, std::move(node));
+  });
+  // The old result of a temporary that was kept now loads that temporary.
+  std::erase_if(result.results, [&](const Result& old) {
+    return source.is_temporary(old.parameter) && old.value->parameter == old.parameter;
+  });
+  result.results.insert(result.results.begin(), rewriter.results_.begin(), rewriter.results_.end());
+  return {std::move(result), std::move(rewriter.temporaries_)};
+}
+
+const Node* Rewriter::materialise_again(const Node* value) {
+  results_.push_back({temporary_, value});
+  return graph_->input(temporary_);
+}
+
+const Node* Rewriter::materialise(const Node* value, const std::string& reason) {
+  const int parameter = static_cast<int>(graph_->parameters.size());
+  graph_->set_name(value, name_);
+  graph_->parameters.push_back(
+      {name_.empty() ? "temporary" : name_, PlanParameter::Role::updated, value->type, value->shape});
+  results_.push_back({parameter, value});
+  temporaries_[parameter] = reason;
+  return graph_->input(parameter);
+}
+
+Node with_one_axis(Graph& graph, Node reduce) {
+  if (reduce.axes.size() == 1) return reduce;
+  const Node* source = reduce.operands[0];
+  std::vector<int> order;
+  Shape merged;
+  for (int axis = 0; axis < source->rank(); ++axis) {
+    if (axis == reduce.axes.back()) {
+      order.insert(order.end(), reduce.axes.begin(), reduce.axes.end());
+      merged.push_back(product(extents_on(source->shape, reduce.axes)));
+    } else if (!std::ranges::binary_search(reduce.axes, axis)) {
+      order.push_back(axis);
+      merged.push_back(source->shape[axis]);
+    }
+  }
+  reduce.operands = {graph.reshape(graph.transpose(source, order), merged)};
+  reduce.axes = {reduce.axes.back() + 1 - static_cast<int>(reduce.axes.size())};
+  return reduce;
+}
+
+const Node* in_chunks(Graph& graph, const Node* source, int axis, const Expr& length, const Expr& fill,
+                      std::optional<Expr> count) {
+  if (!count) count = ceil_div(source->shape[axis], length);
+  Shape shape = source->shape;
+  shape[axis] = *count * length - shape[axis];
+  if (shape[axis] != 0) source = graph.concatenate({source, graph.full(shape, fill, source->type)}, axis);
+  shape[axis] = length;
+  shape.insert(shape.begin() + axis, *count);
+  return graph.reshape(source, shape);
+}
+
+}  // namespace frit

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "ir/graph.h"
+
+// To materialise a value is to store it in the workspace, for a later kernel to load. In the graph, such a *temporary*
+// is one more parameter, with a result that writes it and an input node that reads it.
+namespace frit {
+
+struct WorkGraph {
+  Graph graph;
+  std::map<int, std::string> temporaries;  // why each exists, by parameter
+
+  bool is_temporary(int parameter) const { return temporaries.contains(parameter); }
+};
+
+// Builds a new graph from an old one, node by node, with a rule that may materialise values.
+class Rewriter {
+ public:
+  // The rule gets each live node with its operands already rewritten, and its old id.
+  using Rule = std::function<const Node*(Rewriter& rewriter, Node node)>;
+  static WorkGraph run(const WorkGraph& source, const Rule& rule);
+
+  Graph& graph() { return *graph_; }
+  // Returns the node that loads the value again.
+  const Node* materialise(const Node* value, const std::string& reason);
+  // Whether the node at hand is written to a temporary already. If so, its users can be made to load that one.
+  bool has_temporary() const { return temporary_ >= 0; }
+  const Node* materialise_again(const Node* value);
+
+ private:
+  Graph* graph_ = nullptr;
+  std::string name_;  // the user's, for the node at hand
+  int temporary_ = -1;
+  std::vector<Result> results_;
+  std::map<int, std::string> temporaries_;
+};
+
+// The same reduction, over one axis into which its axes are merged.
+Node with_one_axis(Graph& graph, Node reduce);
+
+// `axis` padded with `fill` and cut in two: `count` chunks, and the `length` elements of each. By default there are as
+// few chunks as will do.
+const Node* in_chunks(Graph& graph, const Node* source, int axis, const Expr& length, const Expr& fill,
+                      std::optional<Expr> count = {});
+
+}  // namespace frit

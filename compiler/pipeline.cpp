@@ -1,0 +1,91 @@
+#include "compiler/pipeline.h"
+
+#include "codegen/aliasing.h"
+#include "codegen/cuda/print.h"
+#include "codegen/lower/lower.h"
+#include "codegen/optimise/optimise.h"
+#include "compiler/passes/legalise.h"
+#include "compiler/passes/simplify.h"
+#include "compiler/schedule/kernels.h"
+#include "ir/verify.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace frit {
+namespace {
+
+// Several unknown row lengths multiply the variants. Past this many, one schedule serves all lengths.
+constexpr std::size_t kMaxTunedVariants = 200;
+constexpr std::size_t kMaxVariants = 600;
+
+// Compiles for the one class of arguments that `guards` leads to.
+Variant compile_variant(const Graph& graph, Guards& guards, const Target& target, const CompilerOptions& options,
+                        bool dense_only, const PipelineHooks& hooks) {
+  const ShapeEnv& shape_env = guards.shape_env();
+  const auto dump = [&](std::string_view stage, const std::function<std::string()>& text) {
+    if (hooks.dump_after == stage) hooks.dump(text());
+  };
+
+  const Memory tensors = classify_memory(graph, guards, dense_only);
+  const Overwrites aliases = find_aliases(graph, guards);
+  Heuristics heuristics(target, options, tensors, guards);
+
+  WorkGraph legal = legalise({simplify(graph, shape_env, options)}, options, guards);
+  verify(legal.graph, shape_env);
+
+  const Partition fused = partition(std::move(legal), aliases, options, guards, heuristics);
+  const Graph& cut = fused.work.graph;
+  verify(cut, shape_env);
+  verify(fused);
+  dump("fused", [&] { return to_string(fused); });
+
+  const std::vector<ScheduleConfig> configs = heuristics.choose_configs(fused, hooks.pick_config);
+  const std::vector<ScheduledKernel> scheduled = schedule_kernels(fused, configs, {cut, target, tensors, shape_env});
+  verify(scheduled);
+  dump("schedule", [&] { return to_string(cut, scheduled); });
+
+  const Memory memory = settle_offsets(allocate_workspace(tensors, fused.work, scheduled), cut, guards, dense_only);
+  std::vector<kir::Kernel> kernels = lower(scheduled, cut, memory, target, options);
+  for (kir::Kernel& kernel : kernels) {
+    kir::cache_rows(kernel);
+    kir::name_indices(kernel);
+    kir::hoist_loads(kernel);
+    kir::verify(kernel);
+  }
+  dump("kernel", [&] { return join(kernels, "\n", [](const kir::Kernel& kernel) { return to_string(kernel); }); });
+
+  exclude_unsafe_aliases(graph, aliases, kernels, guards);
+  Variant variant{.guards = guards.conditions(),
+                  .description = describe(memory),
+                  .compiler_options = {options.fast ? "--fmad=true" : "--fmad=false"},
+                  .workspace_bytes = memory.workspace_bytes};
+  variant.source = print_cuda(kernels, variant.compiler_options);
+  for (const kir::Kernel& kernel : kernels) variant.kernels.push_back(kernel.launch());
+  return variant;
+}
+
+}  // namespace
+
+Plan build_plan(const Graph& graph, const ShapeEnv& shape_env, const Target& target, const CompilerOptions& options,
+                Variants variants, const PipelineHooks& hooks) {
+  Plan plan{target.name, graph.parameters, shape_env.requirements()};
+  // Returns whether the limit was enough for every path through the forks.
+  const auto list_variants = [&](bool forks_for_speed, std::size_t limit) {
+    plan.variants.clear();
+    std::optional<ForkPath> path{std::in_place};
+    while (path && plan.variants.size() < limit) {
+      Guards guards(shape_env, *path, forks_for_speed);
+      plan.variants.push_back(compile_variant(graph, guards, target, options, variants != Variants::all, hooks));
+      path = guards.next_path();
+    }
+    return !path;
+  };
+  if (variants == Variants::first) {
+    list_variants(true, 1);
+  } else if (!list_variants(true, kMaxTunedVariants) && !list_variants(false, kMaxVariants)) {
+    fail("this signature needs over {} variants; give the length of each axis that a top-k runs along", kMaxVariants);
+  }
+  return plan;
+}
+
+}  // namespace frit

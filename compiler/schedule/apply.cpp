@@ -1,0 +1,241 @@
+// From a config to the layout of a group's main domain. stages.cpp derives the other layouts from that.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "compiler/fusion/access.h"
+#include "compiler/schedule/matmul_layouts.h"
+#include "compiler/schedule/stages.h"
+
+namespace frit {
+namespace {
+
+using Kind = ScheduleConfig::Kind;
+using enum HardwareAxis;
+
+Scheduled unsuited() { return {.obstacle = "the config does not suit the group"}; }
+
+bool is_power_of_two(int n, int most) { return n <= most && std::has_single_bit(static_cast<unsigned>(n)); }
+
+bool is_well_formed(const ScheduleConfig& config) {
+  return config.threads >= kWarpSize && is_power_of_two(config.threads, 1 << kMaxThreadBits) &&
+         is_power_of_two(config.vector, 32) && is_power_of_two(config.source_vector, 32) &&
+         is_power_of_two(config.tile, 256) && is_power_of_two(config.lanes_across, config.threads) &&
+         is_power_of_two(config.tile_threads, 1 << kMaxThreadBits) && config.unroll >= 1 && config.unroll <= 64 &&
+         config.max_unrolled >= 1;
+}
+
+Scheduled described(Scheduled result, const std::string& description) {
+  if (result) result.schedules[0].description = description;
+  return result;
+}
+
+class Applier {
+ public:
+  Applier(const ScheduleConfig& config, const IterationSpace& space, const ScheduleContext& context)
+      : config_(config), space_(space), context_(context), order_(order_axes(space, config.serial)) {}
+
+  Scheduled run() const {
+    const bool is_pointwise = order_.inner.empty() && space_.collectives.empty();
+    if (!is_well_formed(config_) || space_.multiplies() != (config_.kind == Kind::matmul)) return unsuited();
+    switch (config_.kind) {
+      case Kind::pointwise: return is_pointwise ? pointwise() : unsuited();
+      case Kind::transpose: return is_pointwise ? transpose() : unsuited();
+      case Kind::rows: return rows();
+      case Kind::columns: return columns();
+      case Kind::matmul: return matmul();
+    }
+    return unsuited();
+  }
+
+ private:
+  Scheduled build(const MainLayouts& layouts) const { return build_stages(config_, layouts, space_, context_); }
+  std::uint32_t all_threads() const { return config_.threads - 1; }
+
+  Scheduled pointwise() const {
+    AxisTemplate all = axis_over(order_.outer, block);
+    AxisTemplate tail = all;
+    all.axis.add_vector(config_.vector).add_threads(all_threads()).add_registers(config_.unroll);
+    tail.axis.add_threads(all_threads());
+    tail.axis.begin = all.axis.end = config_.vector * floor_div(all.axis.end, config_.vector);
+    Scheduled result = described(build({{all}}), fmt::format("pointwise, vectors of {}", config_.vector));
+    if (result && tail.axis.begin != tail.axis.end)
+      result.schedules.push_back(described(build({{tail}}), "the elements after the last vector").schedules[0]);
+    return result;
+  }
+
+  // A square tile is loaded along the axis on which the sources are dense, and stored along the other.
+  Scheduled transpose() const {
+    const Transposed found = find_transposed(space_);
+    const int tile = config_.tile;
+    for (int vector : {config_.vector, config_.source_vector}) {
+      if (found.dense == nullptr || vector > tile || tile / vector > config_.threads ||
+          config_.threads > tile * tile / vector)
+        return unsuited();
+    }
+    const IterationAxis* written = order_.outer.back();
+    Axes batch = order_.outer;
+    std::erase_if(batch, [&](const IterationAxis* axis) { return axis == written || axis == found.dense; });
+    const auto dense_along = [&](int dense, int vector) {
+      LayoutTemplate layout = {axis_over(batch, block), axis_over({found.dense}, block), axis_over({written}, block)};
+      const int along = tile / vector;
+      const int across = config_.threads / along;
+      layout[dense].axis.add_vector(vector).add_threads(bit_field(1, along));
+      layout[3 - dense].axis.add_threads(bit_field(along, across)).add_registers(tile / across);
+      return layout;
+    };
+    return described(
+        build({dense_along(2, config_.vector), all_threads(), found.views, dense_along(1, config_.source_vector)}),
+        fmt::format("transposes {0} x {0} tiles in shared memory", tile));
+  }
+
+  // The tiles get the threads that the inner axes do not use.
+  MainLayouts with_inner(int outer_vector, int inner_vector, std::uint32_t bits) const {
+    MainLayouts layouts{{axis_over(order_.outer, block)}};
+    LayoutTemplate& main = layouts.main;
+    for (const IterationAxis* axis : order_.serial) main.push_back(axis_over({axis}, loop));
+    const std::size_t first = main.size();
+    for (const IterationAxis* axis : order_.inner) {
+      main.push_back(axis_over({axis}, loop));
+      main.back().axis.capacity = capacity_of(axis);
+    }
+    if (main.size() > first) main.back().axis.add_vector(inner_vector);
+    layouts.tile_bits = distribute(std::span(main).subspan(first), bits, outer_vector * config_.unroll, config_);
+    main[0].axis.add_vector(outer_vector).add_threads(all_threads() & ~layouts.tile_bits).add_registers(config_.unroll);
+    return layouts;
+  }
+
+  // What is known is often a bound on the whole tile, and not on its one unknown extent.
+  std::int64_t capacity_of(const IterationAxis* axis) const {
+    const std::optional<Expr> others = exact_div(count(order_.inner), axis->extent);
+    const std::int64_t fixed = axis->extent.as_int() || !others ? 0 : others->as_int().value_or(0);
+    const std::int64_t of_tile = fixed > 0 ? known_capacity(count(order_.inner), context_.shape_env) / fixed : 0;
+    return of_tile > 0 ? of_tile : known_capacity(axis->extent, context_.shape_env);
+  }
+
+  Scheduled rows() const {
+    if (config_.tile_threads > config_.threads) return unsuited();
+    const MainLayouts layouts = with_inner(1, config_.vector, config_.tile_threads - 1);
+    Scheduled result = build(layouts);
+    if (!result) return result;
+    Schedule& schedule = result.schedules[0];
+    if (config_.cache_row) {
+      schedule.row_cache = find_row_cache(schedule, space_);
+      if (!schedule.row_cache || context_.shape_env.known(row_cache_fits(*schedule.row_cache, context_.target)) != true)
+        return unsuited();
+      schedule.dynamic_shared_bytes = context_.target.shared_bytes - kSharedBesideRowCache;
+    }
+    const auto inner = std::span(layouts.main).last(order_.inner.size());
+    const bool loops = std::ranges::any_of(inner, [](const AxisTemplate& each) { return each.axis.is_loop(); });
+    schedule.description = fmt::format("rows {}, {} threads a row, vectors of {}{}",
+                                       !loops              ? "in registers"
+                                       : config_.cache_row ? "in shared memory"
+                                                           : "streamed",
+                                       layouts.tile_bits + 1, config_.vector,
+                                       schedule.turns ? ", and a partial sum of the rows for each block" : "");
+    return result;
+  }
+
+  Scheduled columns() const {
+    if (config_.lanes_across * config_.tile_threads > config_.threads || config_.cache_row) return unsuited();
+    const MainLayouts layouts = with_inner(config_.vector, 1, bit_field(config_.lanes_across, config_.tile_threads));
+    return described(build(layouts), fmt::format("columns, {} threads a column, vectors of {}",
+                                                 1 << std::popcount(layouts.tile_bits), config_.vector));
+  }
+
+  Scheduled matmul() const {
+    const MatmulConfig& matmul = config_.matmul;
+    MainLayouts layouts{.tile_bits = all_threads()};
+    for (const Node* node : space_.collectives) {
+      if (!is_matmul(node)) continue;
+      const auto is_bound = [&](const Node* operand) { return space_.bound.contains(operand); };
+      const auto agrees = [&](const IterationAxis& axis) { return axis.place(node) == axis.place(space_.main); };
+      if (std::ranges::any_of(node->operands, is_bound) || node->shape != space_.main->shape ||
+          !std::ranges::all_of(space_.axes, agrees) || !can_multiply(config_, node, context_))
+        return unsuited();
+    }
+    const Layout accumulators = accumulator_layout(matmul);
+    const auto own = over_matrix_axes(accumulators);
+    const auto main = over_matrix_axes(matmul.result_in_registers ? accumulators : vectorised_tile_layout(config_));
+    if (!own || !main) return {.obstacle = "what uses it needs more than a tile of the product"};
+    layouts.main = *main;
+    layouts.other_layout = *own;
+    const DType type = matmul.operands[0].type;
+    return described(build(layouts),
+                     fmt::format("matrix product in {} {} tensor cores, {} x {} tiles, {}{}", dtype_name(type),
+                                 type == space_.main->type ? "without" : "on", matmul.tile[0], matmul.tile[1],
+                                 matmul.stages == 0 ? "weights streamed once"
+                                                    : fmt::format("{} stages of {}", matmul.stages, matmul.k_step),
+                                 matmul.result_in_registers ? ", result in registers" : ""));
+  }
+
+  // Shares the digits of a tile's rows and columns out among the iteration axes that lie on each. The inner axes must
+  // be the fastest, and must fit in the tile. The outer axes of the result are the batch, the rows and the columns.
+  std::optional<LayoutTemplate> over_matrix_axes(const Layout& tile) const {
+    std::array<Axes, 3> on;
+    for (const IterationAxis& axis : space_.axes)
+      on[std::max(0, axis.place(space_.main)->axis + 3 - space_.main->rank())].push_back(&axis);
+    LayoutTemplate outer, inner;
+    for (int side = 0; side < 3; ++side) {
+      LayoutAxis left = side == 0 ? LayoutAxis{} : tile[side - 1];
+      const std::size_t first = inner.size();
+      for (Axes& axes = on[side]; !axes.empty() && !axes.back()->outer; axes.pop_back()) {
+        AxisTemplate next = axis_over({axes.back()}, loop);
+        const Expr& extent = axes.back()->extent;
+        // Only the slowest may be padded, or a tile's lines would not be neighbours.
+        const std::int64_t span = axes.size() == 1 ? left.span() : extent.as_int().value_or(0);
+        const bool fits = span > 0 && context_.shape_env.known(less_equal(extent, span)) == true;
+        const std::optional<std::vector<Digit>> digits = fits ? take_digits(left, span) : std::nullopt;
+        if (!digits || side == 0) return std::nullopt;
+        next.axis.digits = *digits;
+        next.axis.capacity = span;
+        if (next.axis.count(loop) > 1) return std::nullopt;
+        inner.insert(inner.begin() + static_cast<std::ptrdiff_t>(first), std::move(next));
+      }
+      if (!std::ranges::all_of(on[side], &IterationAxis::outer)) return std::nullopt;
+      outer.push_back(axis_over(on[side], block));
+      outer.back().axis.digits = left.digits;
+    }
+    outer.insert(outer.end(), inner.begin(), inner.end());
+    return outer;
+  }
+
+  const ScheduleConfig& config_;
+  const IterationSpace& space_;
+  const ScheduleContext& context_;
+  AxisOrder order_;
+};
+
+}  // namespace
+
+Scheduled apply(const ScheduleConfig& config, const IterationSpace& space, const ScheduleContext& context) {
+  return Applier(config, space, context).run();
+}
+
+std::optional<RowCache> find_row_cache(const Schedule& schedule, const IterationSpace& space) {
+  const LayoutAxis* row = nullptr;
+  int loops = 0;
+  int elements = 0;
+  for (const Stage& stage : schedule.stages) {
+    for (const LayoutAxis& axis : stage.layout) {
+      if (!axis.is_loop() || axis.id < 0) continue;
+      if (row != nullptr && row->id != axis.id) return std::nullopt;
+      row = &axis;
+      elements = std::max(elements, elements_per_thread(stage.layout));
+      ++loops;
+    }
+  }
+  if (loops < 2 || schedule.turns || schedule.static_shared_bytes > kSharedBesideRowCache) return std::nullopt;
+  const int vector = schedule.config.vector;
+  const std::int64_t bytes =
+      std::int64_t{schedule.config.threads} * (elements / vector) * streamed_bytes(space, vector);
+  return bytes == 0 ? std::nullopt : std::optional(RowCache{bytes, row->trips()});
+}
+
+Expr row_cache_fits(const RowCache& cache, const Target& target) {
+  return less_equal(cache.trips, (target.shared_bytes - kSharedBesideRowCache) / cache.bytes_per_trip);
+}
+
+}  // namespace frit
