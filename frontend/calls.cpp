@@ -106,7 +106,7 @@ Value Interpreter::call_library(const Function& function, Arguments arguments) {
   if (scope_->is_library) return unnamed(call_definition(function, std::move(arguments)));
   std::optional<PairCall> pair = pair_call(function, arguments);
   const Function meant = resolve_spelling(function, arguments);
-  const Value result = unnamed(call_definition(meant, std::move(arguments)));
+  Value result = unnamed(call_definition(meant, std::move(arguments)));
   if (!pair || !result.is<Tensor>()) return result;
   Tensor tensor = *result.get<Tensor>();
   tensor.pair = std::make_shared<const PairCall>(std::move(*pair));
