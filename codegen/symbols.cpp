@@ -46,6 +46,8 @@ const Variable* Symbols::argument(const Expr& value, DType type) {
   return entry.variable;
 }
 
+void Symbols::use(const Variable* argument) { first_uses_.emplace(argument, first_uses_.size()); }
+
 Expr Symbols::index_variable(const Variable* scalar, Range range) {
   index_variables_.push_back(scalar);
   return Expr::variable(kFirstIndexVariable + static_cast<int>(index_variables_.size()) - 1, range, kVariableTag);
@@ -60,8 +62,9 @@ std::vector<Symbols::Parameter> Symbols::parameters() const {
   all.reserve(tensors_.size() + arguments_.size());
   for (const auto& [number, parameter] : tensors_) all.push_back(parameter);
   for (const auto& [key, parameter] : arguments_) all.push_back(parameter);
-  std::ranges::sort(std::span(all).subspan(tensors_.size()), {}, [](const Parameter& each) {
-    return std::tuple(-dtype_bits(each.argument.type), is_float(each.argument.type), each.variable->name);
+  std::ranges::stable_sort(std::span(all).subspan(tensors_.size()), {}, [&](const Parameter& each) {
+    const auto use = first_uses_.find(each.variable);
+    return std::pair(-dtype_bits(each.argument.type), use == first_uses_.end() ? 0 : use->second);
   });
   return all;
 }

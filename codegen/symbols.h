@@ -36,6 +36,9 @@ class Symbols {
   const Variable* tensor(int parameter, const PlanParameter& tensor, const Expr& address);
   const Variable* argument(const Expr& value, DType type);
 
+  // Notes that the code reads an argument. Those that are read together lie together, and so load as one.
+  void use(const Variable* argument);
+
   // A leaf that stands for the scalar in index expressions, and the way back.
   Expr index_variable(const Variable* scalar, Range range);
   const Variable* variable_of(const Expr& leaf) const;
@@ -52,6 +55,7 @@ class Symbols {
   std::map<std::pair<Expr, DType>, Parameter> arguments_;
   std::map<std::string, int, std::less<>> counts_;
   std::set<std::string> taken_;
+  std::map<const Variable*, int> first_uses_;
 };
 
 // The ASCII letters, digits and single underscores of a name, starting with a letter.

@@ -27,6 +27,13 @@ bool wants_vectors(const PlanParameter& tensor, double largest, const ShapeEnv& 
   return !tensor.is_written() && !shape_env.has_leading_size(shape.back());
 }
 
+double largest_count(const Graph& graph, const ShapeEnv& shape_env) {
+  double largest = 0;
+  for (const PlanParameter& tensor : graph.parameters)
+    largest = std::max(largest, nominal_count(simplified(tensor.shape, shape_env)));
+  return largest;
+}
+
 struct Candidate {
   Memory memory;
   Expr condition = 1;
@@ -57,11 +64,8 @@ std::set<int> choose_transposed(const Graph& graph, Guards& guards) {
 
 Candidate candidate(MemoryClass kind, const Graph& graph, const ShapeEnv& shape_env,
                     const std::set<int>& transposed = {}) {
-  double largest = 0;
-  for (const PlanParameter& tensor : graph.parameters) {
-    largest = std::max(largest, nominal_count(simplified(tensor.shape, shape_env)));
-  }
-  Candidate result{{.kind = kind, .transposed = transposed}};
+  const double largest = largest_count(graph, shape_env);
+  Candidate result{{.kind = kind}};
   const std::set<int> multiplied = multiplied_inputs(graph);
   std::vector<Expr> needs;
   for (int p = 0; p < std::ssize(graph.parameters); ++p) {
@@ -72,6 +76,7 @@ Candidate candidate(MemoryClass kind, const Graph& graph, const ShapeEnv& shape_
         result.memory.has_vectors() && (multiplied.contains(p) || wants_vectors(tensor, largest, shape_env));
     const int dense_axis = static_cast<int>(tensor.shape.size()) - (transposed.contains(p) ? 2 : 1);
     buffer.address = Expr::address(p);
+    if (transposed.contains(p)) buffer.dense_axis = dense_axis;
     buffer.alignment = vectors                          ? kVectorBytes
                        : kind == MemoryClass::unaligned ? 1
                                                         : static_cast<int>(byte_count(tensor.type));
@@ -94,10 +99,68 @@ Candidate candidate(MemoryClass kind, const Graph& graph, const ShapeEnv& shape_
   return result;
 }
 
+// What the example shows of one tensor: the axis along which it is dense, the axes that continue that one with no gap,
+// and whether its vectors are aligned. Only the strides that are left are the kernel's to read.
+Buffer fit_buffer(const PlanParameter& tensor, int p, bool wants_vectors, const ShapeEnv& shape_env,
+                  std::vector<Expr>& needs) {
+  const auto value = [&](const Expr& expr) { return shape_env.example(expr).value().integer; };
+  const Shape shape = simplified(tensor.shape, shape_env);
+  Buffer buffer{Expr::address(p), dense_strides(shape), static_cast<int>(byte_count(tensor.type))};
+  std::vector<int> free;
+  for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
+    if (shape[axis] != 1) free.push_back(axis);
+  }
+  const std::size_t count = free.size();
+  for (Expr packed = 1;;) {
+    const auto continues = [&](int axis) { return value(Expr::stride(p, axis)) == value(packed); };
+    auto next = std::ranges::find_if(free, [&](int axis) { return continues(axis) && value(shape[axis]) != 1; });
+    if (next == free.end()) next = std::ranges::find_if(free, continues);
+    if (next == free.end()) break;
+    if (free.size() == count && next != free.begin()) buffer.dense_axis = *next;
+    needs.push_back(equal(Expr::stride(p, *next), buffer.strides[*next] = packed));
+    packed = packed * shape[*next];
+    free.erase(next);
+  }
+  const int quantum = kVectorBytes * 8 / dtype_bits(tensor.type);
+  const bool vectors = wants_vectors && free.size() < count && value(buffer.address) % kVectorBytes == 0 &&
+                       std::ranges::all_of(free, [&](int axis) { return value(Expr::stride(p, axis)) % quantum == 0; });
+  if (vectors) buffer.alignment = kVectorBytes;
+  needs.push_back(equal(apply(Fn::bit_and, {buffer.address, buffer.alignment - 1}), 0));
+  for (int axis : free) {
+    const Expr actual = Expr::stride(p, axis);
+    needs.push_back(equal(actual, buffer.strides[axis] = vectors ? quantum * floor_div(actual, quantum) : actual));
+  }
+  return buffer;
+}
+
+// Nothing unless there is an example of every size, stride and address.
+std::optional<Candidate> fitted_candidate(const Graph& graph, const ShapeEnv& shape_env) {
+  const double largest = largest_count(graph, shape_env);
+  const std::set<int> multiplied = multiplied_inputs(graph);
+  Candidate result{{.kind = MemoryClass::rows}};
+  std::vector<Expr> needs;
+  for (int p = 0; p < std::ssize(graph.parameters); ++p) {
+    const PlanParameter& tensor = graph.parameters[p];
+    Buffer& buffer = result.memory.buffers.emplace_back();
+    if (!tensor.is_tensor()) continue;
+    const auto has_example = [&](const Expr& expr) { return shape_env.example(expr).has_value(); };
+    if (!has_example(Expr::address(p)) || !std::ranges::all_of(tensor.shape, has_example)) return std::nullopt;
+    const bool wanted = multiplied.contains(p) || wants_vectors(tensor, largest, shape_env);
+    buffer = fit_buffer(tensor, p, wanted, shape_env, needs);
+    if (wanted && buffer.alignment < kVectorBytes) result.memory.kind = MemoryClass::strided;
+  }
+  result.condition = balanced(Fn::bit_and, needs, 1);
+  return result;
+}
+
 }  // namespace
 
 Memory classify_memory(const Graph& graph, Guards& guards, bool dense_only) {
   for (MemoryClass kind : {MemoryClass::contiguous, MemoryClass::rows, MemoryClass::strided}) {
+    if (kind == MemoryClass::strided && !dense_only) {
+      const std::optional<Candidate> fitted = fitted_candidate(graph, guards.shape_env());
+      if (fitted && guards.choose(fitted->condition)) return fitted->memory;
+    }
     const std::set<int> transposed = kind == MemoryClass::rows ? choose_transposed(graph, guards) : std::set<int>();
     Candidate next = candidate(kind, graph, guards.shape_env(), transposed);
     if (dense_only ? guards.expect(next.condition) : guards.choose(next.condition)) return next.memory;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <vector>
 
@@ -16,7 +15,7 @@ inline constexpr int kNibblesInWord = 8;  // fewer e2m1 elements than this are s
 
 enum class MemoryClass : std::uint8_t {
   contiguous,  // row-major, and aligned where vectors matter
-  rows,        // each row is dense and aligned
+  rows,        // each tensor is dense along one axis, and its lines are aligned
   strided,     // any strides
   unaligned,   // not even elements are aligned
 };
@@ -24,7 +23,8 @@ enum class MemoryClass : std::uint8_t {
 struct Buffer {
   Expr address;
   std::vector<Expr> strides;
-  int alignment = 1;  // of the address, in bytes
+  int alignment = 1;    // of the address, in bytes
+  int dense_axis = -1;  // if it is known to be another than the last
 };
 
 struct Memory {
@@ -32,12 +32,12 @@ struct Memory {
   std::vector<Buffer> buffers;  // one for each parameter
   bool wide_offsets = false;    // an offset or an element count may pass 31 bits
   Expr workspace_bytes;
-  std::set<int> transposed;  // in the class `rows`, the operands of matmuls whose columns are dense instead
 
   bool has_vectors() const { return kind <= MemoryClass::rows; }
 };
 
 // Picks the best class that the caller's tensors fit. With `dense_only`, no variant is made for the others.
+// A call by name with other strides gets a class that is fitted to each of its tensors.
 Memory classify_memory(const Graph& graph, Guards& guards, bool dense_only);
 
 // Puts the sizes that have become known into the strides, and picks the width of offsets.

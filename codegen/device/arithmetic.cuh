@@ -116,6 +116,51 @@ INLINE f32 sigmoid(f32 x) {
 // @silu
 INLINE f32 silu(f32 x) { return x * sigmoid(x); }
 
+// @sin_f32 cos_f32
+// CUDA's own functions keep an array in local memory for large angles, which costs every kernel that calls them a
+// stack.
+struct Quadrant {
+  f32 angle;  // within an eighth of a turn of 0
+  u32 number;
+};
+// Payne and Hanek's reduction: only 96 bits of 2 / pi can change the fraction of a product with 24 bits.
+static __device__ __noinline__ Quadrant large_quadrant(f32 x) {
+  const u32 bits = __float_as_uint(x);
+  const u32 skipped = (bits >> 23 & 0xff) - 120;
+  u32 digits[] = {0, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab};
+#pragma unroll
+  for (u32 word = 0; word < 4; ++word) {
+    EACH(7) digits[i] = word < skipped / 32 ? digits[i + 1] : digits[i];
+  }
+  EACH(3) digits[i] = u32((u64(digits[i]) << 32 | digits[i + 1]) << skipped % 32 >> 32);
+  const u64 mantissa = (bits & 0x7fffff) | 0x800000;
+  // Two bits of quadrants, and 62 of their fraction.
+  u64 turns = (mantissa * digits[0] << 32) + mantissa * digits[1] + (mantissa * digits[2] >> 32);
+  if (bits >> 31 != 0) turns = 0 - turns;
+  return {f32(f64(i64(turns << 2)) * 0x1.921fb54442d18p-64) + (x - x), u32((turns + (u64(1) << 61)) >> 62)};
+}
+// The sine of x plus `shift` right angles.
+INLINE f32 shifted_sine(f32 x, u32 shift) {
+  const f32 rounded = fmaf(x, 0x1.45f306p-1f, 0x1.8p23f);
+  const f32 whole = rounded - 0x1.8p23f;
+  // pi / 2 in three parts.
+  Quadrant q = {fmaf(whole, 0x1.ee59dap-50f, fmaf(whole, 0x1.777a5cp-25f, fmaf(whole, -0x1.921fb6p0f, x))),
+                __float_as_uint(rounded)};
+  if (__builtin_expect(fabsf(x) > 0x1p17f, 0)) q = large_quadrant(x);
+  const f32 a = q.angle, square = a * a;
+  // Taylor's series, of the cosine in odd quadrants.
+  const bool odd = (q.number + shift) % 2 != 0;
+  f32 series = odd ? fmaf(square, -1.0f / 3628800, 1.0f / 40320) : 1.0f / 362880;
+  series = fmaf(series, square, odd ? -1.0f / 720 : -1.0f / 5040);
+  series = fmaf(series, square, odd ? 1.0f / 24 : 1.0f / 120);
+  series = fmaf(series, square, odd ? -0.5f : -1.0f / 6);
+  const f32 first = odd ? 1.0f : a;
+  const f32 value = fmaf(series, square * first, first);
+  return (q.number + shift) % 4 >= 2 ? -value : value;
+}
+INLINE f32 sin_f32(f32 x) { return x == 0 ? x : shifted_sine(x, 0); }
+INLINE f32 cos_f32(f32 x) { return shifted_sine(x, 1); }
+
 // @double_sigmoid
 INLINE f64 double_sigmoid(f64 x) {
   const f64 small = exp(-fabs(x));

@@ -183,8 +183,14 @@ INLINE void store_shared(void* to, const u32 (&from)[(kBytes + 3) / 4], bool act
 // @load_shared
 template <int kBytes>
 INLINE void load_shared(u32* to, const void* from) {
-  const Words<kBytes> words = *static_cast<const Words<kBytes>*>(from);
-  EACH(kBytes / 4) to[i] = words.all[i];
+  if constexpr (kBytes == 1) {
+    *to = *static_cast<const u8*>(from);
+  } else if constexpr (kBytes == 2) {
+    *to = *static_cast<const u16*>(from);
+  } else {
+    const Words<kBytes> words = *static_cast<const Words<kBytes>*>(from);
+    EACH(kBytes / 4) to[i] = words.all[i];
+  }
 }
 
 // @load_shared_exactly

@@ -44,7 +44,7 @@ Value DistributedValue::get(std::span<const Point> points) {
 }
 
 std::optional<std::vector<Choice>> DistributedValue::find_own(const Point& point, std::size_t most_choices) const {
-  // If a tile has one element, the tile is enough to go by, whatever reshapes have made of the index.
+  // With one element to a tile, points are matched by their tiles, since reshapes may have changed an index's form.
   const bool by_tile = std::ranges::all_of(stage_.result, &LayoutAxis::is_outer);
   for (std::size_t i = 0; i < points_.size(); ++i) {
     if (by_tile ? points_[i].tile == point.tile : points_[i].index == point.index && covers(points_[i], point))

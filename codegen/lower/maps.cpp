@@ -45,6 +45,8 @@ std::string function(Op op, DType type, bool fast) {
     case Op::modulo: return is_float(type) ? "real_" + name : name;
     case Op::sigmoid:
     case Op::silu: return type == f32 ? name : "double_" + name;
+    case Op::sin:
+    case Op::cos: return type == f32 ? name + "_f32" : name;
     case Op::exp: return type == f32 ? "exponential" : name;
     case Op::power: return type == f32 ? "powf" : type == f64 ? "pow" : "integer_power";
     case Op::abs: return type == f32 ? "fabsf" : type == f64 ? "fabs" : "integer_abs";

@@ -42,7 +42,8 @@ struct Contribution {
 Contribution contribution(const LayoutAxis& axis, const Expr& trip, const Expr& position) {
   Expr rest = axis.begin + trip * axis.span() + position;
   const bool fills = exact_div(axis.end - axis.begin, axis.span()) && (axis.is_outer() || axis.is_loop());
-  Contribution result{std::vector<Expr>(axis.parts.size()), fills ? 1 : less(rest, axis.end), position};
+  const bool is_inside = fills || rest.range().high < axis.least;
+  Contribution result{std::vector<Expr>(axis.parts.size()), is_inside ? 1 : less(rest, axis.end), position};
   for (std::size_t part = axis.parts.size(); part-- > 0;) {
     const Expr quotient = part == 0 ? 0 : divide_by_extent(rest, axis.parts[part].extent);
     result.coordinates[part] = rest - quotient * axis.parts[part].extent;
@@ -189,7 +190,9 @@ std::optional<Alternative> in_part(const Point& point, const Node* concatenate, 
   if (below == 0 || above == 0) return std::nullopt;
   Alternative result{point};
   result.point.index[axis] = coordinate;
-  for (const Expr& test : {below, above}) restrict(result, test, axis_bit(axis));
+  // A part of a stack has no such axis beneath it, and yet must not be loaded where another part is wanted.
+  const std::uint64_t axes = axis_bit(axis) | (concatenate->operands[part]->shape[axis] == 1 ? kNoAxis : 0);
+  for (const Expr& test : {below, above}) restrict(result, test, axes);
   return result;
 }
 

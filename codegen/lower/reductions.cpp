@@ -89,7 +89,7 @@ void combine_threads(LowerContext& context, const Schedule& schedule, const Stag
   locations.clear();
   for (int i = 0; i < count * each_reads; ++i)
     locations.push_back(location(i / each_reads, thread_field(readers) + i % each_reads));
-  // One result's partials are a power of two in number, which leaves the compiler nothing to widen.
+  // ptxas may merge loads into a vector that passes the array's end, unless they are one result's, a power of two.
   const Operand loaded = Values(context).operand(shared.load(context, "", locations, count > 1));
   std::vector<Term> terms;
   terms.reserve(each_reads);

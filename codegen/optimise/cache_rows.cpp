@@ -51,19 +51,19 @@ class RowCacher {
             row.loaded.try_emplace(key_of(piece.access), Loaded{&loop, statement, load->variable, piece.word})
                 .first->second;
         if (first.loop == &loop) continue;
-        if (!first.cached) keep(first, (piece.access.bits + 31) / 32, *loop.row_cache, row);
+        if (!first.cached) keep(first, (piece.access.bits + 7) / 8, *loop.row_cache, row);
         piece.access = first.cached.value_or(piece.access);
       }
     }
   }
 
-  void keep(Loaded& piece, int words, const Loop::RowCache& cache, Row& row) {
-    const std::int64_t bytes = std::int64_t{4} * words * kernel_.threads;
+  void keep(Loaded& piece, int piece_bytes, const Loop::RowCache& cache, Row& row) {
+    const std::int64_t bytes = std::int64_t{piece_bytes} * kernel_.threads;
     if (row.bytes_per_trip + bytes > cache.bytes_per_trip) return;
-    const Expr own = (cache.counter * kernel_.threads + thread_field(kernel_.threads - 1)) * 4 * words;
-    piece.cached = {kernel_.dynamic_shared, index(cache.trips * row.bytes_per_trip + own), 32 * words};
+    const Expr own = (cache.counter * kernel_.threads + thread_field(kernel_.threads - 1)) * piece_bytes;
+    piece.cached = {kernel_.dynamic_shared, index(cache.trips * row.bytes_per_trip + own), 8 * piece_bytes};
     Store store{*piece.cached};
-    for (int i = 0; i < words; ++i) store.words.push_back(word(piece.variable, number(piece.word + i)));
+    for (int i = 0; 4 * i < piece_bytes; ++i) store.words.push_back(word(piece.variable, number(piece.word + i)));
     // After any stores that earlier pieces of the load have gained, so that they keep their order.
     auto place = std::next(piece.after);
     while (place != piece.loop->body.end() && place->as<Store>() != nullptr &&

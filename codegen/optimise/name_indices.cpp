@@ -8,6 +8,8 @@
 namespace frit::kir {
 namespace {
 
+constexpr std::size_t kMaxKeptTests = 7;
+
 bool is_thread_bit(const Expr& atom) { return atom.fn() == Fn::variable && (atom.tags() & kThreadTags) != 0; }
 bool is_known_to_host(const Expr& expr) { return expr.tags() == 0; }
 
@@ -24,6 +26,19 @@ class IndexNamer {
  public:
   explicit IndexNamer(Kernel& kernel) : kernel_(kernel), symbols_(kernel.symbols), type_(kernel.index_type) {}
 
+  void count_tests(Block& block) {
+    for (Statement& statement : block) {
+      for (const Term* term : statement.terms()) {
+        walk(*term, [&](const Term& part) {
+          if (part->kind != Term::Kind::test || part->expr.fn() != Fn::less) return;
+          const Expr gap = part->expr.operands()[0] - part->expr.operands()[1];
+          bounds_[gap - gap.offset()].insert(gap.offset());
+        });
+      }
+      if (statement.body() != nullptr) count_tests(*statement.body());
+    }
+  }
+
   void visit(Block& block) {
     const std::size_t outside = names_.size();
     for (auto statement = block.begin(); statement != block.end(); ++statement) {
@@ -39,6 +54,7 @@ class IndexNamer {
   Term spelt_out(const Term& term) {
     if (term->kind == Term::Kind::index) return spell(term->expr);
     if (term->kind == Term::Kind::test) return spell_test(term->expr);
+    if (term->variable != nullptr && term->variable->kind == Variable::Kind::argument) symbols_.use(term->variable);
     std::optional<Term::Node> changed;
     for (std::size_t i = 0; i < term->operands.size(); ++i) {
       Term operand = spelt_out(term->operands[i]);
@@ -58,7 +74,7 @@ class IndexNamer {
     return names_.add(expr, read(variable));
   }
 
-  Term from_host(const Expr& value, DType type) { return read(symbols_.argument(value, type)); }
+  Term from_host(const Expr& value, DType type) { return spelt_out(read(symbols_.argument(value, type))); }
 
   Term spell(const Expr& expr) {
     if (expr.as_int()) return number(expr.offset());
@@ -169,10 +185,14 @@ class IndexNamer {
     if (test.as_int()) return literal(boolean, test != 0 ? 1 : 0);
     if (is_known_to_host(test)) return from_host(test, boolean);
     if (test.fn() == Fn::variable) return spell_atom(test);
+    // Among many tests of one position, each is a comparison of one register with a constant. None is named, since
+    // there are too few predicate registers to keep them all.
+    const Expr gap = test.operands()[0] - test.operands()[1];
+    if (test.fn() == Fn::less && bounds_[gap - gap.offset()].size() > kMaxKeptTests)
+      return infix(spell(gap.offset() - gap), ">", number(gap.offset()));
     return named(test, boolean, "valid", [&] {
       // What varies goes on the left, so that the right is a constant or a kernel parameter.
       std::vector<Expr::Term> device, host;
-      const Expr gap = test.operands()[0] - test.operands()[1];
       for (const Expr::Term& term : gap.terms()) (is_known_to_host(term.value) ? host : device).push_back(term);
       const int sign = device[0].weight < 0 ? -1 : 1;
       const Term left = spell(sum(device, host.empty() ? 0 : gap.offset()) * sign);
@@ -185,12 +205,17 @@ class IndexNamer {
   Symbols& symbols_;
   DType type_;
   ScopedMap<Expr, Term> names_;
+  std::map<Expr, std::set<std::int64_t>> bounds_;  // for each difference that is tested, the constants
   Block* block_ = nullptr;
   Block::iterator before_;  // new names are declared here
 };
 
 }  // namespace
 
-void name_indices(Kernel& kernel) { IndexNamer(kernel).visit(kernel.body); }
+void name_indices(Kernel& kernel) {
+  IndexNamer namer(kernel);
+  namer.count_tests(kernel.body);
+  namer.visit(kernel.body);
+}
 
 }  // namespace frit::kir

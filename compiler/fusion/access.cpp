@@ -41,13 +41,14 @@ DenseAxis dense_axis_through(const Node* node, DenseAxis source) {
   return {};
 }
 
-std::unordered_map<const Node*, DenseAxis> dense_axes(std::span<const Node* const> nodes,
-                                                      const std::set<int>& transposed = {}) {
+std::unordered_map<const Node*, DenseAxis> dense_axes(std::span<const Node* const> nodes, const Memory& memory) {
   std::unordered_map<const Node*, DenseAxis> dense;
   for (const Node* node : nodes) {
     DenseAxis best;
     if (node->op == Op::input) best = {last_proper_axis(node->shape), nominal_count(node->shape)};
-    if (transposed.contains(node->parameter)) best.axis = node->rank() - 2;
+    if (node->op == Op::input && node->parameter < std::ssize(memory.buffers) &&
+        memory.buffers[node->parameter].dense_axis >= 0)
+      best.axis = memory.buffers[node->parameter].dense_axis;
     for (const Node* operand : node->operands) {
       const DenseAxis next = dense_axis_through(node, dense[operand]);
       if (next.axis >= 0 && next.weight > best.weight) best = next;
@@ -89,21 +90,20 @@ int natural_vector(const IterationSpace& space) {
 std::int64_t streamed_bytes(const IterationSpace& space, int vector) {
   std::int64_t bytes = 0;
   for (const Node* node : space.nodes) {
-    if (node->op == Op::input && is_streamed(node, space))
-      bytes += std::max<std::int64_t>(4, byte_count(node->type, vector));
+    if (node->op == Op::input && is_streamed(node, space)) bytes += byte_count(node->type, vector);
   }
   return bytes;
 }
 
-const IterationAxis* densest_axis(const IterationSpace& space) {
+const IterationAxis* densest_axis(const IterationSpace& space, const Memory& memory) {
   if (space.axes.empty()) return nullptr;
-  const int axis = dense_axes(space.nodes).at(space.main_domain()).axis;
+  const int axis = dense_axes(space.nodes, memory).at(space.main_domain()).axis;
   const IterationAxis* found = axis_at(space, space.main, space.main_is_reduced, axis);
   return found != nullptr ? found : &space.axes.back();
 }
 
 int dense_axis(const Node* value, const Memory& memory) {
-  return dense_axes(reachable({&value, 1}), memory.transposed).at(value).axis;
+  return dense_axes(reachable({&value, 1}), memory).at(value).axis;
 }
 
 std::vector<Expr> seams_along(const IterationSpace& space, const IterationAxis& along) {
@@ -151,24 +151,49 @@ std::set<int> read_elsewhere(std::span<const Write> writes) {
   return moved;
 }
 
-Transposed find_transposed(const IterationSpace& space) {
+const IterationAxis* fastest_axis(const IterationSpace& space, const Node* value) {
+  return axis_at(space, value, false, last_proper_axis(value->shape));
+}
+
+Transposed find_transposed(const IterationSpace& space, const Memory& memory) {
   Transposed found;
   if (space.axes.size() < 2) return found;
   const std::set<int> moved = read_elsewhere(space.writes);
-  const std::unordered_map<const Node*, DenseAxis> dense = dense_axes(space.nodes);
+  const std::unordered_map<const Node*, DenseAxis> dense = dense_axes(space.nodes, memory);
+  const auto agree = [&](const Node* a, const Node* b) {
+    return std::ranges::all_of(
+        space.axes, [&](const IterationAxis& axis) { return axis.place(a) && axis.place(a) == axis.place(b); });
+  };
+  std::vector<const Node*> needed_otherwise;  // by the writes whose axes are in another order than the first view's
   for (const Node* node : space.nodes) {
-    if (node->op != Op::view || moved.contains(node->id) || !is_streamed(node->operands[0], space)) continue;
+    if ((node->op != Op::view && node->op != Op::input) || moved.contains(node->id) || !agree(node, node) ||
+        !is_streamed(node->op == Op::view ? node->operands[0] : node, space))
+      continue;
     const IterationAxis* along = axis_at(space, node, false, dense.at(node).axis);
-    if (along == nullptr || along == &space.axes.back() || (found.dense != nullptr && along != found.dense)) continue;
-    const auto agrees = [&](const IterationAxis& other) {
-      return std::all_of(space.writes.begin(), space.writes.end(),
-                         [&](const Write& write) { return other.place(write.value) == other.place(node); });
-    };
-    if (!std::all_of(space.axes.begin(), space.axes.end(), agrees)) continue;
+    if (along == nullptr || along == fastest_axis(space, node)) continue;
+    if (found.views.empty()) {
+      std::vector<Write> others = space.writes;
+      std::erase_if(others, [&](const Write& write) { return agree(write.value, node); });
+      needed_otherwise = reachable(sources_of(others));
+    } else if (along != found.dense.back() || !agree(node, found.views[0])) {
+      continue;
+    }
+    if (std::ranges::binary_search(needed_otherwise, node->id, {}, &Node::id)) continue;
     found.views.push_back(node);
-    found.dense = along;
+    if (found.views.size() > 1) continue;
+    for (const IterationAxis& axis : space.axes) found.dense.push_back(&axis);
+    std::ranges::stable_sort(found.dense, {}, [&](const IterationAxis* axis) { return axis->place(node)->axis; });
+    const auto rest = std::ranges::find(found.dense, along) + 1;
+    found.written.assign(rest, found.dense.end());
+    found.dense.erase(rest, found.dense.end());
   }
-  return found;
+  return found.written.empty() ? Transposed{} : found;
+}
+
+bool has_broadcast_along(const IterationSpace& space, const IterationAxis& along) {
+  return std::ranges::any_of(space.nodes, [&](const Node* node) {
+    return node->op == Op::input && !is_streamed(node, space) && along.place(node);
+  });
 }
 
 }  // namespace frit

@@ -10,11 +10,17 @@ namespace frit {
 // The elements in 16 bytes of the widest streamed tensor.
 int natural_vector(const IterationSpace& space);
 
-// The bytes of registers that a vector of each streamed input takes.
+// The bytes in a vector of each streamed input.
 std::int64_t streamed_bytes(const IterationSpace& space, int vector);
 
 // The iteration axis along which the largest input is dense; else the last one.
-const IterationAxis* densest_axis(const IterationSpace& space);
+const IterationAxis* densest_axis(const IterationSpace& space, const Memory& memory);
+
+// The iteration axis along which the value would be dense if it were stored; null if there is none.
+const IterationAxis* fastest_axis(const IterationSpace& space, const Node* value);
+
+// Whether an input that is not streamed varies along the axis.
+bool has_broadcast_along(const IterationSpace& space, const IterationAxis& along);
 
 // The axis of a value along which its largest input is dense; -1 if there is none.
 int dense_axis(const Node* value, const Memory& memory);
@@ -30,11 +36,12 @@ bool only_broadcasts(const IterationSpace& space, const Graph& graph);
 std::set<int> read_elsewhere(std::span<const Write> writes);
 
 struct Transposed {
-  std::vector<const Node*> views;
-  const IterationAxis* dense = nullptr;  // along which their sources are dense
+  std::vector<const Node*> views;  // or inputs
+  Axes dense;                      // the axes up to the one along which those are dense in memory
+  Axes written;                    // the rest, along the last of which their users are stored
 };
 
-// The streamed views of a pointwise group that are dense along another axis than its writes are.
-Transposed find_transposed(const IterationSpace& space);
+// The streamed values of a pointwise group that are dense along another axis than the writes that use them.
+Transposed find_transposed(const IterationSpace& space, const Memory& memory);
 
 }  // namespace frit

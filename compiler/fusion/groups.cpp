@@ -8,7 +8,7 @@
 namespace frit {
 namespace {
 
-// A chain of this many operations is not worked out twice by writes that are alike.
+// Writes of one shape share a group if they share a chain of this many operations, so that it is computed once.
 constexpr int kLongCalculation = 24;
 // How many of its neighbours a group tries to join, when not all that read a tensor fit together.
 constexpr int kMaxJoinAttempts = 6;

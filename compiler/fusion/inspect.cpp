@@ -46,7 +46,7 @@ std::string to_string(const Partition& partition) {
   const NodeLabels label(graph);
   std::string text = to_string(graph);
   for (const auto& [parameter, reason] : partition.work.temporaries)
-    text += fmt::format("{} is in the workspace: {}\n", names[parameter], reason);
+    text += fmt::format("{} is materialised: {}\n", names[parameter], reason);
   for (const FusionGroup& group : partition.groups) {
     const IterationSpace& space = group.space;
     const auto spell_write = [&](const Write& write) { return names[write.parameter] + " <- " + label(write.value); };

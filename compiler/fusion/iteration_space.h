@@ -43,6 +43,8 @@ struct IterationAxis {
   std::optional<Place> place(const Node* node, bool in_operand = false) const;
 };
 
+using Axes = std::vector<const IterationAxis*>;
+
 struct IterationSpace {
   std::vector<Write> writes;
   std::vector<const Node*> nodes;  // all that the writes need, operands first

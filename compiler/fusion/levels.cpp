@@ -54,6 +54,30 @@ void limit_recomputation(const Graph& graph, std::span<const Node* const> nodes,
   }
 }
 
+// Those who read a scatter's result wait for it, so they can use the output itself if none needs the old contents.
+void read_scatters_in_place(const Graph& graph, std::span<const Node* const> nodes, std::span<const Write> writes,
+                            const Hazards& hazards, Cuts& cuts) {
+  for (const Result& result : graph.results) {
+    const Node* scatter = result.value;
+    const auto lost = hazards.overwrites.find(result.parameter);
+    if (!is_scatter(scatter) || !cuts.materialised.contains(scatter->id) || lost == hazards.overwrites.end()) continue;
+    std::vector<bool> reads_old(graph.size());
+    for (const Node* node : nodes) {
+      reads_old[node->id] =
+          node != scatter &&
+          ((node->op == Op::input && std::ranges::count(lost->second, node->parameter) > 0) ||
+           std::ranges::any_of(node->operands, [&](const Node* each) { return reads_old[each->id]; }));
+    }
+    const auto needs_old = [&](const Write& write) {
+      return write.parameter != result.parameter &&
+             std::ranges::any_of(write.sources(), [&](const Node* source) { return reads_old[source->id]; });
+    };
+    const auto ends_as_scatter = [&](const Result& other) { return other.value == scatter; };
+    if (std::ranges::none_of(writes, needs_old) && std::ranges::count_if(graph.results, ends_as_scatter) == 1)
+      cuts.read_from_output.insert(scatter->id);
+  }
+}
+
 class Leveller {
  public:
   Leveller(const WorkGraph& work, std::span<const Write> writes)
@@ -82,7 +106,8 @@ class Leveller {
       int& level = ready[node->id];
       for (const Node* operand : node->operands) level = std::max(level, ready[operand->id]);
       if (node->op != Op::input || !work_.is_temporary(node->parameter)) continue;
-      for (int write : writers_[node->parameter]) level = std::max(level, place(write) + 1);
+      const int written = work_.homes.contains(node->parameter) ? work_.homes.at(node->parameter) : node->parameter;
+      for (int write : writers_[written]) level = std::max(level, place(write) + 1);
     }
     for (int write = 0; write < std::ssize(writes_); ++write) place(write);
   }
@@ -127,6 +152,8 @@ Cuts find_forced_cuts(const Graph& graph, std::span<const Write> writes, const H
   Cuts cuts;
   save_old_contents(graph, nodes, writes, hazards, cuts);
   limit_recomputation(graph, nodes, writes, cuts);
+  read_scatters_in_place(graph, nodes, writes, hazards, cuts);
+
   return cuts;
 }
 

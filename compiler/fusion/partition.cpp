@@ -108,12 +108,15 @@ Partition partition(WorkGraph work, const Overwrites& aliases, const CompilerOpt
     if (work.graph.parameters[p].role == PlanParameter::Role::updated && !work.is_temporary(p))
       hazards.overwrites[p].insert(p);
   }
-  for (int number = 0;; ++number) {
+  // Each round cuts a node or fixes a size, so a fault that did neither would otherwise hang.
+  const int most_rounds = 8 * (static_cast<int>(work.graph.size()) + kPatientRounds);
+  for (int number = 0; number < most_rounds; ++number) {
     Round round(work, hazards, guards, advisor, number < kPatientRounds);
     if (std::optional<std::vector<FusionGroup>> groups = round.run())
       return {std::move(work), std::move(*groups), std::move(hazards.overwrites)};
     work = legalise(round.cuts().empty() ? std::move(work) : apply_cuts(work, round.cuts()), options, guards);
   }
+  fail_internal("found no way to divide the program among kernels");
 }
 
 }  // namespace frit

@@ -65,7 +65,7 @@ std::vector<Write> writes_of(const Result& result, const ShapeEnv& shape_env) {
       if (!has_scatter) return {whole_write(result.parameter, result.value)};
       write.after.push_back(earlier);
       depth = std::max(depth, depths[earlier] + 1);
-      // That one waits for all the others, so waiting for it is enough.
+      // If the earlier write already waits for every write before it, those need no entries of their own.
       if (depths[earlier] == earlier) break;
     }
     writes.push_back(std::move(write));

@@ -15,47 +15,91 @@ using Kind = ScheduleConfig::Kind;
 
 int power_of_two_over(std::int64_t n) { return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(n))); }
 
-// The widest vector that the axis's extent and seams are multiples of.
-int choose_vector(const Problem& problem, const IterationAxis* axis) {
-  if (axis == nullptr || !problem.memory.has_vectors()) return 1;
-  std::vector<Expr> lengths = seams_along(problem.space, *axis);
-  lengths.push_back(axis->extent);
-  int vector = natural_vector(problem.space);
+// The widest vector that the fastest axis's extent and seams are multiples of. If that axis is continued in memory by
+// the one before it, as an image's width is by its height, their product will do. The slowest axis is never asked
+// about.
+int choose_vector(const Problem& problem, const Axes& axes) {
+  if (axes.empty() || !problem.memory.has_vectors()) return 1;
+  std::vector<Expr> lengths = seams_along(problem.space, *axes.back());
+  const bool has_seams = !lengths.empty();
+  lengths.push_back(axes.back()->extent);
+  const int widest = natural_vector(problem.space);
+  int vector = widest;
   for (const Expr& length : lengths)
     vector = static_cast<int>(std::gcd<std::int64_t>(vector, length.as_int().value_or(0)));
-  return std::ranges::all_of(lengths, [&](const Expr& length) { return problem.is_multiple(length, vector); }) ? vector
-                                                                                                               : 1;
+  if (std::ranges::all_of(lengths, [&](const Expr& length) { return problem.is_multiple(length, vector); }))
+    return vector;
+  if (axes.size() < 2 || has_seams || problem.memory.kind != MemoryClass::contiguous ||
+      has_broadcast_along(problem.space, *axes.back()))
+    return 1;
+  const IterationAxis* before = axes.end()[-2];
+  const Node* domain = problem.space.main_domain();
+  if (before == &problem.space.axes[0] || before->place(domain)->axis + 1 != axes.back()->place(domain)->axis) return 1;
+  int own = widest / 2;
+  while (own > 1 && !problem.is_multiple(axes.back()->extent, own)) own /= 2;
+  for (vector = widest; own > 1 && vector > own && !problem.is_multiple(before->extent, vector / own);) vector /= 2;
+  return own > 1 && vector >= 4 ? vector : 1;
+}
+
+// How many times a thread must repeat its `elements` to have `bytes` of loads in flight.
+int repeats_for(const Problem& problem, int bytes, std::int64_t elements, int vector) {
+  const std::int64_t loaded = std::max<std::int64_t>(streamed_bytes(problem.space, vector), 1) * elements / vector;
+  const std::int64_t most = vector == 1 ? rules::kMaxScalarLoads / elements : 4;
+  return static_cast<int>(std::max<std::int64_t>(std::min(bytes / std::max<std::int64_t>(loaded, 1), most), 1));
+}
+
+bool is_worth_transposing(const Problem& problem, const Transposed& found) {
+  if (found.views.empty()) return false;
+  // An image's rows continue each other, so together they are long enough.
+  const Axes dense(found.dense.end() - (found.dense.size() > 2 ? 2 : 1), found.dense.end());
+  return problem.prefer(less_equal(rules::kMinTransposeExtent, minimum(count(dense), count(found.written))));
 }
 
 ScheduleConfig pointwise_config(const Problem& problem, const AxisOrder& order) {
   const IterationSpace& space = problem.space;
-  const IterationAxis* written = order.outer.empty() ? nullptr : order.outer.back();
-  const IterationAxis* dense = problem.memory.has_vectors() ? find_transposed(space).dense : nullptr;
-  if (dense != nullptr &&
-      problem.prefer(less_equal(rules::kMinTransposeExtent, minimum(dense->extent, written->extent)))) {
+  const Transposed found = find_transposed(space, problem.memory);
+  if (is_worth_transposing(problem, found)) {
     return {.kind = Kind::transpose,
             .threads = rules::kTransposeThreads,
-            .vector = choose_vector(problem, written),
-            .source_vector = choose_vector(problem, dense)};
+            .vector = choose_vector(problem, found.written),
+            .source_vector = choose_vector(problem, found.dense)};
   }
-  int vector = choose_vector(problem, written);
+  // Where a tensor is read across its dense axis, neighbouring lanes should at least be near each other.
+  int vector = found.views.empty() ? choose_vector(problem, order.outer) : 1;
   // Contiguous tensors are walked as one line, so vectors may cross the ends of rows.
-  if (written != nullptr && problem.memory.kind == MemoryClass::contiguous &&
-      only_broadcasts(space, problem.work.graph))
+  if (!order.outer.empty() && problem.memory.kind == MemoryClass::contiguous &&
+      only_broadcasts(space, problem.work.graph) && vector == 1 && !has_broadcast_along(space, *order.outer.back()))
     vector = natural_vector(space);
-  const std::int64_t unroll = rules::kBytesInFlight / std::max<std::int64_t>(streamed_bytes(space, vector), 1);
   return {.threads = rules::kBlockThreads,
           .vector = vector,
-          .unroll = static_cast<int>(std::clamp<std::int64_t>(unroll, 1, 4))};
+          .unroll = repeats_for(problem, rules::kBytesInFlight, vector, vector)};
 }
 
-// The least power of two that holds a row of unknown length; 0 if registers cannot.
-std::int64_t choose_capacity(const Problem& problem, const Expr& length, bool has_vectors) {
+// The least power of two that holds a row of unknown length; 0 if registers should not.
+std::int64_t choose_capacity(const Problem& problem, const Expr& length, bool has_vectors, bool sorts) {
+  const std::int64_t most = has_vectors ? rules::kMaxRowInRegisters
+                            : sorts     ? rules::kMaxRowInRegisters / 2
+                                        : rules::kMaxScalarRow;
   if (length.as_int()) return length.offset();
-  for (std::int64_t capacity = 64; capacity <= rules::kMaxRowInRegisters / (has_vectors ? 1 : 2); capacity *= 2) {
-    if ((has_vectors || capacity != 128) && problem.prefer(less_equal(length, capacity))) return capacity;
+  for (std::int64_t capacity = has_vectors || sorts ? 64 : 4; capacity <= most; capacity *= 2) {
+    if (problem.prefer(less_equal(length, capacity))) return capacity;
   }
   return 0;
+}
+
+// A lane's neighbours in a short row share its sectors, so it can take a few elements before the L1 cache is the limit.
+// That many make up for what each lane does once for the row.
+int threads_per_scalar_row(const Problem& problem, const AxisOrder& order, const Expr& length, std::int64_t capacity) {
+  if (capacity == 0 || capacity > rules::kMaxScalarRow) {
+    for (const auto& [longest, threads] : rules::kScalarLoopThreads) {
+      if (!problem.shape_env().has_token_count(length) && problem.prefer(less_equal(length, longest))) return threads;
+    }
+    return rules::kMaxRowThreads;
+  }
+  const bool is_window =
+      capacity <= 16 && !order.inner.empty() && order.inner.back()->extent.as_int().value_or(16) <= 4;
+  const int padded = power_of_two_over(capacity);
+  return is_window ? 1 : std::max(1, padded <= 64 ? padded / 4 : std::max(16, padded / rules::kMaxScalarLoads));
 }
 
 int threads_per_row(std::int64_t capacity, int vector, bool sorts) {
@@ -79,10 +123,10 @@ bool sums_row(const IterationSpace& space) {
 ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool sorts) {
   const IterationSpace& space = problem.space;
   const bool dense_inside = !order.inner.empty() && order.inner.back() == order.densest;
-  int vector = choose_vector(problem, dense_inside ? order.inner.back() : nullptr);
+  int vector = dense_inside ? choose_vector(problem, order.runs.back()) : 1;
   const Expr length = problem.shape_env().simplify(count(order.inner));
   const bool is_streamed = !sorts && problem.shape_env().has_token_count(length);
-  const std::int64_t capacity = is_streamed ? 0 : choose_capacity(problem, length, vector > 1);
+  const std::int64_t capacity = is_streamed ? 0 : choose_capacity(problem, length, vector > 1, sorts);
   // Every top-k needs a bound on its row, whether or not the main domain has that axis.
   for (const Node* node : space.collectives) {
     if (node->op == Op::reduce) continue;
@@ -91,52 +135,71 @@ ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool 
       return place && place->axis == node->axes[0];
     };
     if (std::ranges::none_of(order.inner, has_it))
-      choose_capacity(problem, node->operands[0]->shape[node->axes[0]], false);
+      choose_capacity(problem, node->operands[0]->shape[node->axes[0]], false, true);
   }
-  int threads = threads_per_row(capacity, vector, sorts);
+  const bool is_narrow = !sorts && dense_inside && (vector == 1 || (capacity <= 16 && vector < natural_vector(space)));
+  int threads =
+      is_narrow ? threads_per_scalar_row(problem, order, length, capacity) : threads_per_row(capacity, vector, sorts);
   // Each partial sum takes a register for each element.
   const bool has_partial =
       std::ranges::any_of(space.writes, [](const Write& write) { return write.partial != nullptr; });
   while (has_partial && threads < rules::kPartialThreads && threads * rules::kMaxPartialElements < capacity)
     threads *= 2;
+  bool early_loads = false;
   if (capacity > 0 && capacity < INT32_MAX / 2) {
     const int padded = power_of_two_over(capacity);
     vector = std::clamp(padded / threads, 1, vector);
     // Padding costs a sort more than a narrower load does. A sum must keep the order that an unknown length gives it.
     if (sorts && !sums_row(space) && order.inner.size() == 1 && capacity % threads == 0)
       vector = static_cast<int>(std::gcd<std::int64_t>(vector, capacity / threads));
-    // With too few rows to fill the chip, each is spread over more threads.
+    // With too few rows to fill the chip, each is spread over more threads, and waits only once for its loads.
     const int most = std::min(padded / vector, rules::kMaxRowThreads);
     if (most > threads && vector > 1 && !sorts && !has_partial && !problem.options.batch_invariant &&
         !problem.prefer(less_equal(problem.target.multiprocessors, count(order.outer))))
-      threads = most;
+      std::tie(threads, early_loads) = std::pair(most, true);
   }
+  // A thread takes several short rows, and more of them where some of its elements are padding.
+  const int wanted =
+      has_partial ? 2 * rules::kBytesInFlight : rules::kBytesInFlight / (length.as_int() && !is_narrow ? 2 : 1);
+  const bool is_short = !sorts && capacity > 0 && capacity <= rules::kMaxScalarRow && order.serial.empty() &&
+                        !order.outer.empty() && !early_loads;
+  const int unroll = is_short ? repeats_for(problem, wanted, (capacity + threads - 1) / threads, vector) : 1;
   return {.kind = Kind::rows,
           .threads = std::max(threads, has_partial ? rules::kPartialThreads : rules::kBlockThreads),
           .vector = vector,
+          .unroll = unroll,
           .tile_threads = threads,
+          .max_unrolled = is_narrow && !has_partial ? 2 * rules::kMaxScalarLoads : 64,
+          .loop_elements = is_narrow && threads < rules::kMaxRowThreads ? rules::kMaxScalarLoads : 32,
           .serial = !order.serial.empty(),
           // With one block on a multiprocessor, nothing else hides a wait.
-          .early_loads = has_partial};
+          .early_loads = early_loads || has_partial};
 }
 
 ScheduleConfig columns_config(const Problem& problem, const AxisOrder& order) {
-  const int vector = choose_vector(problem, order.outer.back());
-  if (problem.prefer(less_equal(count(order.inner), rules::kShortColumn)))
-    return {.kind = Kind::columns, .threads = rules::kBlockThreads, .vector = vector};
-  return {.kind = Kind::columns,
-          .threads = rules::kColumnThreads,
-          .vector = vector,
-          .tile_threads = rules::kColumnThreads / rules::kColumnLanes,
-          .lanes_across = rules::kColumnLanes};
+  ScheduleConfig config{
+      .kind = Kind::columns, .threads = rules::kBlockThreads, .vector = choose_vector(problem, order.outer)};
+  if (config.vector == 1) config.max_unrolled = config.loop_elements = rules::kMaxScalarLoads;
+  if (problem.prefer(less_equal(count(order.inner), rules::kShortColumn))) {
+    if (config.vector == 1) config.unroll = repeats_for(problem, rules::kBytesInFlight, 4, 1);
+    return config;
+  }
+  config.threads = rules::kColumnThreads;
+  config.lanes_across = rules::kColumnLanes;
+  if (config.vector == 1) {
+    const Axes beside(order.outer.end() - (order.outer.size() > 2 ? 2 : 1), order.outer.end());
+    config.lanes_across = problem.prefer(less_equal(count(beside), rules::kFewColumns)) ? 4 : kWarpSize;
+  }
+  config.tile_threads = config.threads / config.lanes_across;
+  return config;
 }
 
 }  // namespace
 
 AxisOrder choose_axis_order(const Problem& problem) {
-  AxisOrder order = order_axes(problem.space, true);
+  AxisOrder order = order_axes(problem.space, problem.memory, true);
   const auto may_be_long = [&](const IterationAxis* axis) { return problem.shape_env().has_token_count(axis->extent); };
-  return std::ranges::any_of(order.serial, may_be_long) ? order_axes(problem.space, false) : order;
+  return std::ranges::any_of(order.serial, may_be_long) ? order_axes(problem.space, problem.memory, false) : order;
 }
 
 ScheduleConfig blocked_config(const Problem& problem) {

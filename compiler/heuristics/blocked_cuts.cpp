@@ -33,6 +33,37 @@ Cuts materialise_smallest(const Problem& problem, std::string_view reason) {
   return cuts;
 }
 
+// An axis that the main reduction keeps may be inner only because a much smaller op lacks it, as a masked mean's count
+// lacks the channels. One more launch for that op costs a large tensor less than the lost parallelism does.
+Cuts cut_what_widens_tiles(const Problem& problem, const AxisOrder& order) {
+  const IterationSpace& space = problem.space;
+  Cuts cuts;
+  for (const Node* node : space.collectives) {
+    const auto widens = [&](const IterationAxis* axis) { return axis->place(space.main) && !axis->place(node, true); };
+    if (space.main_is_reduced && node->op == Op::reduce && std::ranges::any_of(order.inner, widens) &&
+        std::ranges::none_of(reachable_within_stage(node->operands),
+                             [](const Node* each) { return is_collective(each); }) &&
+        problem.prefer(less(rules::kLargeTensor, product(space.main_domain()->shape))))
+      cuts.materialised[node->id] = "each of many tiles needs it";
+  }
+  return cuts;
+}
+
+// Long enough for the chunks' results to be few, and short enough for the chunks to fill the chip.
+Expr column_chunk(const Problem& problem, const Expr& length, const Expr& blocks) {
+  const int wanted = rules::kColumnBlocksPerMultiprocessor * problem.target.multiprocessors;
+  const Expr chunks = ceil_div(wanted, maximum(blocks, 1));
+  return rules::kColumnChunk * maximum(ceil_div(length, rules::kColumnChunk * maximum(chunks, 1)), 1);
+}
+
+// Whether the group makes the chunks' results of a reduction that has been split already.
+bool is_first_step(const Problem& problem) {
+  return std::ranges::any_of(problem.space.writes, [&](const Write& write) {
+    return problem.work.is_temporary(write.parameter) &&
+           problem.work.temporaries.at(write.parameter) == kSplitReduction;
+  });
+}
+
 // Cuts that give the GPU more blocks, where a few long tiles would leave most of it idle.
 std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& order, const ScheduleConfig& config) {
   const IterationSpace& space = problem.space;
@@ -40,29 +71,40 @@ std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& or
   if (order.inner.empty() || config.tile_threads < (is_rows ? rules::kMaxRowThreads : 2)) return std::nullopt;
   const Expr length = count(order.inner);
   if (problem.options.batch_invariant && !problem.shape_env().has_token_count(length)) return std::nullopt;
-  const int limit = !is_rows                     ? rules::kLongColumn
-                    : uses_result_on_tile(space) ? rules::kLongRowUsedAgain
-                                                 : rules::kLongRow;
+  const bool is_used_again = uses_result_on_tile(space);
+  const int limit = is_rows ? (is_used_again ? rules::kLongRowUsedAgain : rules::kLongRow)
+                            : (is_used_again ? rules::kLongColumnUsedAgain : rules::kLongColumn);
   const int tiles_per_block = is_rows ? 1 : config.vector * config.lanes_across;
-  if (!problem.prefer(less(limit, length)) ||
-      problem.prefer(less_equal(problem.target.multiprocessors * tiles_per_block, count(order.outer))))
+  // A block of columns has half the loads in flight that a multiprocessor needs.
+  const int enough = problem.target.multiprocessors * tiles_per_block * (is_rows ? 1 : 2);
+  const auto is_from_split = [&](const Node* node) {
+    return node->op == Op::input && problem.work.is_temporary(node->parameter);
+  };
+  if (is_first_step(problem) || !problem.prefer(less(limit, length)) ||
+      problem.prefer(less_equal(enough, count(order.outer))))
     return std::nullopt;
-  const int chunk = is_rows ? rules::kRowChunk : rules::kColumnChunk;
+  Cuts cuts;
   for (const Node* node : space.collectives) {
     const Node* source = node->operands[0];
-    const bool is_second_step = source->op == Op::input && problem.work.is_temporary(source->parameter);
-    if (node->op == Op::reduce && !is_second_step &&
-        problem.prefer(less(chunk, product(extents_on(source->shape, node->axes)))))
-      return Cuts{.split = {{node->id, chunk}}};
+    if (node->op != Op::reduce || is_from_split(source)) continue;
+    const Expr own = product(extents_on(source->shape, node->axes));
+    if (!problem.prefer(less(is_rows ? rules::kRowChunk : rules::kColumnChunk, own))) continue;
+    const Expr blocks = ceil_div(count(order.outer), tiles_per_block);
+    cuts.split[node->id] = is_rows ? rules::kRowChunk : column_chunk(problem, own, blocks);
   }
+  if (!cuts.empty()) return cuts;
   // Here only overwriting an input keeps the tile whole.
   if (space.collectives.empty() && !space.overwriting.empty()) return Cuts{};
   if (!uses_result_on_tile(space)) return std::nullopt;
-  Cuts cuts = materialise_smallest(problem, "it is needed by more elements than one block should take");
+  cuts = materialise_smallest(problem, "it is needed by more elements than one block should take");
   return cuts.empty() ? std::nullopt : std::optional(std::move(cuts));
 }
 
 }  // namespace
+
+int count_unknown_runs(const AxisOrder& order) {
+  return static_cast<int>(std::ranges::count_if(order.runs, [](const Axes& run) { return !count(run).as_int(); }));
+}
 
 bool uses_result_on_tile(const IterationSpace& space) {
   std::unordered_set<const Node*> dependent;
@@ -83,8 +125,9 @@ bool is_only_materialised(const Problem& problem, const Node* node, const std::u
 
 std::optional<Cuts> find_blocked_cuts(const Problem& problem) {
   const AxisOrder order = choose_axis_order(problem);
-  if (std::ranges::count_if(order.inner, [](const IterationAxis* axis) { return !axis->extent.as_int(); }) > 1) {
-    Cuts cuts = materialise_smallest(problem, "it is needed along two axes of unknown size");
+  if (Cuts cuts = cut_what_widens_tiles(problem, order); !cuts.empty()) return cuts;
+  if (count_unknown_runs(order) > 1) {
+    Cuts cuts = materialise_smallest(problem, "it is needed along two axes whose sizes may change between calls");
     if (!cuts.empty() || !problem.space.overwriting.empty()) return cuts;
   }
   const ScheduleConfig config = blocked_config(problem);

@@ -55,7 +55,7 @@ std::vector<std::pair<const Node*, bool>> find_first_leading_reductions(std::spa
 void Heuristics::specialise(const WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) {
   const Problem problem{work, space, target_, options_, memory_, guards_, &specialiser};
   fix_sizes(problem, specialiser);
-  // Choosing a config asks about every multiple that it could use.
+  // The config is dropped: choosing it makes sizes multiples of the vectors that it could use.
   if (!space.multiplies()) blocked_config(problem);
   for (const Node* node : space.collectives) {
     if (is_matmul(node) && should_split_k(problem, node, matmul_config(problem, node).matmul))
@@ -86,7 +86,7 @@ Cuts Heuristics::find_partial_reductions(WorkGraph& work, const IterationSpace& 
   const Expr blocks = minimum(ceil_div(rows, rules::kMinPartialRows), Expr::multiprocessors());
   const Write write{.value = terms, .partial = add_partial_reduce(work.graph, *reduce, blocks)};
   const IterationSpace trial = find_iteration_space(work.graph, {write}, {});
-  if (count(order_axes(trial, false).outer) != rows ||
+  if (count(order_axes(trial, memory_, false).outer) != rows ||
       !guards_.prefer(less_equal(product(reduce->shape), rules::kMaxRowInRegisters)))
     return {};
   // Others of its shape, such as the gradient of a bias, can share the pass.

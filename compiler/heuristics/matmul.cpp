@@ -50,7 +50,10 @@ OperandCost cost_of(const Node* operand) {
   double largest = 0;
   for (const Node* node : reachable_within_stage({&operand, 1})) {
     cost.has_collective |= is_collective(node);
-    cost.maps += is_map(node->op) && node->op != Op::cast && node->op != Op::bitcast && node->rank() > 0 ? 1 : 0;
+    // What is much smaller than the operand, such as an index that picks it, costs next to nothing.
+    const bool is_large = nominal_count(node->shape) * 16 >= nominal_count(under_views(operand)->shape);
+    cost.maps +=
+        is_map(node->op) && node->op != Op::cast && node->op != Op::bitcast && node->rank() > 0 && is_large ? 1 : 0;
     if (node->op != Op::input) continue;
     ++cost.inputs;
     if (nominal_count(node->shape) > largest)
@@ -218,13 +221,15 @@ class MatmulChooser {
   MatmulConfig config_;
 };
 
-// A scale that a reduction gives is less to pass through the workspace than the matmul that it multiplies.
+// Materialises the reductions that scale a matmul's result, which are far smaller than that result. If the result is
+// itself reduced, the matmul is the likelier cut, and they stay.
 Cuts cut_side_collectives(const Problem& problem) {
   const IterationSpace& space = problem.space;
   std::unordered_set<const Node*> after_matmul;
   for (const Node* node : space.nodes) {
     const auto is_after = [&](const Node* operand) { return after_matmul.contains(operand); };
     if (is_matmul(node) || std::ranges::any_of(node->operands, is_after)) after_matmul.insert(node);
+    if (is_collective(node) && !is_matmul(node) && after_matmul.contains(node)) return {};
   }
   Cuts cuts;
   for (const Node* user : space.nodes) {
@@ -239,7 +244,7 @@ Cuts cut_side_collectives(const Problem& problem) {
   return cuts;
 }
 
-// As few as may let the rest fuse.
+// Materialises the first matmul, and as many more as leave kMaxFusedMatmuls in the group.
 Cuts cut_matmuls(const Problem& problem, std::string_view reason) {
   const std::unordered_map<const Node*, int> uses = problem.space.count_uses();
   std::vector<const Node*> matmuls;
@@ -271,7 +276,7 @@ ScheduleConfig matmul_config(const Problem& problem, const Node* matmul) {
   return MatmulChooser(problem, matmul).run();
 }
 
-// A row's bits depend on how K is divided.
+// Splitting K changes the order of a row's sum with the row count, which batch invariance forbids.
 bool should_split_k(const Problem& problem, const Node* matmul, const MatmulConfig& config) {
   return !problem.options.batch_invariant && problem.prefer(less(2 * rules::kKChunk, k_of(matmul))) &&
          problem.prefer(less_equal(2 * count_tiles(matmul, config.tile), problem.target.multiprocessors));
@@ -284,8 +289,13 @@ std::optional<Cuts> find_matmul_cuts(const Problem& problem) {
   Cuts cuts;
   for (const Node* matmul : matmuls) {
     for (const Node* operand : matmul->operands) {
-      if (cost_of(operand).has_collective)
-        cuts.materialised[under_views(operand)->id] = "a matrix product needs all of it";
+      if (!cost_of(operand).has_collective) continue;
+      // If only the indices of a gather need a collective op, the tensor that they pick from stays where it is.
+      const Node* source = under_views(operand);
+      const bool picks = is_gather(source) && !space.bound.contains(source->operands[0]);
+      for (const Node* node : picks ? std::span(source->operands).subspan(1) : std::span(&source, 1)) {
+        if (space.bound.contains(node)) cuts.materialised[under_views(node)->id] = "a matrix product needs all of it";
+      }
     }
   }
   if (cuts.empty()) cuts = cut_side_collectives(problem);

@@ -22,7 +22,7 @@ struct Problem {
   const ShapeEnv& shape_env() const { return guards.shape_env(); }
   ScheduleContext context() const { return {work.graph, target, memory, shape_env()}; }
   bool prefer(const Expr& condition) const { return guards.prefer(condition); }
-  // With a specialiser this asks for the form. Without one it only looks at it.
+  // While sizes may still change, this adds a guard that makes the extent a multiple. Later it says whether one did.
   bool is_multiple(const Expr& extent, std::int64_t n) const {
     return specialiser != nullptr ? specialiser->to_multiple(extent, n) : exact_div(extent, n).has_value();
   }
@@ -41,6 +41,8 @@ std::optional<Cuts> find_blocked_cuts(const Problem& problem);
 ScheduleConfig matmul_config(const Problem& problem, const Node* matmul);
 bool should_split_k(const Problem& problem, const Node* matmul, const MatmulConfig& config);
 std::optional<Cuts> find_matmul_cuts(const Problem& problem);
+
+int count_unknown_runs(const AxisOrder& order);
 
 // Whether a value as large as the main domain depends on a collective op.
 bool uses_result_on_tile(const IterationSpace& space);

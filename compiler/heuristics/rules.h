@@ -10,10 +10,16 @@ inline constexpr int kMaxRowThreads = 512;
 inline constexpr int kMaxRowInRegisters = 16384;
 // A thread of a pointwise kernel takes enough vectors to have this many bytes of loads in flight.
 inline constexpr int kBytesInFlight = 32;
+// Each load takes a register, so a thread has no more than this many elements in flight if they come one at a time.
+inline constexpr int kMaxScalarLoads = 16;
+// A row with no vectors stays in registers up to here. A longer one is a loop, of so many threads up to each length.
+inline constexpr int kMaxScalarRow = 512;
+inline constexpr int kScalarLoopThreads[][2] = {{4096, 64}, {16384, 256}};
 
 // A reduction along a slow axis: 8 lanes read a line of 128 bytes, and the rest of the block shares out the rows.
 inline constexpr int kColumnThreads = 256;
 inline constexpr int kColumnLanes = 8;
+inline constexpr int kFewColumns = 16;   // up to here, neighbouring rows share sectors
 inline constexpr int kShortColumn = 32;  // up to here a thread takes a column alone
 
 inline constexpr int kTransposeThreads = 256;
@@ -24,12 +30,16 @@ inline constexpr int kMaxFixedConcatenation = 256;
 
 // Up to this many elements, one block is quicker than several launches.
 inline constexpr int kSmallTensor = 1024;
+// From here on, a launch more or less hardly matters.
+inline constexpr int kLargeTensor = 1 << 20;
 
 // With fewer tiles than multiprocessors, a reduction longer than this is shared among blocks. The limit is higher
 // where its result is used on the whole tile again, which takes another kernel and another read.
 inline constexpr int kLongRow = 1 << 15;
 inline constexpr int kLongRowUsedAgain = 1 << 18;
-inline constexpr int kLongColumn = 1024;
+inline constexpr int kLongColumn = 512;
+inline constexpr int kLongColumnUsedAgain = 1024;
+inline constexpr int kColumnBlocksPerMultiprocessor = 6;
 inline constexpr int kRowChunk = 8192;
 inline constexpr int kColumnChunk = 256;
 

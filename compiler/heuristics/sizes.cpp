@@ -60,8 +60,7 @@ void fix_row_length(const Problem& problem, const Expr& length, bool sorts, Spec
 
 // Row reductions under a reduction of the whole tensor take a launch each, unless one block does it all.
 bool is_small_nested_reduction(const Problem& problem, const AxisOrder& order) {
-  const auto is_unknown = [](const IterationAxis* axis) { return !axis->extent.as_int(); };
-  if (problem.options.batch_invariant || std::ranges::count_if(order.inner, is_unknown) < 2 ||
+  if (problem.options.batch_invariant || count_unknown_runs(order) < 2 ||
       std::ranges::none_of(problem.space.collectives, [](const Node* node) { return node->rank() > 0; }) ||
       !uses_result_on_tile(problem.space))
     return false;
@@ -81,10 +80,10 @@ void fix_sizes(const Problem& problem, Specialiser& specialiser) {
   }
   if (space.multiplies() || specialiser.changed()) return;
   const AxisOrder order = choose_axis_order(problem);
-  // All inner extents but the slowest are strides of others, and index arithmetic with unknown ones would be division.
+  // A result that is kept along several runs needs a bound on all but one of them.
   const bool may_fix = !order.outer.empty() || is_small_nested_reduction(problem, order);
-  for (std::size_t i = 1; i < order.inner.size() && may_fix; ++i) {
-    if (!shape_env.has_token_count(order.inner[i]->extent)) specialiser.to_example(order.inner[i]->extent);
+  for (std::size_t i = 1; i < order.runs.size() && may_fix; ++i) {
+    if (!shape_env.has_token_count(count(order.runs[i]))) specialiser.to_example(count(order.runs[i]));
   }
   const bool sorts = std::ranges::any_of(space.collectives, [](const Node* node) { return node->op != Op::reduce; });
   const auto unknowns = std::ranges::count_if(order.inner, [](const auto* axis) { return !axis->extent.as_int(); });

@@ -8,7 +8,7 @@ namespace frit {
 namespace {
 
 // The chunks of K become a batch.
-const Node* split_matmul(Rewriter& rewriter, const Node& matmul, int length) {
+const Node* split_matmul(Rewriter& rewriter, const Node& matmul, const Expr& length) {
   Graph& graph = rewriter.graph();
   const int axis = matmul.rank() - 2;
   std::vector<int> order(matmul.rank() + 1);
@@ -22,14 +22,12 @@ const Node* split_matmul(Rewriter& rewriter, const Node& matmul, int length) {
   return graph.reduce(Op::add, partial, {axis});
 }
 
-const Node* split_reduce(Rewriter& rewriter, const Node& original, int length) {
+const Node* split_reduce(Rewriter& rewriter, const Node& original, const Expr& length) {
   Graph& graph = rewriter.graph();
   const Node reduce = with_one_axis(graph, original);
   const int axis = reduce.axes[0];
   const Node* chunks = in_chunks(graph, reduce.operands[0], axis, length, identity_of(reduce.combine, reduce.type));
-  const Node* partial =
-      rewriter.materialise(graph.reduce(reduce.combine, chunks, {axis + 1}),
-                           "a long reduction with few results is shared among blocks, and finished later");
+  const Node* partial = rewriter.materialise(graph.reduce(reduce.combine, chunks, {axis + 1}), kSplitReduction);
   return graph.reduce(reduce.combine, partial, {axis});
 }
 
@@ -41,7 +39,7 @@ const Node* partial_by_chunks(Graph& graph, const Node& partial) {
   return graph.reduce(partial.combine, chunks, {1});
 }
 
-const Node* split(Rewriter& rewriter, const Node& node, int length) {
+const Node* split(Rewriter& rewriter, const Node& node, const Expr& length) {
   if (node.op == Op::partial_reduce) return partial_by_chunks(rewriter.graph(), node);
   return is_matmul(&node) ? split_matmul(rewriter, node, length) : split_reduce(rewriter, node, length);
 }
@@ -50,6 +48,7 @@ const Node* split(Rewriter& rewriter, const Node& node, int length) {
 
 void Cuts::merge(Cuts other) {
   materialised.merge(other.materialised);
+  read_from_output.merge(other.read_from_output);
   split.merge(other.split);
   partial.merge(other.partial);
 }
@@ -64,9 +63,9 @@ const Node* add_partial_reduce(Graph& graph, const Node& reduce, const Expr& blo
 WorkGraph apply_cuts(const WorkGraph& source, const Cuts& cuts) {
   std::vector<const Node*> original(source.graph.size());
   for (const Node* node : source.graph.live_nodes()) original[node->id] = node;
-  // If a row's maximum and its sum are both materialised, one kernel can still make both, provided that the sum takes
-  // the maximum from registers. So each node has a second form here, in which no collective of a row is loaded.
-  // Where that kernel does not fit either, the next cut names the same nodes, and their users then load them.
+  // Each node has two forms here: the one that is returned loads materialised row reductions, and `fused` computes
+  // them. A materialised row reduction is built from the second, so that one kernel can make a row's maximum and its
+  // sum. If that kernel does not fit, the next cut names the same nodes again, and their users then load them.
   std::vector<const Node*> fused(source.graph.size());
   return Rewriter::run(source, [&](Rewriter& rewriter, const Node& node) {
     Graph& graph = rewriter.graph();
@@ -80,6 +79,8 @@ WorkGraph apply_cuts(const WorkGraph& source, const Cuts& cuts) {
     const auto reason = cuts.materialised.find(node.id);
     const bool is_materialised = reason != cuts.materialised.end();
     if (is_materialised && rewriter.has_temporary()) return own = rewriter.materialise_again(graph.add(node));
+    if (cuts.read_from_output.contains(node.id))
+      return own = rewriter.read_from_output(graph.add(node), reason->second);
     const bool is_of_row = is_collective(&node) && !is_matmul(&node) && nominal_count(node.shape) > 1;
     if (is_materialised && !is_of_row) return own = rewriter.materialise(graph.add(node), reason->second);
     Node local = node;

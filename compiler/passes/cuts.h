@@ -8,13 +8,18 @@
 
 namespace frit {
 
+inline constexpr char kSplitReduction[] =
+    "a long reduction with few results is shared among blocks, and finished later";
+
 // Edits that turn work which one kernel cannot do, or cannot do well, into work for several. Nodes are given by id.
 struct Cuts {
   // Values to pass through the workspace, each with the reason that `explain` gives.
   std::map<int, std::string> materialised;
+  // Those of them that an output ends as, and that their users can load from that output instead.
+  std::set<int> read_from_output;
   // Reductions and matmuls to do in two steps, each with the length of the first step's chunks. A partial reduction
   // that is listed here becomes an ordinary one over chunks, whatever the length.
-  std::map<int, int> split;
+  std::map<int, Expr> split;
   // Reductions to which each block of the kernel that makes their terms adds its own, each with the number of blocks.
   std::map<int, Expr> partial;
 

@@ -17,11 +17,6 @@ bool has_zero(const Shape& shape) { return std::ranges::find(shape, Expr(0)) != 
 
 bool is_full(const Node& node) { return node.op == Op::view && node.operands[0]->op == Op::scalar; }
 
-bool has_several_unknowns(const Node& reduce) {
-  const Shape extents = extents_on(reduce.operands[0]->shape, reduce.axes);
-  return std::ranges::count_if(extents, [](const Expr& extent) { return !extent.as_int(); }) > 1;
-}
-
 bool is_thin(const Node& matmul, const CompilerOptions& options, Guards& guards) {
   const auto is_wide = [](const Node* operand) { return dtype_bits(operand->type) > 16; };
   const bool is_one_wide_row =
@@ -46,9 +41,10 @@ const Node* as_sum_of_terms(Graph& graph, const Node& matmul) {
 
 bool is_legal(const Graph& graph, const Node& node, const CompilerOptions& options, Specialiser& specialiser) {
   if (has_zero(node.shape)) return is_full(node) || node.op == Op::input;
-  if (node.op == Op::reduce) return !has_zero(node.operands[0]->shape) && !has_several_unknowns(node);
+  if (node.op == Op::reduce) return !has_zero(node.operands[0]->shape);
   if (is_matmul(&node)) return !is_thin(node, options, specialiser.guards());
-  return !is_long_top_k(node, specialiser.guards()) && !is_small_scatter(graph, node, specialiser);
+  return !is_argmax_by_key(node, specialiser.guards()) && !is_long_top_k(node, specialiser.guards()) &&
+         !is_small_scatter(graph, node, specialiser);
 }
 
 const Node* made_legal(Rewriter& rewriter, const Node& node, Guards& guards) {
@@ -57,10 +53,7 @@ const Node* made_legal(Rewriter& rewriter, const Node& node, Guards& guards) {
   switch (node.op) {
     case Op::store: return scatter_by_selection(graph, node, guards.shape_env());
     case Op::matmul: return as_sum_of_terms(graph, node);
-    case Op::reduce:
-      if (has_zero(node.operands[0]->shape))
-        return graph.full(node.shape, identity_of(node.combine, node.type), node.type);
-      return graph.add(with_one_axis(graph, node));
+    case Op::reduce: return graph.full(node.shape, identity_of(node.combine, node.type), node.type);
     default: return shorten_top_k(rewriter, node, guards);
   }
 }

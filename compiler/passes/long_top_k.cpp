@@ -40,6 +40,24 @@ const Node* top_one_by_search(Graph& g, const Node* source, int axis, const Shap
   return g.reshape(g.reduce(Op::minimum, places, {axis}), result);
 }
 
+// The greatest of 64-bit keys, which have the element's order in their high half and its index, inverted, in the low.
+const Node* top_one_by_key(Graph& g, const Node* source, int axis, const Shape& result) {
+  const Shape& shape = source->shape;
+  const Node* order = source;
+  if (source->type == f32) {
+    // Adding 0 turns -0 into +0. The bits of a negative number then need all but their sign inverted.
+    const Node* bits = g.bitcast(g.map(Op::add, {source, g.full(shape, Expr::real(0), f32)}), i32);
+    const Node* greatest = g.full(shape, INT32_MAX, i32);
+    const Node* flip = g.map(Op::bit_and, {g.map(Op::shift_right, {bits, g.full(shape, 31, i32)}), greatest});
+    order = g.map(Op::where, {g.map(Op::not_equal, {source, source}), greatest, g.map(Op::bit_xor, {bits, flip})});
+  }
+  const DType wide = source->type == u32 ? u64 : i64;
+  const Node* high = g.map(Op::shift_left, {g.cast(order, wide), g.full(shape, 32, wide)});
+  const Node* low = g.cast(g.cast(g.map(Op::bit_not, {g.coordinate(shape, axis, i32)}), u32), wide);
+  const Node* best = g.reduce(Op::maximum, g.map(Op::bit_or, {high, low}), {axis});
+  return g.reshape(g.map(Op::bit_not, {g.cast(best, i32)}), result);
+}
+
 // Counts the elements that come before each one, and stores its index there. Quadratic, but it has no size limit.
 const Node* top_k_by_rank(Graph& g, const Node* source, int axis, const Shape& result) {
   Shape pairs = source->shape;
@@ -72,13 +90,22 @@ bool is_long_top_k(const Node& node, Guards& guards) {
   return !(always ? guards.expect(fits) : guards.choose(fits));
 }
 
+bool is_argmax_by_key(const Node& node, Guards& guards) {
+  if ((node.op != Op::top_k && node.op != Op::top_values) || node.shape[node.axes[0]] != 1 ||
+      dtype_bits(node.operands[0]->type) > 32)
+    return false;
+  return product(std::span(node.shape).subspan(node.axes[0] + 1)) != 1 || is_long_top_k(node, guards);
+}
+
 const Node* shorten_top_k(Rewriter& rewriter, const Node& node, Guards& guards) {
   Graph& graph = rewriter.graph();
   const Node* source = node.operands[0];
   const int axis = node.axes[0];
   const std::int64_t k = node.shape[axis].offset();
-  const bool searches = k == 1 && guards.prefer(less_equal(source->shape[axis], kMaxSearchedRow));
-  const Node* indices = searches            ? top_one_by_search(graph, source, axis, node.shape)
+  const bool by_key = is_argmax_by_key(node, guards);
+  const bool searches = !by_key && k == 1 && guards.prefer(less_equal(source->shape[axis], kMaxSearchedRow));
+  const Node* indices = by_key              ? top_one_by_key(graph, source, axis, node.shape)
+                        : searches          ? top_one_by_search(graph, source, axis, node.shape)
                         : k <= kMaxChunkedK ? top_k_by_chunks(rewriter, source, axis, k, guards)
                                             : top_k_by_rank(graph, source, axis, node.shape);
   return node.op == Op::top_k ? indices : graph.take_along(source, indices, axis);

@@ -11,7 +11,10 @@ inline constexpr int kMaxTopKLength = 8192;
 
 bool is_long_top_k(const Node& node, Guards& guards);
 
-// The result may still have a long top-k, over at most half as many elements.
+// Whether the node finds one element, and is better as a reduction: one that is long, or runs along a slow axis.
+bool is_argmax_by_key(const Node& node, Guards& guards);
+
+// For either kind of node. The result may still have a long top-k, over at most half as many elements.
 const Node* shorten_top_k(Rewriter& rewriter, const Node& node, Guards& guards);
 
 }  // namespace frit

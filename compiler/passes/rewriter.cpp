@@ -1,6 +1,7 @@
 #include "compiler/passes/rewriter.h"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/shapes.h"
 
@@ -9,22 +10,36 @@ namespace frit {
 WorkGraph Rewriter::run(const WorkGraph& source, const Rule& rule) {
   Rewriter rewriter;
   rewriter.temporaries_ = source.temporaries;
-  std::map<int, int> temporary_of;  // by node id
-  for (const Result& result : source.graph.results) {
-    if (source.is_temporary(result.parameter)) temporary_of[result.value->id] = result.parameter;
-  }
+  rewriter.homes_ = source.homes;
+  std::map<int, int> temporary_of, output_of;  // by node id
+  for (const Result& result : source.graph.results)
+    (source.is_temporary(result.parameter) ? temporary_of : output_of)[result.value->id] = result.parameter;
   Graph result = rewrite(source.graph, [&](Graph& graph, Node node) {
     rewriter.graph_ = &graph;
     rewriter.name_ = source.graph.name(&node);
     rewriter.temporary_ = temporary_of.contains(node.id) ? temporary_of.at(node.id) : -1;
+    rewriter.output_ = output_of.contains(node.id) ? output_of.at(node.id) : -1;
     return rule(rewriter, std::move(node));
   });
-  // The old result of a temporary that was kept now loads that temporary.
-  std::erase_if(result.results, [&](const Result& old) {
-    return source.is_temporary(old.parameter) && old.value->parameter == old.parameter;
-  });
-  result.results.insert(result.results.begin(), rewriter.results_.begin(), rewriter.results_.end());
-  return {std::move(result), std::move(rewriter.temporaries_)};
+  // A parameter whose users now load it has a new result, and its old one is that load.
+  std::vector<Result> results = rewriter.results_;
+  std::set<int> replaced;
+  for (const Result& added : results) replaced.insert(added.parameter);
+  std::ranges::copy_if(result.results, std::back_inserter(results),
+                       [&](const Result& old) { return !replaced.contains(old.parameter); });
+  result.results = std::move(results);
+  return {std::move(result), std::move(rewriter.temporaries_), std::move(rewriter.homes_)};
+}
+
+const Node* Rewriter::read_from_output(const Node* value, const std::string& reason) {
+  const int parameter = static_cast<int>(graph_->parameters.size());
+  PlanParameter view = graph_->parameters[output_];
+  view.role = PlanParameter::Role::input;
+  graph_->parameters.push_back(std::move(view));
+  results_.push_back({output_, value});
+  temporaries_[parameter] = reason;
+  homes_[parameter] = output_;
+  return graph_->input(parameter);
 }
 
 const Node* Rewriter::materialise_again(const Node* value) {

@@ -14,6 +14,9 @@ struct WorkGraph {
   Graph graph;
   std::map<int, std::string> temporaries;  // why each exists, by parameter
 
+  // Temporaries that take no workspace, because an output holds their value anyway: that output, by parameter.
+  std::map<int, int> homes;
+
   bool is_temporary(int parameter) const { return temporaries.contains(parameter); }
 };
 
@@ -30,11 +33,15 @@ class Rewriter {
   // Whether the node at hand is written to a temporary already. If so, its users can be made to load that one.
   bool has_temporary() const { return temporary_ >= 0; }
   const Node* materialise_again(const Node* value);
+  // For a node that an output ends as: makes its users load that output.
+  const Node* read_from_output(const Node* value, const std::string& reason);
 
  private:
   Graph* graph_ = nullptr;
   std::string name_;  // the user's, for the node at hand
   int temporary_ = -1;
+  int output_ = -1;
+  std::map<int, int> homes_;
   std::vector<Result> results_;
   std::map<int, std::string> temporaries_;
 };

@@ -35,7 +35,7 @@ Scheduled described(Scheduled result, const std::string& description) {
 class Applier {
  public:
   Applier(const ScheduleConfig& config, const IterationSpace& space, const ScheduleContext& context)
-      : config_(config), space_(space), context_(context), order_(order_axes(space, config.serial)) {}
+      : config_(config), space_(space), context_(context), order_(order_axes(space, context.memory, config.serial)) {}
 
   Scheduled run() const {
     const bool is_pointwise = order_.inner.empty() && space_.collectives.empty();
@@ -68,26 +68,23 @@ class Applier {
 
   // A square tile is loaded along the axis on which the sources are dense, and stored along the other.
   Scheduled transpose() const {
-    const Transposed found = find_transposed(space_);
+    const Transposed found = find_transposed(space_, context_.memory);
     const int tile = config_.tile;
     for (int vector : {config_.vector, config_.source_vector}) {
-      if (found.dense == nullptr || vector > tile || tile / vector > config_.threads ||
+      if (found.views.empty() || vector > tile || tile / vector > config_.threads ||
           config_.threads > tile * tile / vector)
         return unsuited();
     }
-    const IterationAxis* written = order_.outer.back();
-    Axes batch = order_.outer;
-    std::erase_if(batch, [&](const IterationAxis* axis) { return axis == written || axis == found.dense; });
     const auto dense_along = [&](int dense, int vector) {
-      LayoutTemplate layout = {axis_over(batch, block), axis_over({found.dense}, block), axis_over({written}, block)};
+      LayoutTemplate layout = {axis_over(found.dense, block), axis_over(found.written, block)};
       const int along = tile / vector;
       const int across = config_.threads / along;
       layout[dense].axis.add_vector(vector).add_threads(bit_field(1, along));
-      layout[3 - dense].axis.add_threads(bit_field(along, across)).add_registers(tile / across);
+      layout[1 - dense].axis.add_threads(bit_field(along, across)).add_registers(tile / across);
       return layout;
     };
     return described(
-        build({dense_along(2, config_.vector), all_threads(), found.views, dense_along(1, config_.source_vector)}),
+        build({dense_along(1, config_.vector), all_threads(), found.views, dense_along(0, config_.source_vector)}),
         fmt::format("transposes {0} x {0} tiles in shared memory", tile));
   }
 
@@ -97,9 +94,10 @@ class Applier {
     LayoutTemplate& main = layouts.main;
     for (const IterationAxis* axis : order_.serial) main.push_back(axis_over({axis}, loop));
     const std::size_t first = main.size();
-    for (const IterationAxis* axis : order_.inner) {
-      main.push_back(axis_over({axis}, loop));
-      main.back().axis.capacity = capacity_of(axis);
+    for (const Axes& run : order_.runs) {
+      LayoutAxis& axis = main.emplace_back(axis_over(run, loop)).axis;
+      axis.capacity = capacity_of(axis.end);
+      if (context_.shape_env.known(less(axis.capacity / 2, axis.end)) == true) axis.least = axis.capacity / 2;
     }
     if (main.size() > first) main.back().axis.add_vector(inner_vector);
     layouts.tile_bits = distribute(std::span(main).subspan(first), bits, outer_vector * config_.unroll, config_);
@@ -108,11 +106,11 @@ class Applier {
   }
 
   // What is known is often a bound on the whole tile, and not on its one unknown extent.
-  std::int64_t capacity_of(const IterationAxis* axis) const {
-    const std::optional<Expr> others = exact_div(count(order_.inner), axis->extent);
-    const std::int64_t fixed = axis->extent.as_int() || !others ? 0 : others->as_int().value_or(0);
+  std::int64_t capacity_of(const Expr& extent) const {
+    const std::optional<Expr> others = exact_div(count(order_.inner), extent);
+    const std::int64_t fixed = extent.as_int() || !others ? 0 : others->as_int().value_or(0);
     const std::int64_t of_tile = fixed > 0 ? known_capacity(count(order_.inner), context_.shape_env) / fixed : 0;
-    return of_tile > 0 ? of_tile : known_capacity(axis->extent, context_.shape_env);
+    return of_tile > 0 ? of_tile : known_capacity(extent, context_.shape_env);
   }
 
   Scheduled rows() const {
@@ -127,7 +125,7 @@ class Applier {
         return unsuited();
       schedule.dynamic_shared_bytes = context_.target.shared_bytes - kSharedBesideRowCache;
     }
-    const auto inner = std::span(layouts.main).last(order_.inner.size());
+    const auto inner = std::span(layouts.main).last(order_.runs.size());
     const bool loops = std::ranges::any_of(inner, [](const AxisTemplate& each) { return each.axis.is_loop(); });
     schedule.description = fmt::format("rows {}, {} threads a row, vectors of {}{}",
                                        !loops              ? "in registers"

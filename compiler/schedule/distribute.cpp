@@ -7,8 +7,6 @@ namespace frit {
 namespace {
 
 constexpr std::int64_t kUnbounded = std::int64_t{1} << 40;
-// More vectors than this in one turn of a loop hide no more latency, and lengthen the code.
-constexpr int kMaxVectorsPerTurn = 8;
 
 std::int64_t vectors_needed(const LayoutAxis& axis, int bits) {
   const std::int64_t step = std::int64_t{axis.vector()} << bits;
@@ -43,7 +41,7 @@ std::uint32_t distribute(std::span<AxisTemplate> axes, std::uint32_t bits, int h
     vectors *= static_cast<double>(vectors_needed(axes[i].axis, counts[i]));
   }
   const bool unrolled = vectors * held <= config.max_unrolled;
-  std::int64_t budget = unrolled ? config.max_unrolled : std::clamp(config.loop_elements / held, 1, kMaxVectorsPerTurn);
+  std::int64_t budget = unrolled ? config.max_unrolled : std::max(config.loop_elements / held, 1);
   std::uint32_t used = 0;
   for (int i = static_cast<int>(axes.size()) - 1; i >= 0; --i) {
     LayoutAxis& axis = axes[i].axis;

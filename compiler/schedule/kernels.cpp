@@ -12,8 +12,8 @@ namespace {
 std::string why_later(const WorkGraph& work, const IterationSpace& space) {
   for (auto read = space.reads.rbegin(); read != space.reads.rend(); ++read) {
     if (!work.is_temporary(*read)) continue;
-    return fmt::format("it waits for '{}' in the workspace: {}", work.graph.parameters[*read].name,
-                       work.temporaries.at(*read));
+    return fmt::format("it waits for '{}'{}: {}", work.graph.parameters[*read].name,
+                       work.homes.contains(*read) ? "" : " in the workspace", work.temporaries.at(*read));
   }
   return "it overwrites elements that the kernel before reads or writes";
 }

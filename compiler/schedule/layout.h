@@ -57,6 +57,7 @@ struct LayoutAxis {
   Expr begin;
   Expr end;
   std::int64_t capacity = 0;  // a bound on end - begin; 0 if there is none
+  std::int64_t least = 0;     // positions below this are known to be in range
 
   // Each adds slower digits, and nothing for an extent of 1. A vector's registers are the first in a thread's order.
   LayoutAxis& add_vector(int extent) { return add_registers(extent, 1); }

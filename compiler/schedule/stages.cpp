@@ -221,7 +221,11 @@ class StageBuilder {
   bool add_stores() {
     std::map<Shape, std::vector<std::size_t>> by_shape;  // the stages so far
     for (const Write& write : space_.writes) {
-      const std::optional<Layout> layout = layout_of(write.value, false, layouts_.main);
+      // Beside a transposed copy, a value may be stored as it was loaded.
+      const bool as_loaded = config_.kind == ScheduleConfig::Kind::transpose &&
+                             fastest_axis(space_, write.value) == layouts_.other_layout[0].covers.back();
+      const std::optional<Layout> layout =
+          layout_of(write.value, false, as_loaded ? layouts_.other_layout : layouts_.main);
       if (!layout) return false;
       if (write.partial != nullptr) {
         if (!add_partial(write, *layout)) return false;

@@ -16,7 +16,8 @@ std::map<int, Lifetime> find_lifetimes(const WorkGraph& work, std::span<const Sc
   std::map<int, Lifetime> lifetimes;
   for (int number = 0; number < std::ssize(kernels); ++number) {
     const auto touch = [&](int parameter) {
-      if (work.is_temporary(parameter)) lifetimes[parameter] = {std::min(lifetimes[parameter].first, number), number};
+      if (work.is_temporary(parameter) && !work.homes.contains(parameter))
+        lifetimes[parameter] = {std::min(lifetimes[parameter].first, number), number};
     };
     for (const Schedule& schedule : kernels[number].schedules) {
       for (const Node* node : schedule.nodes) touch(node->parameter);
@@ -81,7 +82,10 @@ Memory allocate_workspace(Memory memory, const WorkGraph& work, std::span<const 
   for (int slot = 0; slot < slots.count(); ++slot) starts.push_back(starts.back() + slots.bytes(slot));
   for (int p = static_cast<int>(memory.buffers.size()); p < std::ssize(parameters); ++p) {
     const Expr start = slot_of.contains(p) ? starts[slot_of.at(p)] : 0;
-    memory.buffers.push_back({Expr::workspace() + start, dense_strides(parameters[p].shape), kVectorBytes});
+    const Buffer buffer = work.homes.contains(p)
+                              ? memory.buffers[work.homes.at(p)]
+                              : Buffer{Expr::workspace() + start, dense_strides(parameters[p].shape), kVectorBytes};
+    memory.buffers.push_back(buffer);
   }
   memory.workspace_bytes = starts.back();
   return memory;

@@ -66,8 +66,43 @@ TEST(Kernels, EachScheduleAndSplitIsRight) {
       {"e2m1(concatenate([x, y], 1))", "x=f32[300,3] y=f32[300,10]", 1},
       {"e2m1(x.T)", "x=bf16[3,7]", 1},
       {"x[i] += 1", "x=f32[9,16] i=i32[4]", 2},
+      {"sum(abs(x)) + max(x * 2) + sum(x * x)", "x=f32[300,1000]", 2},
+      {"abs(rms_norm(x.T @ y, None, 1e-6)) + abs(rms_norm(y.T @ x, None, 1e-6))", "x=i8[16,304] y=i8[16,304]", 2},
   };
   for (const Case& c : cases) EXPECT_EQ(expect_as_reference(c.text, c.signature).kernels, c.kernels) << c.text;
+}
+
+TEST(Kernels, OddShapesAreRight) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"(x - mean(x, (0, 2, 3), keepdims=True)) * w[:, None, None]", "x=bf16[6,5,7,7] w=bf16[5]"},
+      {"(x - mean(x, (0, 2, 3), keepdims=True)) * w[:, None, None]", "x=bf16[4,3,12,12] w=bf16[3]"},
+      {"max(x, (1, 2))", "x=f16[3,14,14,6]"},
+      {"max(x.reshape(3, 5, 7, 2, 7, 2), (3, 5))", "x=f16[3,5,14,14]"},
+      {"log_softmax(x)", "x=bf16[1001,7]"},
+      {"softmax(x)", "x=f32[3,1001]"},
+      {"softmax(x)", "x=bf16[2,50257]"},
+      {"sum(abs(x), 0)", "x=f32[20000,3]"},
+      {"x @ w", "x=f32[1000,3] w=f32[3,3]"},
+      {"x.transpose(0, 2, 3, 1) + 1", "x=bf16[2,40,7,9]"},
+      {"q = e4m3(x); return q, q.T", "x=bf16[80,144]"},
+      {"argmax(x, 0)", "x=f32[300,40]"},
+      {"argmin(x, 1)", "x=i8[3,700,5]"},
+      {"sum(abs(x) * m[..., None], 1) / sum(m, 1)[:, None]", "x=bf16[4,513,512] m=bool[4,513]"},
+      {"x @ w[argmax(s)]", "x=bf16[4,64] w=bf16[3,64,32] s=f32[3]"},
+  };
+  for (const auto& [text, signature] : cases) expect_as_reference(text, signature);
+}
+
+TEST(Kernels, AReadAfterAStoreCopiesNothing) {
+  const char* const signature = "c=f32[5000,16] s=i32[1] k=f32[1,16] i=i32[40]";
+  for (const char* text : {"c[s] = k; y = c[i]", "c[s] = k; return c[i], c[s] * 2"}) {
+    expect_as_reference(text, signature);
+    for (const auto& kernel : Trial(text, signature, {.device = "sim"}).run().traffic)
+      EXPECT_LT(kernel.loaded, 8000) << text;
+  }
+  for (const char* text : {"old = c[i]; c[s] = k; y = c[s] + old", "c[s] = k; y = c[i]; c[s + 1] = y[:1] + 1; return y",
+                           "a = c[i[:1]] * 2; c[s] = a; k[...] = c[s] + k"})
+    expect_as_reference(text, signature);
 }
 
 TEST(Kernels, NoLoadOfSharedMemoryIsWidenedPastItsArray) {

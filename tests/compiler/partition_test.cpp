@@ -81,6 +81,7 @@ TEST(Partition, TenTimesTheProgramGivesAboutTenTimesTheCode) {
   const std::pair<const char*, const char*> cases[] = {
       {"for i in range({}): x[:, i] = x[:, i] + 1", "x=f32[64,2048]"},
       {"y = x\nfor i in range({}): y = y - max(y, i % 2, keepdims=True)", "x=f32[2048,2048]"},
+      {"y = x\nfor i in range({}): y = y + sum(x * i)", "x=f32[2000,300]"},
       {"y = x\nfor i in range({}): y = concatenate([y, x + i], 1)", "x=f32[64,24]"},
   };
   for (const auto& [text, signature] : cases) {

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "frontend/primitives.h"
 #include "support/text.h"
 #include "tests/frontend/harness.h"
 
@@ -44,6 +45,18 @@ TEST(Scalars, FollowPython) {
       // In f32, 1 - s would be 0.
       {"x * (1 - s)", "x=f32[1]{1} s=0.999999999068677425384521484375", "out=f32[1]{0x1p-30}"},
   });
+}
+
+TEST(Scalars, EveryMapGivesANumberWhatItGivesATensor) {
+  for (const frontend::Primitive& primitive : frontend::primitives()) {
+    if (primitive.body != nullptr) continue;
+    const auto call = [&](const std::string& argument) {
+      std::vector<std::string> arguments(primitive.fewest_arguments, argument);
+      if (primitive.op == Op::where) arguments[0] += " > 1";
+      return std::string(primitive.name) + "(" + join(arguments, ", ", std::identity()) + ")";
+    };
+    expect_results({{"abs(" + call("s") + " - " + call("x") + ") < 1e-12", "s=1.25 x=f64[1]{1.25}", "out=bool[1]{1}"}});
+  }
 }
 
 TEST(Statements, RunAtCompileTime) {

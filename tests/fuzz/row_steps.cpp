@@ -96,6 +96,7 @@ void row_function(Builder& builder) {
   const Value a = builder.pick({Kind::real, 1});
   const int choice = builder.random.below(5);
   const Axes axis = choice < 3 ? random_axis(builder, a) : Axes{"-1", a.shape.back()};
+  if (axis.count == 0) return;  // the error bounds take a row's maximum
   Draft draft{.words = {{'a', a.name}, {'r', axis.text}, {'n', fmt::format("{}", axis.count + 64)}}};
   if (choice >= 3) draft.words['w'] = builder.new_input(a.type, {axis.count}).name;
   if (choice < 2) {
