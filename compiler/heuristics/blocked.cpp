@@ -70,9 +70,12 @@ ScheduleConfig pointwise_config(const Problem& problem, const AxisOrder& order) 
   if (!order.outer.empty() && problem.memory.kind == MemoryClass::contiguous &&
       only_broadcasts(space, problem.work.graph) && vector == 1 && !has_broadcast_along(space, *order.outer.back()))
     vector = natural_vector(space);
+  // All loads come before the first store, so a thread with many writes has registers for few elements of each.
+  const int most = std::max(1, rules::kMaxPointwiseElements / static_cast<int>(space.writes.size()));
+  while (vector > most) vector /= 2;
   return {.threads = rules::kBlockThreads,
           .vector = vector,
-          .unroll = repeats_for(problem, rules::kBytesInFlight, vector, vector)};
+          .unroll = std::clamp(most / vector, 1, repeats_for(problem, rules::kBytesInFlight, vector, vector))};
 }
 
 // The least power of two that holds a row of unknown length; 0 if registers should not.
@@ -92,7 +95,7 @@ std::int64_t choose_capacity(const Problem& problem, const Expr& length, bool ha
 int threads_per_scalar_row(const Problem& problem, const AxisOrder& order, const Expr& length, std::int64_t capacity) {
   if (capacity == 0 || capacity > rules::kMaxScalarRow) {
     for (const auto& [longest, threads] : rules::kScalarLoopThreads) {
-      if (!problem.shape_env().has_token_count(length) && problem.prefer(less_equal(length, longest))) return threads;
+      if (!problem.has_token_count(length) && problem.prefer(less_equal(length, longest))) return threads;
     }
     return rules::kMaxRowThreads;
   }
@@ -125,7 +128,7 @@ ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool 
   const bool dense_inside = !order.inner.empty() && order.inner.back() == order.densest;
   int vector = dense_inside ? choose_vector(problem, order.runs.back()) : 1;
   const Expr length = problem.shape_env().simplify(count(order.inner));
-  const bool is_streamed = !sorts && problem.shape_env().has_token_count(length);
+  const bool is_streamed = !sorts && problem.has_token_count(length);
   const std::int64_t capacity = is_streamed ? 0 : choose_capacity(problem, length, vector > 1, sorts);
   // Every top-k needs a bound on its row, whether or not the main domain has that axis.
   for (const Node* node : space.collectives) {
@@ -198,7 +201,7 @@ ScheduleConfig columns_config(const Problem& problem, const AxisOrder& order) {
 
 AxisOrder choose_axis_order(const Problem& problem) {
   AxisOrder order = order_axes(problem.space, problem.memory, true);
-  const auto may_be_long = [&](const IterationAxis* axis) { return problem.shape_env().has_token_count(axis->extent); };
+  const auto may_be_long = [&](const IterationAxis* axis) { return problem.has_token_count(axis->extent); };
   return std::ranges::any_of(order.serial, may_be_long) ? order_axes(problem.space, problem.memory, false) : order;
 }
 
@@ -215,8 +218,8 @@ ScheduleConfig with_row_cache_if_it_fits(const Problem& problem, ScheduleConfig 
   if (config.kind != Kind::rows || config.serial) return config;
   const Scheduled plain = apply(config, problem.space, problem.context());
   const std::optional<RowCache> cache = plain ? find_row_cache(plain.schedules[0], problem.space) : std::nullopt;
-  config.cache_row = cache && !problem.shape_env().has_token_count(cache->trips) &&
-                     problem.prefer(row_cache_fits(*cache, problem.target));
+  config.cache_row =
+      cache && !problem.has_token_count(cache->trips) && problem.prefer(row_cache_fits(*cache, problem.target));
   return config;
 }
 

@@ -70,7 +70,7 @@ std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& or
   const bool is_rows = config.kind == ScheduleConfig::Kind::rows;
   if (order.inner.empty() || config.tile_threads < (is_rows ? rules::kMaxRowThreads : 2)) return std::nullopt;
   const Expr length = count(order.inner);
-  if (problem.options.batch_invariant && !problem.shape_env().has_token_count(length)) return std::nullopt;
+  if (problem.options.batch_invariant && !problem.has_token_count(length)) return std::nullopt;
   const bool is_used_again = uses_result_on_tile(space);
   const int limit = is_rows ? (is_used_again ? rules::kLongRowUsedAgain : rules::kLongRow)
                             : (is_used_again ? rules::kLongColumnUsedAgain : rules::kLongColumn);

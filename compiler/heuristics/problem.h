@@ -22,6 +22,9 @@ struct Problem {
   const ShapeEnv& shape_env() const { return guards.shape_env(); }
   ScheduleContext context() const { return {work.graph, target, memory, shape_env()}; }
   bool prefer(const Expr& condition) const { return guards.prefer(condition); }
+  // Whether the extent changes from call to call. A first size does, unless it is also a row's length, as a matmul's K
+  // is.
+  bool has_token_count(const Expr& extent) const;
   // While sizes may still change, this adds a guard that makes the extent a multiple. Later it says whether one did.
   bool is_multiple(const Expr& extent, std::int64_t n) const {
     return specialiser != nullptr ? specialiser->to_multiple(extent, n) : exact_div(extent, n).has_value();

@@ -10,6 +10,7 @@ inline constexpr int kMaxRowThreads = 512;
 inline constexpr int kMaxRowInRegisters = 16384;
 // A thread of a pointwise kernel takes enough vectors to have this many bytes of loads in flight.
 inline constexpr int kBytesInFlight = 32;
+inline constexpr int kMaxPointwiseElements = 192;  // for a thread, over all its writes
 // Each load takes a register, so a thread has no more than this many elements in flight if they come one at a time.
 inline constexpr int kMaxScalarLoads = 16;
 // A row with no vectors stays in registers up to here. A longer one is a loop, of so many threads up to each length.

@@ -47,7 +47,7 @@ bool is_common_length(std::int64_t length, bool sorts) {
 }
 
 void fix_row_length(const Problem& problem, const Expr& length, bool sorts, Specialiser& specialiser) {
-  if (length.as_int() || problem.shape_env().has_token_count(length)) return;
+  if (length.as_int() || problem.has_token_count(length)) return;
   if (const std::optional<Number> example = problem.shape_env().example(length)) {
     if (is_common_length(example->integer, sorts)) specialiser.to_example(length);
     return;
@@ -69,6 +69,17 @@ bool is_small_nested_reduction(const Problem& problem, const AxisOrder& order) {
 }
 
 }  // namespace
+
+bool Problem::has_token_count(const Expr& extent) const {
+  const auto is_in_rows = [&](const Expr& size) {
+    return std::ranges::any_of(space.nodes, [&](const Node* node) {
+      return node->op == Op::input && node->rank() > 1 && !work.is_temporary(node->parameter) &&
+             std::ranges::count(leaves(shape_env().simplify(node->shape.back())), size) > 0;
+    });
+  };
+  return std::ranges::any_of(leaves(shape_env().simplify(extent)),
+                             [&](const Expr& size) { return shape_env().has_token_count(size) && !is_in_rows(size); });
+}
 
 void fix_sizes(const Problem& problem, Specialiser& specialiser) {
   const IterationSpace& space = problem.space;

@@ -76,5 +76,10 @@ TEST(Configs, SurviveBeingWrittenOut) {
   EXPECT_THROW(with_changes({}, Json::Object{{"kind", "diagonal"}}), Error);
 }
 
+TEST(Configs, TheDepthOfANarrowProductIsARowLength) {
+  EXPECT_EQ(Planned("x @ w", "x=f32[100000,3] w=f32[3,3]").configs.at(0).tile_threads, 1);
+  EXPECT_LE(Planned("x @ w", "x=f32[100000,64] w=f32[64,2]").configs.at(0).tile_threads, 32);
+}
+
 }  // namespace
 }  // namespace frit::testing
