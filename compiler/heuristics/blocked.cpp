@@ -188,11 +188,13 @@ ScheduleConfig columns_config(const Problem& problem, const AxisOrder& order) {
     return config;
   }
   config.threads = rules::kColumnThreads;
-  config.lanes_across = rules::kColumnLanes;
-  if (config.vector == 1) {
-    const Axes beside(order.outer.end() - (order.outer.size() > 2 ? 2 : 1), order.outer.end());
-    config.lanes_across = problem.prefer(less_equal(count(beside), rules::kFewColumns)) ? 4 : kWarpSize;
-  }
+  // With few columns, lanes side by side would be idle, so they go down the column instead.
+  const Axes beside(order.outer.end() - (order.outer.size() > 2 ? 2 : 1), order.outer.end());
+  const bool are_few = problem.prefer(less_equal(count(beside), std::max(rules::kFewColumns, 4 * config.vector)));
+  if (config.vector == 1)
+    config.lanes_across = are_few ? 4 : kWarpSize;
+  else
+    config.lanes_across = are_few ? 2 : rules::kColumnLanes;
   config.tile_threads = config.threads / config.lanes_across;
   return config;
 }

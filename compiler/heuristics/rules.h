@@ -42,7 +42,7 @@ inline constexpr int kLongColumn = 512;
 inline constexpr int kLongColumnUsedAgain = 1024;
 inline constexpr int kColumnBlocksPerMultiprocessor = 6;
 inline constexpr int kRowChunk = 8192;
-inline constexpr int kColumnChunk = 256;
+inline constexpr int kColumnChunk = 128;
 
 // A kernel that keeps partial sums has one large block for each multiprocessor, so that there are few to add up.
 inline constexpr int kPartialThreads = 512;

@@ -175,6 +175,17 @@ TEST_F(CommandLine, ExplainDescribesEachKernel) {
   EXPECT_TRUE(has(at<std::string>(open.at(0), {"grid"}), ".shape[0]"));
 }
 
+TEST_F(CommandLine, ExplainWarnsOfWhatIsSlow) {
+  const auto attention = [&](const std::string& shape) {
+    return frit({"explain", "softmax(x @ x.T) @ x", "--in", "x=bf16" + shape}).out;
+  };
+  EXPECT_TRUE(has(attention("[4096,64]"), "and all the tensors only 1048576"));
+  EXPECT_FALSE(has(attention("[64,64]"), "warning"));
+  // 300 values that are all alive at once cannot fit a thread's 255 registers.
+  const char* const many = "for i in range(300): x[:, i] = x[:, i] + 1";
+  EXPECT_TRUE(has(frit({"explain", many, "--in", "x=f32[64,2047]"}).out, "bytes a thread in local memory"));
+}
+
 TEST_F(CommandLine, DoctorTriesAKernel) {
   const Outcome healthy = frit({"doctor"});
   EXPECT_EQ(healthy.status, 0) << healthy.out;

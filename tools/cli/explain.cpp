@@ -6,6 +6,9 @@
 namespace frit::cli {
 namespace {
 
+// One this small stays in the L2 cache, and costs less than a launch.
+constexpr std::int64_t kSmallWorkspace = 1 << 20;
+
 struct ExplainOptions {
   JobOptions job;
   std::string arch = "sm_90";
@@ -41,7 +44,7 @@ class Explanation {
       text += fmt::format("  {} registers, {} bytes of shared memory, {} bytes of local memory\n", used.registers,
                           spell(kernel.shared_bytes + used.shared_bytes), used.local_bytes);
     }
-    for (const std::string& remark : advice_on(job_)) text += fmt::format("\nwarning: {}\n", remark);
+    for (const std::string& remark : warnings()) text += fmt::format("\nwarning: {}\n", remark);
     return text;
   }
 
@@ -57,7 +60,7 @@ class Explanation {
                                         {"shared_bytes", number_or_formula(kernel.shared_bytes + used.shared_bytes)},
                                         {"local_bytes", used.local_bytes}});
     }
-    const std::vector<std::string> advice = advice_on(job_);
+    const std::vector<std::string> advice = warnings();
     return Json::Object{{"arch", plan_.arch},
                         {"kernels", kernels},
                         {"workspace_bytes", number_or_formula(variant().workspace_bytes)},
@@ -66,6 +69,31 @@ class Explanation {
 
  private:
   const Variant& variant() const { return plan_.variants.at(0); }
+
+  std::vector<std::string> warnings() const {
+    std::vector<std::string> all = advice_on(job_);
+    Expr tensor_bits = 0;
+    for (const PlanParameter& parameter : plan_.parameters) {
+      if (parameter.is_tensor()) tensor_bits = tensor_bits + product(parameter.shape) * dtype_bits(parameter.type);
+    }
+    const std::optional<std::int64_t> bits = resolved(tensor_bits).as_int();
+    const std::optional<std::int64_t> workspace = resolved(variant().workspace_bytes).as_int();
+    if (bits && workspace && *workspace > std::max(*bits / 8, kSmallWorkspace)) {
+      all.push_back(fmt::format(
+          "the workspace takes {} bytes, and all the tensors only {}. The later kernels say which values pass through "
+          "it; cast those to a narrower type, or call on fewer rows at a time",
+          *workspace, *bits / 8));
+    }
+    for (const KernelLaunch& kernel : variant().kernels) {
+      if (const auto bytes = resources(kernel).local_bytes; bytes > 0) {
+        all.push_back(fmt::format(
+            "{} keeps {} bytes a thread in local memory, which is far slower than registers. Fewer results in one "
+            "program, or shorter rows, would need less",
+            kernel.name, bytes));
+      }
+    }
+    return all;
+  }
 
   const KernelResources& resources(const KernelLaunch& kernel) const {
     for (const KernelResources& candidate : code_->kernels) {
