@@ -34,6 +34,7 @@ Expr are_one_tensor(const Graph& graph, int read, int written, const ShapeEnv& s
 Overwrites find_aliases(const Graph& graph, Guards& guards) {
   const ShapeEnv& shape_env = guards.shape_env();
   std::vector<std::optional<Number>> addresses;
+  addresses.reserve(graph.parameters.size());
   for (int p = 0; p < std::ssize(graph.parameters); ++p) addresses.push_back(shape_env.example(Expr::address(p)));
   Overwrites aliases;
   for_each_pair(graph, [&](int read, int written) {
