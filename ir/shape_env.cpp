@@ -184,7 +184,15 @@ void ShapeEnv::solve_zero(const Expr& difference) {
       if (part && part->divisor == multiple.weight * whole->divisor) return assume_multiple(part->leaf, part->divisor);
     }
   }
-  if (solved) define(solved->leaf, solution);
+  if (solved) return define(solved->leaf, solution);
+  // A slice's length has a minimum or a maximum. If one side of that could never give 0, the other one holds.
+  for (const auto& [weight, atom] : terms) {
+    if (atom.fn() != Fn::minimum && atom.fn() != Fn::maximum) continue;
+    for (int side = 0; side < 2; ++side) {
+      if ((difference + weight * (atom.operands()[side] - atom)).as_int().value_or(0) != 0)
+        return solve_zero(difference + weight * (atom.operands()[1 - side] - atom));
+    }
+  }
 }
 
 void ShapeEnv::define(const Expr& leaf, const Expr& value) {

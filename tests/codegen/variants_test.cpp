@@ -77,6 +77,16 @@ TEST(Variants, SeveralUnknownRowLengthsStayFew) {
   EXPECT_LE(build_plan(program.graph, program.shape_env, parse_target("sm_90"), {}, Variants::all).variants.size(), 20);
 }
 
+TEST(Variants, ASliceOfKnownLengthFixesItsAxis) {
+  const std::vector<ArgumentSpec> signature = {{"a", true, f32, {SizeSpec{64}, SizeSpec{3}}},
+                                               {"b", true, f32, {SizeSpec{}, SizeSpec{3}}},
+                                               {"i", true, i32, {}},
+                                               {"v", true, f32, {SizeSpec{63}}}};
+  const Elaboration program = elaborate(*parse_program("y = a @ b.T; y[i, 1:] = v; return y"), signature);
+  EXPECT_EQ(program.shape_env.simplify(Expr::size(1, 0)).as_int(), 64);
+  EXPECT_NO_THROW(build_plan(program.graph, program.shape_env, parse_target("sm_75"), {}, Variants::all));
+}
+
 TEST(Variants, ATopKOverGroupsOfAnyLength) {
   const std::vector<ArgumentSpec> signature = {{"x", true, f64, {SizeSpec{1}, SizeSpec{}}}};
   const Elaboration program = elaborate(*parse_program(R"(

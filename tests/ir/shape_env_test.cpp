@@ -32,7 +32,8 @@ std::vector<Sizes> all_sizes() {
 Expr random_condition(Random& random) {
   const auto term = [&] {
     const Expr x = size(random.below(3)), y = size(random.below(3));
-    return random.among<Expr>({x, x, x, x + 1, 2 * x, x + y, x * y, floor_div(x, 2), random.below(5)});
+    return random.among<Expr>(
+        {x, x, x, x + 1, 2 * x, x + y, x * y, floor_div(x, 2), random.below(5), x - minimum(2, x), maximum(x - 1, 0)});
   };
   const Expr a = term(), b = term();
   return random.among({equal(a, b), equal(a, b), less(a, b), equal(mod(a, 2), 0), equal(mod(a, 3), 0)});
