@@ -9,16 +9,24 @@ namespace {
 // A value is computed again for each way that views lead to it. Past this many, it is computed once and stored.
 constexpr std::size_t kMaxRecomputations = 64;
 
+// By node id, whether a node is computed from one of the parameters by a path that avoids `barrier`.
+std::vector<bool> find_readers(const Graph& graph, std::span<const Node* const> nodes, const std::set<int>& parameters,
+                               const Node* barrier = nullptr) {
+  std::vector<bool> reads(graph.size());
+  for (const Node* node : nodes) {
+    if (node == barrier) continue;
+    reads[node->id] = (node->op == Op::input && parameters.contains(node->parameter)) ||
+                      std::ranges::any_of(node->operands, [&](const Node* each) { return reads[each->id]; });
+  }
+  return reads;
+}
+
 // A write that runs after others cannot read what those may have overwritten.
 void save_old_contents(const Graph& graph, std::span<const Node* const> nodes, std::span<const Write> writes,
                        const Hazards& hazards, Cuts& cuts) {
   std::set<int> lost;
   for (const auto& [written, parameters] : hazards.overwrites) lost.insert(parameters.begin(), parameters.end());
-  std::vector<bool> reads_lost(graph.size());
-  for (const Node* node : nodes) {
-    reads_lost[node->id] = (node->op == Op::input && lost.contains(node->parameter)) ||
-                           std::ranges::any_of(node->operands, [&](const Node* each) { return reads_lost[each->id]; });
-  }
+  const std::vector<bool> reads_lost = find_readers(graph, nodes, lost);
   for (const Write& write : writes) {
     if (write.after.empty() && !hazards.delayed.contains(write.parameter)) continue;
     for (const Node* source : write.sources()) {
@@ -61,13 +69,7 @@ void read_scatters_in_place(const Graph& graph, std::span<const Node* const> nod
     const Node* scatter = result.value;
     const auto lost = hazards.overwrites.find(result.parameter);
     if (!is_scatter(scatter) || !cuts.materialised.contains(scatter->id) || lost == hazards.overwrites.end()) continue;
-    std::vector<bool> reads_old(graph.size());
-    for (const Node* node : nodes) {
-      reads_old[node->id] =
-          node != scatter &&
-          ((node->op == Op::input && std::ranges::count(lost->second, node->parameter) > 0) ||
-           std::ranges::any_of(node->operands, [&](const Node* each) { return reads_old[each->id]; }));
-    }
+    const std::vector<bool> reads_old = find_readers(graph, nodes, lost->second, scatter);
     const auto needs_old = [&](const Write& write) {
       return write.parameter != result.parameter &&
              std::ranges::any_of(write.sources(), [&](const Node* source) { return reads_old[source->id]; });
@@ -153,7 +155,6 @@ Cuts find_forced_cuts(const Graph& graph, std::span<const Write> writes, const H
   save_old_contents(graph, nodes, writes, hazards, cuts);
   limit_recomputation(graph, nodes, writes, cuts);
   read_scatters_in_place(graph, nodes, writes, hazards, cuts);
-
   return cuts;
 }
 
