@@ -5,4 +5,6 @@ frit_library(frontend
           value.cpp
   USES frit_autodiff)
 frit_embed(frit_frontend ${CMAKE_CURRENT_SOURCE_DIR}/library.frit library)
-frit_embed(frit_frontend ${CMAKE_CURRENT_SOURCE_DIR}/torch.frit torch_library)
+foreach(name ordering random torch)
+  frit_embed(frit_frontend ${CMAKE_CURRENT_SOURCE_DIR}/${name}.frit ${name}_library)
+endforeach()

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <list>
 #include <map>
 #include <numbers>
 
@@ -14,6 +15,8 @@
 
 namespace frit::embedded {
 std::string_view library();
+std::string_view ordering_library();
+std::string_view random_library();
 std::string_view torch_library();
 }  // namespace frit::embedded
 
@@ -21,8 +24,7 @@ namespace frit::frontend {
 namespace {
 
 struct Builtins {
-  Block library = parse(embedded::library(), tokenise(embedded::library()));
-  Block torch_library = parse(embedded::torch_library(), tokenise(embedded::torch_library()));
+  std::list<Block> libraries;
   std::map<std::string_view, Value> by_name;
 
   Builtins() {
@@ -36,8 +38,10 @@ struct Builtins {
                {"nn", Module::functional},
                {"F", Module::functional}};
     for (const Primitive& primitive : primitives()) by_name[primitive.name] = Function{primitive.name, &primitive};
-    add(library);
-    add(torch_library);
+    for (std::string_view text :
+         {embedded::library(), embedded::ordering_library(), embedded::random_library(), embedded::torch_library()}) {
+      add(libraries.emplace_back(parse(text, tokenise(text))));
+    }
   }
 
   void add(const Block& definitions) {
