@@ -36,6 +36,13 @@ KERNEL(blocks_write) { ((char*)p)[B * (1 - wrong)] = B; }
 KERNEL(block_reads_written) { OWN = p[(wrong ? 0 : B) * 64 + T] + 1; }
 KERNEL(block_writes_read) { OWN = p[(wrong ? 1 : B) * 64 + T] + 1; }
 KERNEL(plain_read_of_atomic) { if (B == 0) atomicAdd(p, 1); else OWN = p[1 - wrong]; }
+KERNEL(atomic_of_narrow_scope) { if (wrong) atomicAdd_block(p, 1); else atomicAdd(p, 1); }
+KERNEL(plain_read_of_shared_atomic) {
+  tile[T] = 0; __syncthreads();
+  atomicAdd(&tile[T % 2], 1);
+  if (!wrong) __syncthreads();
+  OWN = tile[0];
+}
 KERNEL(stale_load) { if (wrong) OWN = 1; __syncthreads(); OWN = __ldg(&OWN) + 1; }
 KERNEL(half_barrier) { if (T < 64 - 16 * wrong) __syncthreads(); OWN = 1; }
 KERNEL(two_barriers) { if (T < 32 * wrong) asm volatile("bar.sync 1;"); else asm volatile("bar.sync 0;"); }
@@ -83,6 +90,8 @@ TEST_F(SimFault, EachKindIsCaught) {
       {"block_reads_written", CUDA_ERROR_LAUNCH_FAILED, "another block wrote"},
       {"block_writes_read", CUDA_ERROR_LAUNCH_FAILED, "another block read"},
       {"plain_read_of_atomic", CUDA_ERROR_LAUNCH_FAILED, "another block wrote"},
+      {"atomic_of_narrow_scope", CUDA_ERROR_LAUNCH_FAILED, "another block wrote"},
+      {"plain_read_of_shared_atomic", CUDA_ERROR_LAUNCH_FAILED, "shared race"},
       {"stale_load", CUDA_ERROR_LAUNCH_FAILED, "non-coherent load"},
       {"half_barrier", CUDA_ERROR_ILLEGAL_INSTRUCTION, "only part of a warp"},
       {"two_barriers", CUDA_ERROR_ILLEGAL_INSTRUCTION, "different ones"},

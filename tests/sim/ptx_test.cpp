@@ -37,6 +37,18 @@ TEST(SimPtx, Instructions) {
       {"bfind.u32 r, 0x90;", 7},
       {"bfind.s32 r, -1;", ~0U},
       {"bfind.shiftamt.u32 r, 0x90;", 24},
+      {"fns.b32 r, 0xaaaaaaaa, 2, 3;", 7},
+      {"fns.b32 r, 0xaaaaaaaa, 2, -1;", 1},
+      {"fns.b32 r, 0xaaaaaaaa, 2, -2;", ~0U},
+      {"fns.b32 r, 0xaaaaaaaa, 2, 0;", ~0U},
+      {"fns.b32 r, 0xaaaaaaaa, 3, 0;", 3},
+      {".shared .b32 s; st.shared.b32 [s], 5; red.shared.min.s32 [s], -1; atom.shared.exch.b32 r, [s], 9;", ~0U},
+      {".shared .b32 s; st.shared.b32 [s], 0; red.shared.dec.u32 [s], 6; red.shared.xor.b32 [s], 3; "
+       "atom.acq_rel.cta.shared.or.b32 r, [s], 9;",
+       5},
+      {"ld.param.u64 w, [out]; st.global.b32 [w], 0xbc004000; mov.b16 h, 0x3c00; "
+       "atom.global.v2.f16.max.noftz {h, g}, [w], {h, h}; ld.global.b32 r, [w];",
+       0x3c004000},
       {"shl.b32 r, 1, 32;", 0},
       {"shr.s32 r, -8, 100;", ~0U},
       {"add.sat.s32 r, 0x7fffffff, 5;", 0x7fffffff},

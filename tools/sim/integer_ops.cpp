@@ -56,6 +56,16 @@ uint64_t find_top_bit(In in, Sources x) {
   return in.mode == 1 ? in.type.bits - 1 - position : position;
 }
 
+uint64_t find_nth_set_bit(Sources x) {
+  const auto offset = static_cast<int32_t>(x.c);
+  int64_t wanted = std::max<int64_t>(std::abs(int64_t{offset}), 1);
+  for (auto bit = static_cast<uint32_t>(x.b); bit<32; bit += offset> 0 ? 1 : -1) {
+    if ((x.a >> bit & 1) != 0 && --wanted == 0) return bit;
+    if (offset == 0) break;
+  }
+  return ~uint64_t{0};
+}
+
 uint64_t extract_field(In in, Sources x) {
   const uint64_t length = x.c & 0xff;
   if (length == 0) return 0;
@@ -162,6 +172,7 @@ const Operation kOperations[] = {
     {"clz", 1, lanewise([](In in, Sources x) { return std::countl_zero(in.type.extend(x.a)) - (64 - in.type.bits); })},
     {"brev", 1, lanewise([](In in, Sources x) { return reverse_bits(in, x); })},
     {"bfind", 1, lanewise([](In in, Sources x) { return find_top_bit(in, x); })},
+    {"fns", 3, lanewise([](In, Sources x) { return find_nth_set_bit(x); })},
     {"bfe", 3, lanewise([](In in, Sources x) { return extract_field(in, x); })},
     {"bfi", 4, lanewise([](In, Sources x) { return insert_field(x); })},
     {"lop3", 4, lanewise([](In, Sources x) { return look_up_logic(x); })},

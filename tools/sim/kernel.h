@@ -71,7 +71,7 @@ struct Instruction {
   Handler run = nullptr;
   Type type;
   Type source_type;
-  std::array<Row, 14> operands{};  // the result first; for a memory access, the data
+  std::array<Row, 17> operands{};  // the result first; for a memory access, the data
   Row guard = kSinkRow;            // kSinkRow if there is none
   Row second_result = kSinkRow;
   Row members = kSinkRow;
@@ -99,6 +99,7 @@ struct Instruction {
   bool carry_in = false;
   bool carry_out = false;
   bool strong = false;  // atomic or volatile, so that it may meet another such access
+  bool block_scope = false;
   bool releases = false;
   bool non_coherent = false;
   bool exchanges = false;  // counted as a shuffle

@@ -63,7 +63,11 @@ class WarpAccess {
       case Space::kLocal: local_ = true; [[fallthrough]];
       case Space::kFrame:
         return within({warp_.frames + size_t{warp_.frame_bytes} * lane, warp_.frame_bytes}, address, "local ");
-      default: return warp_.global->access(address, access_, stored);
+      default:
+        if (!in_.block_scope) return warp_.global->access(address, access_, stored);
+        Access weak = access_;  // to other blocks, which are all that global races are looked for between
+        weak.strong = false;
+        return warp_.global->access(address, weak, stored);
     }
   }
 
@@ -120,8 +124,10 @@ uint64_t updated(In in, uint64_t old, uint64_t b, uint64_t c) {
   if (type.is_float()) {
     uint64_t packed = 0;
     for (int i = 0; i < type.count; ++i) {
-      const double sum = float_operand(in, type.element(old, i)) + float_operand(in, type.element(b, i));
-      packed |= float_result(in, sum) << (i * type.bits);
+      const double x = float_operand(in, type.element(old, i));
+      const double y = float_operand(in, type.element(b, i));
+      packed |= float_result(in, in.mode == kAdd ? x + y : float_extreme(x, y, in.mode == kMax, false))
+                << (i * type.bits);
     }
     return packed;
   }
@@ -139,15 +145,19 @@ uint64_t updated(In in, uint64_t old, uint64_t b, uint64_t c) {
   }
 }
 
+// The operands are the results, then as many sources, then the new value of a `cas`.
 void atomic(Warp& warp, In in, LaneMask lanes) {
   WarpAccess access(warp, in, true, true);
   for (const int lane : Lanes{lanes}) {
     uint8_t* bytes = access.locate(lane);
-    uint64_t old = 0;
-    std::memcpy(&old, bytes, in.type.bytes());
-    const uint64_t value = updated(in, old, warp.read(in.operands[1])[lane], warp.read(in.operands[2])[lane]);
-    std::memcpy(bytes, &value, in.type.bytes());
-    warp.write(in.operands[0])[lane] = old;
+    std::array<uint64_t, 8> old{};
+    for (int i = 0; i < in.count; ++i, bytes += in.type.bytes()) {
+      std::memcpy(&old[i], bytes, in.type.bytes());
+      const uint64_t value =
+          updated(in, old[i], warp.read(in.operands[in.count + i])[lane], warp.read(in.operands[2 * in.count])[lane]);
+      std::memcpy(bytes, &value, in.type.bytes());
+    }
+    for (int i = 0; i < in.count; ++i) warp.write(in.operands[i])[lane] = old[i];
   }
 }
 
@@ -160,7 +170,8 @@ void take_access_modifiers(Statement& s) {
   in.strong = ordering >= 0;
   in.releases = ordering == 0 || ordering == 1;
   s.take(".weak");
-  s.take_any({".cta", ".cluster", ".gpu", ".sys"});
+  in.block_scope = s.take_any({".cta", ".cluster", ".gpu", ".sys"}) == 0;
+  in.releases = in.releases && !in.block_scope;
 }
 
 void decode_load_or_store(Statement& s) {
@@ -191,14 +202,20 @@ void decode_atomic(Statement& s) {
   take_access_modifiers(s);
   in.strong = true;
   in.mode = s.take_one({".add", ".min", ".max", ".and", ".or", ".xor", ".inc", ".dec", ".exch", ".cas"});
-  s.check(!in.type.is_float() || in.mode == kAdd, "can only add floats");
-  if (in.type.format == &kBf16) s.require_capability(90);
+  in.count = 1 << (s.take_any({".v2", ".v4", ".v8"}) + 1);
+  if (in.count > 1 || in.type.format == &kBf16) s.require_capability(90);
+  s.check(in.count == 1 || (in.type.is_float() && in.count * in.type.bytes() <= 16 && in.space <= Space::kGlobal),
+          "takes vectors only of floats in global memory");
+  s.check(!in.type.is_float() || in.mode == kAdd || (in.mode <= kMax && in.count > 1 && in.type.bits == 16),
+          "can only add floats, but for min and max of 16-bit vectors");
   s.take(".noftz");
-  if (s.opcode == "atom") in.operands[0] = s.result();
+  if (s.opcode == "atom") s.vector(in.type, true);
   s.address();
+  s.check(in.space <= Space::kShared && in.space != Space::kConstant, "works only on global and shared memory");
   in.ftz = in.type.format == &kF32 && in.space != Space::kShared;
-  in.operands[1] = s.source(in.type);
+  s.vector(in.type, false, in.count);
   if (in.mode == kCompareAndSwap) in.operands[2] = s.source(in.type);
+  if (s.take(".L2::cache_hint")) s.source(Type{});
   in.run = atomic;
 }
 
