@@ -31,6 +31,14 @@ LaunchReport launch_and_report(const Kernel& kernel, List<Argument> arguments, c
 void call_with_allocator(const Program& program, List<NamedArgument> arguments, void* stream,
                          llvm::function_ref<void*(std::size_t bytes)> allocate);
 
+// The same as program.for_each(), given each call's arguments, of which the first `shared_count` are the same in all.
+// The workspace comes from `allocate`, unless that is null. Returns the number of launches.
+int call_each(const Program& program, std::span<const std::span<const NamedArgument>> calls, std::size_t shared_count,
+              void* stream, llvm::function_ref<void*(std::size_t bytes)> allocate);
+
+// The error, with the item of the lists that it is about.
+Error about_item(const Error& error, std::size_t item);
+
 // Lets `picker` choose the schedules of the plans that the program makes from now on.
 void pick_configs(const Program& program, ConfigPicker picker);
 

@@ -68,13 +68,16 @@ std::unique_ptr<Prepared> prepare_for_jit(const Source& source, std::span<const 
   const Target target = parse_target(jit_arch(gpu, *nvrtc));
   ShapeEnv shape_env = elaboration.shape_env;
   shape_env.set_example(Expr::multiprocessors(), Number::of_integer(gpu.multiprocessors()));
-  return std::make_unique<Prepared>(
+  const auto compile = [nvrtc, forbid](const Plan& plan, int variant) {
+    auto code = compile_cached(plan.variants[variant], plan.arch, *nvrtc, !environment().no_jit);
+    if (!code) forbid();
+    return code;
+  };
+  auto prepared = std::make_unique<Prepared>(
       build_plan(elaboration.graph, shape_env, target, source.compiler_options(), variants, source.hooks), gpu,
-      [nvrtc, forbid](const Plan& plan, int variant) {
-        auto code = compile_cached(plan.variants[variant], plan.arch, *nvrtc, !environment().no_jit);
-        if (!code) forbid();
-        return code;
-      });
+      compile);
+  prepared->compile = compile;
+  return prepared;
 }
 
 }  // namespace frit

@@ -34,6 +34,7 @@ class Prepared {
   Prepared(const Prepared&) = delete;
 
   std::vector<ArgumentSpec> constants;  // the compile-time arguments that a call by name must have
+  Executable::CodeSource compile;       // for other source; null unless the plan was made for a GPU in this process
 
   const FlatPlan& flat() const { return flat_; }
   std::span<const PlanParameter> parameters() const { return flat_.plan().parameters; }

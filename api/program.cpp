@@ -7,6 +7,7 @@
 
 #include "api/access.h"
 #include "api/bundle_search.h"
+#include "api/for_each.h"
 #include "api/prepared.h"
 #include "api/record.h"
 #include "api/signature.h"
@@ -175,6 +176,7 @@ struct Program::Impl {
   PlanList plans;
   PlanList interfaces;  // for outputs()
   Warnings warnings;
+  Batches batches;
 };
 
 namespace {
@@ -235,6 +237,28 @@ void call_with_allocator(const Program& program, List<NamedArgument> arguments, 
         .stream = stream, .workspace = bytes == 0 ? nullptr : allocate(bytes), .workspace_bytes = bytes};
     prepared.run(call, options, Executable::MissingWorkspace::refuse, nullptr);
   });
+}
+
+int call_each(const Program& program, std::span<const Arguments> calls, std::size_t shared_count, void* stream,
+              llvm::function_ref<void*(std::size_t bytes)> allocate) {
+  Gpu* gpu = resolve(program.options().device, stream);
+  std::vector<PlannedCall> planned;
+  planned.reserve(calls.size());
+  try {
+    for (const Arguments arguments : calls) {
+      with_call(program, arguments, stream, /*may_plan=*/true, [&](const Prepared& prepared, Call& call) {
+        planned.push_back(planned_call(prepared, call, arguments, shared_count));
+      });
+    }
+  } catch (const Error& error) {
+    throw about_item(error, planned.size());
+  }
+  return Access::impl(program).batches.run(planned, gpu, stream, allocate);
+}
+
+void Program::for_each(List<NamedList> lists, List<NamedArgument> shared, void* stream) const {
+  const std::vector<std::vector<NamedArgument>> calls = calls_of(lists, shared);
+  call_each(*this, std::vector<Arguments>(calls.begin(), calls.end()), shared.size(), stream, nullptr);
 }
 
 std::vector<Output> Program::outputs(List<NamedArgument> inputs) const {

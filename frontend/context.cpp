@@ -13,7 +13,10 @@ void Context::spend(std::size_t steps) {
   if (steps_ > kMaxSteps) fail("the unrolled program is too large; the limit is {} steps", kMaxSteps);
   if (graph.size() > kMaxNodes) fail("the unrolled program is too large; the limit is {} tensor operations", kMaxNodes);
   if (shape_env.requirements().size() > kMaxRequirements) {
-    fail("the program puts too many conditions on its sizes and scalars; the limit is {}", kMaxRequirements);
+    fail(
+        "the program puts too many conditions on its sizes and scalars; the limit is {}. To do the same to many "
+        "tensors, write it for one and use for_each",
+        kMaxRequirements);
   }
 }
 

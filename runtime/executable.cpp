@@ -26,6 +26,14 @@ void check_workspace(const LaunchOptions& options, std::int64_t needed) {
 
 }  // namespace
 
+void check_grids(const Plan& plan, const Call& call) {
+  for (int kernel = 0; kernel < std::ssize(plan.variants[call.variant()].kernels); ++kernel) {
+    if (static_cast<std::uint64_t>(call.blocks(kernel)) > INT32_MAX) {
+      fail("the tensors are too large: they need {} blocks, and a GPU takes {}", call.blocks(kernel), INT32_MAX);
+    }
+  }
+}
+
 const std::vector<void*>& Executable::kernels_of(int variant) const {
   Loaded& loaded = loaded_[variant];
   if (!loaded.is_ready.load(std::memory_order_acquire)) {
@@ -85,17 +93,12 @@ int Executable::queue_on_simulator(Call& call, void* stream, const void* workspa
 
 void Executable::launch(Call& call, const LaunchOptions& options, MissingWorkspace policy, LaunchReport* report) const {
   const Driver& driver = gpu_.driver();
-  const Variant& variant = plan_.variants[call.variant()];
   const std::int64_t needed = call.workspace_bytes();
   const bool allocates = needed != 0 && options.workspace == nullptr && policy == MissingWorkspace::allocate;
   if (needed != 0 && !allocates) check_workspace(options, needed);
   void* workspace = needed != 0 ? options.workspace : nullptr;
   check_memory(plan_.parameters, call.bindings(), workspace, needed);
-  for (int kernel = 0; kernel < std::ssize(variant.kernels); ++kernel) {
-    if (static_cast<std::uint64_t>(call.blocks(kernel)) > INT32_MAX) {
-      fail("the tensors are too large: they need {} blocks, and a GPU takes {}", call.blocks(kernel), INT32_MAX);
-    }
-  }
+  check_grids(plan_, call);
 
   const ContextScope scope(gpu_);
   if (allocates) driver.check(driver.allocate_async(&workspace, needed, options.stream), "allocating a workspace");
@@ -107,7 +110,7 @@ void Executable::launch(Call& call, const LaunchOptions& options, MissingWorkspa
   if (report == nullptr) return;
   report->device = gpu_.name();
   report->kernels = made;
-  report->variant = variant.description;
+  report->variant = plan_.variants[call.variant()].description;
 }
 
 }  // namespace frit

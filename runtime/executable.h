@@ -14,6 +14,9 @@
 
 namespace frit {
 
+// An input Error if a call that has selected its variant needs more blocks than a grid has.
+void check_grids(const Plan& plan, const Call& call);
+
 // A plan on one GPU. Each variant's code is fetched and loaded when it is first needed.
 class Executable {
  public:

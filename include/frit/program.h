@@ -22,6 +22,12 @@ struct Options {
   std::vector<Bundle> bundles;   // searched before anything is compiled
 };
 
+// An argument that has a value for each call of Program::for_each. It owns nothing.
+struct NamedList {
+  std::string_view name;
+  List<Argument> items;
+};
+
 // A parsed program, and the kernels made of it so far. Copies share them, and any thread may use it.
 //
 // Arguments go by name, in any order, outputs among them. Where an output has the name of an input (x = x + 1), the
@@ -36,6 +42,10 @@ class FRIT_API Program {
   // workspace that is needed and not given comes from the stream's memory pool.
   void operator()(List<NamedArgument> arguments, const LaunchOptions& options = {}) const;
   void operator()(List<NamedArgument> arguments, void* stream) const { (*this)(arguments, {.stream = stream}); }
+
+  // Queues a call for each item of the lists, which are equally long, with the shared arguments added to each. One
+  // launch does many calls, so what one writes, no other may touch. Any workspace comes from the stream's memory pool.
+  void for_each(List<NamedList> lists, List<NamedArgument> shared = {}, void* stream = nullptr) const;
 
   // The outputs' types and shapes. It compiles nothing, needs no device, and does not look at pointers.
   std::vector<Output> outputs(List<NamedArgument> inputs) const;

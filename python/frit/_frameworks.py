@@ -227,7 +227,8 @@ def as_number(value: Any, name: str) -> bool | int | float:
         return int(number)
     if isinstance(number, numbers.Real):
         return float(number)
+    advice = "; for_each calls a program for each item of a list" if isinstance(value, list) else ""
     raise TypeError(
         f"'{name}' must be a number or an array of PyTorch, NumPy, CuPy or JAX, "
-        f"or else None, a type, a string or a tuple, not {type(value).__name__}"
+        f"or else None, a type, a string or a tuple, not {type(value).__name__}{advice}"
     )

@@ -42,6 +42,20 @@ class Program(_native.Callable):
     def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
         return _native.call(self, positional, keywords)
 
+    @_break_graph
+    def for_each(self, /, *positional: Any, **keywords: Any) -> list[Any]:
+        """Calls the program for each item of the arguments that are lists, and gives a list of the results.
+
+        The other arguments go to every call. One launch does many calls, so what one writes, no other may touch.
+        """
+        arguments = self._by_name(positional, keywords)
+        lists = {name: value for name, value in arguments.items() if isinstance(value, list)}
+        lengths = {name: len(items) for name, items in lists.items()}
+        if len(set(lengths.values())) != 1:
+            raise TypeError(f"for_each needs one or more lists of one length, and their lengths are {lengths}")
+        shared = {name: value for name, value in arguments.items() if name not in lists}
+        return _native.for_each(self, lists, shared, max(lengths.values()))
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle would look a decorated function up by name, and find this object in its place.
         left_out = ("__wrapped__", "__annotations__", "__annotate__", "__type_params__", "_backwards")
@@ -56,6 +70,8 @@ class Program(_native.Callable):
         return self
 
     def _by_name(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        if positional:
+            raise TypeError("a program takes its arguments by name, as in f(x=x)")
         return keywords
 
     def _backward(self, outputs: tuple[int, ...], inputs: tuple[str, ...]) -> tuple["Program", list[str]]:

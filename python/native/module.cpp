@@ -65,6 +65,7 @@ void define(nb::module_& module) {
   module.def("call", [](Callable& program, const nb::tuple& positional, const nb::dict& keywords) {
     return call(program, nb::borrow<nb::args>(positional), nb::borrow<nb::kwargs>(keywords));
   });
+  module.def("for_each", &Callable::for_each);
   module.def("counters", read_counters);
   module.def("trace",
              [](const Callable& program, const nb::dict& arguments) { return trace(program.parsed(), arguments); });

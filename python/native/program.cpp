@@ -28,17 +28,26 @@ bool try_interface(const Interface& interface, Arguments& arguments) {
   return true;
 }
 
-// A first call compiles, and the simulator runs for long, so other threads carry on meanwhile.
-void launch(const Program& program, Arguments& arguments) {
+// A first call compiles, and the simulator runs for long, so other threads carry on meanwhile. `queue` is given the
+// stream, and a function that allocates a workspace.
+template <class Queue>
+void launch(const Program& program, Arguments& arguments, Queue queue) {
   void* const stream = arguments.stream();
   // Such a framework cannot be told that its new arrays are still being written.
   const bool must_wait = arguments.gpu() != kHost && arguments.array_type().is_immutable;
   const nb::gil_scoped_release release;
-  call_with_allocator(program, arguments.named(), stream, [&](std::size_t bytes) {
+  queue(stream, [&](std::size_t bytes) {
     const nb::gil_scoped_acquire acquire;
     return arguments.allocate_workspace(bytes);
   });
   if (must_wait) resolve(program.options().device)->synchronise(stream);
+}
+
+void check_item(Arguments& item, Arguments& first) {
+  if (item.needs_autograd()) fail("for_each has no backward pass; call it under torch.no_grad()");
+  if (item.gpu() != first.gpu() || !item.array_type().framework.is(first.array_type().framework)) {
+    fail("the arrays of all items must come from one framework, and be on one device");
+  }
 }
 
 void report_writes(const Interface& interface, Arguments& arguments) {
@@ -91,10 +100,42 @@ nb::object Callable::call(const nb::kwargs& keywords) {
     arguments.release();
     return record(nb::find(*this), keywords, interface);
   }
-  launch(placed.program, arguments);
+  launch(placed.program, arguments, [&](void* stream, auto allocate) {
+    call_with_allocator(placed.program, arguments.named(), stream, allocate);
+  });
   report_writes(interface, arguments);
   if (warning_count(placed.program) != placed.warnings_seen) report_warnings(placed);
   return results_of(interface, arguments);
+}
+
+nb::list Callable::for_each(const nb::dict& lists, const nb::dict& shared, std::size_t count) {
+  std::deque<Arguments> calls;
+  std::vector<const Interface*> interfaces;
+  std::vector<std::span<const NamedArgument>> named;
+  for (std::size_t item = 0; item < count; ++item) {
+    try {
+      Arguments& arguments = calls.emplace_back(types_);
+      for (const auto [name, value] : shared) arguments.add(text_of(name), value);
+      for (const auto [name, items] : lists) arguments.add(text_of(name), items[item]);
+      check_item(arguments, calls.front());
+      interfaces.push_back(&add_outputs(arguments));
+      named.push_back(arguments.named());
+    } catch (const Error& error) {
+      throw about_item(error, item);
+    }
+  }
+  nb::list results;
+  if (count == 0) return results;
+  Placed& placed = program_for(calls.front());
+  const std::size_t shared_count = shared.size();
+  launch(placed.program, calls.front(),
+         [&](void* stream, auto allocate) { call_each(placed.program, named, shared_count, stream, allocate); });
+  for (std::size_t item = 0; item < count; ++item) {
+    report_writes(*interfaces[item], calls[item]);
+    results.append(results_of(*interfaces[item], calls[item]));
+  }
+  if (warning_count(placed.program) != placed.warnings_seen) report_warnings(placed);
+  return results;
 }
 
 void Callable::report_warnings(Placed& placed) {

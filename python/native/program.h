@@ -18,6 +18,8 @@ class Callable {
   Callable(std::shared_ptr<const ParsedProgram> parsed, Options options);
 
   nb::object call(const nb::kwargs& keywords);
+  // Each of `lists` is a list, and all are equally long.
+  nb::list for_each(const nb::dict& lists, const nb::dict& shared, std::size_t count);
   const ParsedProgram& parsed() const { return *parsed_; }
 
  private:
