@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/combiner.h"
 #include "support/error.h"
 
 namespace frit {
@@ -50,6 +51,19 @@ void walk(const Sizes& sizes, std::int64_t start, std::span<const std::int64_t> 
     }
   }
 }
+
+// The elements along one axis, at fixed coordinates on the others.
+struct Line {
+  std::int64_t first, step, length;
+
+  // The lines are numbered in row-major order, so values that differ only on that axis number them alike.
+  Line(const Value& value, int axis, std::int64_t number) : step(value.stride(axis)), length(value.sizes[axis]) {
+    first = number / step * length * step + number % step;
+  }
+  std::int64_t operator[](std::int64_t i) const { return first + i * step; }
+};
+
+std::int64_t line_count(const Value& value, int axis) { return std::ssize(value.elements) / value.sizes[axis]; }
 
 // The coordinate that an index means, or -1 if it is out of range.
 std::int64_t resolve_index(DType type, Bits bits, std::int64_t size) {
@@ -155,7 +169,13 @@ class Evaluator {
       case Op::reshape: return copy(operand(node, 0), out);
       case Op::concatenate: return concatenate(node, out);
       case Op::store: return store(node, out);
+      case Op::accumulate: return accumulate(node, out);
+      case Op::search: return search(node, out);
       case Op::reduce: return reduce(node, out);
+      case Op::scan:
+        return is_float(node.type) && is_plain_sum(*node.combiner) ? running_sum(node, out) : scan(node, out);
+      case Op::histogram: return histogram(node, out);
+      case Op::cutoff: return cutoff(node, out);
       case Op::top_k:
       case Op::top_values: return top(node, out);
       case Op::matmul: return is_float(node.type) ? matmul<long double>(node, out) : matmul<Bits>(node, out);
@@ -291,6 +311,105 @@ class Evaluator {
       for (std::int64_t i = 0; i < k; ++i) {
         to[i * inner] = node.op == Op::top_k ? ranked[i].second : from[ranked[i].second * inner];
       }
+    }
+  }
+
+  void accumulate(const Node& node, Value& out) const {
+    const Value& part = operand(node, 1);
+    copy(operand(node, 0), out);
+    if (is_float(node.type) && node.combine == Op::add) {
+      std::unordered_map<std::int64_t, Sum> sums;
+      follow_subscripts(node, out, part.sizes, [&](std::int64_t n, std::int64_t offset) {
+        const auto [sum, is_new] = sums.try_emplace(offset, Sum{decode_float(node.type, out.elements[offset])});
+        sum->second.add(decode_float(node.type, part.elements[n]));
+      });
+      for (const auto& [offset, sum] : sums) out.elements[offset] = round_to(node.type, sum.result());
+      return;
+    }
+    const Node step{.op = node.combine, .type = node.type, .operands = {&node, &node}};
+    follow_subscripts(node, out, part.sizes, [&](std::int64_t n, std::int64_t offset) {
+      out.elements[offset] = evaluate_map(step, std::array{out.elements[offset], part.elements[n]});
+    });
+  }
+
+  void search(const Node& node, Value& out) const {
+    const Value &sorted = operand(node, 0), &values = operand(node, 1), &right = operand(node, 2);
+    const DType type = node.operands[0]->type;
+    for (std::int64_t number = 0; number < line_count(out, node.axes[0]); ++number) {
+      const Line from(sorted, node.axes[0], number), to(out, node.axes[0], number);
+      std::vector<std::uint64_t> keys(from.length);
+      for (std::int64_t i = 0; i < from.length; ++i) keys[i] = order_key(type, sorted.elements[from[i]]);
+      for (std::int64_t i = 0; i < to.length; ++i) {
+        const auto [first, end] = std::ranges::equal_range(keys, order_key(type, values.elements[to[i]]));
+        out.elements[to[i]] = (right.elements[to[i]] != 0 ? end : first) - keys.begin();
+      }
+    }
+  }
+
+  void running_sum(const Node& node, Value& out) const {
+    for (std::int64_t number = 0; number < line_count(out, node.axes[0]); ++number) {
+      const Line line(out, node.axes[0], number);
+      Sum sum;
+      for (std::int64_t i = 0; i < line.length; ++i) {
+        const std::int64_t at = line[node.reverse ? line.length - 1 - i : i];
+        sum.add(decode_float(node.type, operand(node, 0).elements[at]));
+        out.elements[at] = round_to(node.type, sum.result());
+      }
+    }
+  }
+
+  void scan(const Node& node, Value& out) const {
+    const Graph& combiner = *node.combiner;
+    const std::vector<const Node*> steps = combiner.live_nodes();
+    const int count = static_cast<int>(node.operands.size());
+    std::vector<Bits> so_far(count), found(combiner.size()), operands;
+    const auto combine_with = [&](std::int64_t at) {
+      for (const Node* step : steps) {
+        operands.clear();
+        for (const Node* each : step->operands) operands.push_back(found[each->id]);
+        const int p = step->parameter;
+        found[step->id] = step->op == Op::scalar  ? to_bits(evaluate(step->value, bindings_), step->type)
+                          : step->op != Op::input ? evaluate_map(*step, operands)
+                          : p < count             ? so_far[p]
+                                                  : operand(node, p - count).elements[at];
+      }
+    };
+    for (std::int64_t number = 0; number < line_count(out, node.axes[0]); ++number) {
+      const Line line(out, node.axes[0], number);
+      for (std::int64_t i = 0; i < line.length; ++i) {
+        const std::int64_t at = line[node.reverse ? line.length - 1 - i : i];
+        if (i > 0) combine_with(at);
+        for (int c = 0; c < count; ++c)
+          so_far[c] = i > 0 ? found[combiner.results[c].value->id] : operand(node, c).elements[at];
+        out.elements[at] = so_far[node.component];
+      }
+    }
+  }
+
+  void histogram(const Node& node, Value& out) const {
+    const Value &indices = operand(node, 0), &weights = operand(node, 1);
+    for (std::int64_t number = 0; number < line_count(out, node.axes[0]); ++number) {
+      const Line from(indices, node.axes[0], number), to(out, node.axes[0], number);
+      for (std::int64_t i = 0; i < from.length; ++i) {
+        const std::int64_t bin = resolve_index(node.operands[0]->type, indices.elements[from[i]], to.length);
+        if (bin >= 0) out.elements[to[bin]] = (out.elements[to[bin]] + weights.elements[from[i]]) & UINT32_MAX;
+      }
+    }
+  }
+
+  void cutoff(const Node& node, Value& out) const {
+    const Value &keys = operand(node, 0), &weights = operand(node, 1);
+    for (std::int64_t number = 0; number < std::ssize(out.elements); ++number) {
+      const Line line(keys, node.axes[0], number);
+      std::vector<std::pair<std::uint64_t, std::int64_t>> ranked(line.length);
+      for (std::int64_t i = 0; i < line.length; ++i)
+        ranked[i] = {~order_key(node.operands[0]->type, keys.elements[line[i]]), i};
+      std::ranges::sort(ranked);
+      const Bits target = std::max<Bits>(operand(node, 2).elements[number], 1);
+      Bits total = 0;
+      const auto reaches = [&](const auto& entry) { return (total += weights.elements[line[entry.second]]) >= target; };
+      const auto found = std::ranges::find_if(ranked, reaches);
+      out.elements[number] = encode_integer(i32, found == ranked.end() ? -1 : found->second);
     }
   }
 

@@ -156,6 +156,7 @@ Bits evaluate_map(const Node& node, std::span<const Bits> operands) {
   const DType type = node.operands[0]->type;
   switch (node.op) {
     case Op::cast: return convert(type, node.type, operands[0], node.rounding);
+    case Op::assume_unique:
     case Op::bitcast: return operands[0];
     case Op::where: return operands[operands[0] != 0 ? 1 : 2];
     default: break;

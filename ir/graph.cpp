@@ -18,6 +18,7 @@ Fingerprint content(const Node& node) {
   for (int axis : node.axes) print.add(axis);
   for (const Subscript& s : node.subscripts) print.add(s.axis).add(s.start.fingerprint()).add(s.step).add(s.index);
   for (Bits element : node.elements) print.add(element);
+  if (node.combiner) print.add(node.combiner->fingerprint()).add(node.component).add(node.reverse ? 1 : 0);
   return print;
 }
 
@@ -104,6 +105,20 @@ const Node* Graph::store(const Node* base, const Node* value, std::vector<Subscr
   return add(std::move(node));
 }
 
+const Node* Graph::accumulate(Op combine, const Node* base, const Node* value, std::vector<Subscript> subscripts,
+                              std::span<const Node* const> indices) {
+  Node node{Op::accumulate, base->type, base->shape, {base, value}};
+  node.operands.insert(node.operands.end(), indices.begin(), indices.end());
+  node.subscripts = std::move(subscripts);
+  node.combine = combine;
+  return add(std::move(node));
+}
+
+const Node* Graph::search(const Node* sorted, const Node* values, const Node* right, int axis) {
+  return add(
+      {.op = Op::search, .type = i32, .shape = values->shape, .operands = {sorted, values, right}, .axes = {axis}});
+}
+
 const Node* Graph::reduce(Op combine, const Node* source, std::vector<int> axes) {
   if (axes.empty()) return source;
   std::sort(axes.begin(), axes.end());
@@ -114,9 +129,9 @@ const Node* Graph::reduce(Op combine, const Node* source, std::vector<int> axes)
   return add(std::move(node));
 }
 
-const Node* Graph::top_k(const Node* source, int axis, std::int64_t k) {
+const Node* Graph::top_k(const Node* source, int axis, Expr k) {
   Node node{.op = Op::top_k, .type = i32, .shape = source->shape, .operands = {source}, .axes = {axis}};
-  node.shape[axis] = k;
+  node.shape[axis] = std::move(k);
   return add(std::move(node));
 }
 
@@ -167,6 +182,13 @@ std::vector<const Node*> Graph::live_nodes() const {
   roots.reserve(results.size());
   for (const Result& result : results) roots.push_back(result.value);
   return reachable(roots);
+}
+
+Fingerprint Graph::fingerprint() const {
+  Fingerprint print;
+  for (const Node& node : nodes_) print.add(content(node));
+  for (const Result& result : results) print.add(result.value->id);
+  return print;
 }
 
 std::vector<const Node*> reachable(std::span<const Node* const> roots, const std::function<bool(const Node*)>& stop) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -11,6 +12,8 @@
 #include "plan/plan.h"
 
 namespace frit {
+
+class Graph;
 
 using Shape = std::vector<Expr>;
 
@@ -42,6 +45,7 @@ struct Subscript {
 //   cast         by `rounding`
 //   bitcast      between types of one width, neither of them bool
 //   where        (bool, if true, if false)
+//   assume_unique  its operand, with the promise that as indices no two of its elements name one place
 //   view         (source, index tensors...), with one subscript for each axis of the source. At most one subscript
 //                follows each axis of the result; an axis that none follows is a broadcast. A negative index counts
 //                from the end, and one out of range gives the element whose bits are zero.
@@ -49,16 +53,29 @@ struct Subscript {
 //   concatenate  along axes[0]
 //   store        (base, value, index tensors...): the base, with each element of the value put where `subscripts` say.
 //                Their `axis` counts in the value, and the index tensors have its shape. Out of range, it is dropped.
+//   accumulate   a store that combines each element with what is there, by `combine` as in a reduce. Each subscript is
+//                an index tensor, a single coordinate or a whole axis.
+//   search       (sorted, values, right): for each value, how many of the integers that ascend along axes[0] are less
+//                than it, or, where `right` holds, not greater. The result is i32.
 //   reduce       `combine` (add, multiply, maximum, minimum; bit_and, bit_or of bool) over `axes`, which ascend and
 //                are absent from the result
 //   top_k        the i32 indices of the k greatest along axes[0]: descending, ties to the lower index, NaN greatest,
-//                -0 equal to +0. k is the result's extent there, a constant of at least 1.
+//                -0 equal to +0. k is the result's extent there, a constant of at least 1, or else the operand's
+//                own extent, which makes it a sort.
 //   top_values   the values at those indices, but for the sign of a zero and the bits of a NaN. It is cheaper than a
 //                view by top_k, and only the simplifier makes it, where the difference cannot show.
 //   matmul       [batch..., M, K] times [batch..., K, N]. The operands may have any types, and count as if cast to the
 //                result's, which has 32 bits or more and is what the sum is kept in.
 //   partial_reduce  a reduce with one more axis in front, along which the terms are shared out in any way. Only the
 //                compiler makes it, as a result, and then reduces that axis.
+//   scan         one `component` of the inclusive scan of its operands along axes[0], by `combiner` (ir/combiner.h).
+//                With `reverse` it starts from the end.
+//   histogram    (indices, weights): along axes[0], the sum of the 32-bit weights that an accumulate would bring to
+//   each
+//                place of the result. Only the compiler makes it.
+//   cutoff       (keys, weights, target): the i32 index of the first element along axes[0], in top_k's order of the
+//                integer keys, at which the running sum of the u64 weights reaches the target, or 1 if that is more;
+//                -1 if it never does. The result and the target have extent 1 there.
 struct Node {
   Op op;
   DType type;
@@ -71,6 +88,9 @@ struct Node {
   std::vector<int> axes;
   Op combine = Op::add;
   std::vector<Bits> elements;
+  std::shared_ptr<const Graph> combiner;
+  int component = 0;
+  bool reverse = false;
 
   // Not part of a node's identity.
   Position position;
@@ -81,6 +101,8 @@ struct Node {
 
 inline bool is_collective(const Node* node) { return is_collective(node->op); }
 inline bool is_matmul(const Node* node) { return node->op == Op::matmul; }
+inline bool is_scan(const Node* node) { return node->op == Op::scan; }
+inline bool is_top_k(const Node* node) { return node->op == Op::top_k || node->op == Op::top_values; }
 inline bool is_gather(const Node* node) { return node->op == Op::view && node->operands.size() > 1; }
 inline bool is_scatter(const Node* node) { return node->op == Op::store && node->operands.size() > 2; }
 
@@ -119,8 +141,11 @@ class Graph {
   const Node* concatenate(std::vector<const Node*> parts, int axis);
   const Node* store(const Node* base, const Node* value, std::vector<Subscript> subscripts,
                     std::span<const Node* const> indices = {});
+  const Node* accumulate(Op combine, const Node* base, const Node* value, std::vector<Subscript> subscripts,
+                         std::span<const Node* const> indices);
+  const Node* search(const Node* sorted, const Node* values, const Node* right, int axis);
   const Node* reduce(Op combine, const Node* source, std::vector<int> axes);
-  const Node* top_k(const Node* source, int axis, std::int64_t k);
+  const Node* top_k(const Node* source, int axis, Expr k);
   const Node* matmul(const Node* a, const Node* b, DType type);
 
   // Common views.
@@ -137,6 +162,8 @@ class Graph {
   std::vector<std::string> parameter_names() const;
   // The nodes that the results need, operands first.
   std::vector<const Node*> live_nodes() const;
+  // Equal for graphs that were built alike.
+  Fingerprint fingerprint() const;
 
  private:
   std::deque<Node> nodes_;

@@ -60,15 +60,21 @@ constexpr OpInfo kOps[] = {
     {Op::not_equal, "not_equal", map, 2, numbers_and_bool, true, true},
     {Op::less, "less", map, 2, numbers_and_bool, true, true},
     {Op::less_equal, "less_equal", map, 2, numbers_and_bool, true, true},
+    {Op::assume_unique, "assume_unique", map, 1, integers, false, true},
     {Op::view, "view", move, 0, any, false, true},
     {Op::reshape, "reshape", move, 0, any, false, true},
     {Op::concatenate, "concatenate", move, 0, any, false, true},
     {Op::store, "store", move, 0, any, false, true},
+    {Op::accumulate, "accumulate", move, 0, numbers_and_bool, false, false},
+    {Op::search, "search", move, 0, integers, false, true},
     {Op::reduce, "reduce", collective, 0, numbers_and_bool, false, false},
     {Op::top_k, "top_k", collective, 0, numbers, false, true},
     {Op::top_values, "top_values", collective, 0, numbers, false, true},
     {Op::matmul, "matmul", collective, 0, numbers, false, false},
     {Op::partial_reduce, "partial_reduce", collective, 0, numbers_and_bool, false, false},
+    {Op::scan, "scan", collective, 0, numbers_and_bool, false, false},
+    {Op::histogram, "histogram", collective, 0, integers, false, true},
+    {Op::cutoff, "cutoff", collective, 0, integers, false, true},
 };
 static_assert(std::size(kOps) == static_cast<int>(Op::count), "each op needs a row");
 static_assert(std::ranges::is_sorted(kOps, {}, &OpInfo::op), "the rows must be in the order of the enum");

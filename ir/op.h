@@ -60,22 +60,28 @@ enum class Op : std::uint8_t {
   not_equal,
   less,
   less_equal,
+  assume_unique,
   view,
   reshape,
   concatenate,
   store,
+  accumulate,
+  search,
   reduce,
   top_k,
   top_values,
   matmul,
   partial_reduce,
+  scan,
+  histogram,
+  cutoff,
   count,  // not an op
 };
 
 enum class OpKind : std::uint8_t {
   leaf,        // has no operands
   map,         // works element by element, on operands of one shape
-  move,        // rearranges elements and keeps their bits
+  move,        // rearranges or looks up elements, so it reads its operands at other places
   collective,  // combines many elements into each result, so threads compute it together
 };
 

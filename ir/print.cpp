@@ -38,7 +38,7 @@ class Printer {
 
   static std::string options(const Node& node) {
     std::string text;
-    if (node.op == Op::reduce) text += fmt::format(", by {}", op_info(node.combine).name);
+    if (node.op == Op::reduce || node.op == Op::accumulate) text += fmt::format(", by {}", op_info(node.combine).name);
     if (!node.axes.empty())
       text += fmt::format(", {} {}", node.axes.size() == 1 ? "axis" : "axes", join(node.axes, " "));
     if (node.rounding.overflow == Overflow::saturate) text += ", saturate";
@@ -46,6 +46,13 @@ class Printer {
     if (node.rounding.underflow == Underflow::flush) text += ", flush";
     if (node.rounding.underflow == Underflow::clamp) text += ", clamp";
     if (node.rounding.down) text += ", round down";
+    if (node.reverse) text += ", reverse";
+    if (node.combiner) {
+      std::vector<const Node*> steps = node.combiner->live_nodes();
+      std::erase_if(steps, [](const Node* step) { return !is_map(step->op); });
+      text += fmt::format(", component {}, by {}", node.component,
+                          join(steps, " ", [](const Node* step) { return op_info(step->op).name; }));
+    }
     return text;
   }
 
@@ -56,7 +63,10 @@ class Printer {
       case Op::iota: return "iota";
       case Op::table: return "table";
       case Op::view: return "view " + subscripted(node);
-      case Op::store: return fmt::format("store {} <- {}", subscripted(node), label_(node.operands[1]));
+      case Op::store:
+      case Op::accumulate:
+        return fmt::format("{} {} <- {}{}", op_info(node.op).name, subscripted(node), label_(node.operands[1]),
+                           options(node));
       default:
         return fmt::format("{} {}{}", op_info(node.op).name,
                            join(node.operands, ", ", [&](const Node* operand) { return label_(operand); }),

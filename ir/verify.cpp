@@ -80,6 +80,9 @@ class Verifier {
       case Op::top_k:
       case Op::top_values: return check_top(node);
       case Op::matmul: return check_matmul(node);
+      case Op::scan: return check_scan(node);
+      case Op::histogram: return check_histogram(node);
+      case Op::cutoff: return check_cutoff(node);
       default: check(false, "has no rule in the verifier");
     }
   }
@@ -119,12 +122,15 @@ class Verifier {
   }
 
   void check_move(const Node& node) const {
-    check_arity(node.op == Op::store ? 2 : 1, node.op == Op::reshape ? 1 : SIZE_MAX);
+    if (node.op == Op::search) return check_search(node);
+    const bool stores = node.op == Op::store || node.op == Op::accumulate;
+    check_arity(stores ? 2 : 1, node.op == Op::reshape ? 1 : SIZE_MAX);
     const Node& source = *node.operands[0];
     check(source.type == node.type, "changes the type");
     if (node.op == Op::view) {
       check_subscripts(node, node.shape, 1);
-    } else if (node.op == Op::store) {
+    } else if (stores) {
+      if (node.op == Op::accumulate) check_combine(node);
       check(node.operands[1]->type == node.type, "stores another type");
       check_shape(source.shape, node.shape, "differs from its base in shape");
       check_subscripts(node, node.operands[1]->shape, 2);
@@ -185,13 +191,17 @@ class Verifier {
     check_shape(expected, node.shape, "differs from an operand on another axis");
   }
 
-  void check_reduce(const Node& node) const {
-    check_arity(1, 1);
-    const Node& source = *node.operands[0];
+  void check_combine(const Node& node) const {
     const Op op = node.combine;
     const bool is_arithmetic = op == Op::add || op == Op::multiply || op == Op::maximum || op == Op::minimum;
     check(node.type == boolean ? op == Op::bit_and || op == Op::bit_or : is_arithmetic && accepts(op, node.type),
           "cannot combine its type that way");
+  }
+
+  void check_reduce(const Node& node) const {
+    check_arity(1, 1);
+    const Node& source = *node.operands[0];
+    check_combine(node);
     check(source.type == node.type, "changes the type");
     Shape kept;
     if (node.op == Op::partial_reduce) kept.push_back(node.shape.at(0));
@@ -214,8 +224,50 @@ class Verifier {
     check(accepts(node.op, source.type), "does not take its operand's type");
     check(node.type == (node.op == Op::top_k ? i32 : source.type), "has the wrong type");
     check_other_axes(node, source, axis);
-    check(node.shape[axis].as_int().value_or(0) >= 1 && may_hold(less_equal(node.shape[axis], source.shape[axis])),
-          "needs a constant k from 1 to the axis's length");
+    const Expr& k = node.shape[axis];
+    check(k == source.shape[axis] || (k.as_int().value_or(0) >= 1 && may_hold(less_equal(k, source.shape[axis]))),
+          "needs a constant k from 1 to the axis's length, or that length");
+  }
+
+  void check_search(const Node& node) const {
+    check_arity(3, 3);
+    const Node &sorted = *node.operands[0], &values = *node.operands[1], &right = *node.operands[2];
+    check(is_integer(sorted.type) && values.type == sorted.type && right.type == boolean && node.type == i32,
+          "has the wrong types");
+    check_other_axes(node, sorted, only_axis(node));
+    for (const Node* operand : {&values, &right}) check_shape(operand->shape, node.shape, "differs from its values");
+  }
+
+  void check_scan(const Node& node) const {
+    only_axis(node);
+    check(node.combiner != nullptr && node.component < std::ssize(node.operands), "lacks its combiner or its operand");
+    check_arity(node.combiner->results.size(), node.combiner->results.size());
+    check(node.type == node.operands[node.component]->type, "changes the type");
+    for (const auto& [component, result] : node.combiner->results) {
+      const Node& source = *node.operands[component];
+      check(accepts(node.op, source.type) && source.type == result->type, "cannot combine an operand's type");
+      check_shape(source.shape, node.shape, "differs from an operand in shape");
+    }
+  }
+
+  void check_histogram(const Node& node) const {
+    check_arity(2, 2);
+    const Node &indices = *node.operands[0], &weights = *node.operands[1];
+    check(is_integer(indices.type) && weights.type == node.type && (node.type == i32 || node.type == u32),
+          "has the wrong types");
+    check_other_axes(node, indices, only_axis(node));
+    check_shape(indices.shape, weights.shape, "does not have a weight for each index");
+  }
+
+  void check_cutoff(const Node& node) const {
+    check_arity(3, 3);
+    const Node &keys = *node.operands[0], &weights = *node.operands[1], &target = *node.operands[2];
+    check(is_integer(keys.type) && weights.type == u64 && target.type == u64 && node.type == i32,
+          "has the wrong types");
+    check_other_axes(node, keys, only_axis(node));
+    check_shape(keys.shape, weights.shape, "does not have a weight for each key");
+    check_shape(target.shape, node.shape, "does not have a target for each result");
+    check(node.shape[node.axes[0]] == 1, "has several results in a row");
   }
 
   void check_matmul(const Node& node) const {

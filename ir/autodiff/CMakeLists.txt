@@ -1,3 +1,4 @@
 frit_library(autodiff
-  SOURCES cotangent.cpp differentiate.cpp formula.cpp indices.cpp maps.cpp marks.cpp moves.cpp pieces.cpp reductions.cpp
+  SOURCES accumulate.cpp cotangent.cpp differentiate.cpp formula.cpp indices.cpp maps.cpp marks.cpp moves.cpp pieces.cpp
+          reductions.cpp scans.cpp
   USES frit_ir)

@@ -22,10 +22,15 @@ OperandRange smooth_operands(const Node& node) {
     case Op::trunc:
     case Op::rint:
     case Op::floor_divide:
+    case Op::assume_unique:
+    case Op::search:
+    case Op::cutoff:
     case Op::top_k: return {};
+    case Op::scan: return {0, is_float(node.type) ? static_cast<int>(node.operands.size()) : 0};
     case Op::where: return {1, 3};
     case Op::copysign:
     case Op::view: return {0, 1};
+    case Op::accumulate:
     case Op::store: return {0, 2};
     default: return {0, static_cast<int>(node.operands.size())};
   }
@@ -132,6 +137,8 @@ class BackwardPass {
             g.moved([&](Formula part) { return part.with(graph_.reshape(part.node(), node->operands[0]->shape)); })};
       case Op::concatenate: return {through_concatenate(node, operand, start, g)};
       case Op::store: return {through_store(node, operand, g, shape_env_)};
+      case Op::accumulate: return {through_accumulate(node, operand, g, shape_env_)};
+      case Op::scan: return {through_scan(node, operand, computed())};
       case Op::reduce: return {through_reduce(node, computed())};
       case Op::matmul: return {through_matmul(node, operand, computed())};
       default: return {through_map(node, operand, computed())};

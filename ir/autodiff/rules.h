@@ -16,6 +16,12 @@ Cotangent through_store(Formula node, int operand, const Cotangent& g, ShapeEnv&
 // `start` is where the part lies along the joined axis.
 Cotangent through_concatenate(Formula node, int operand, const Expr& start, const Cotangent& g);
 
+// accumulate.cpp
+Cotangent through_accumulate(Formula node, int operand, const Cotangent& g, ShapeEnv& shape_env);
+
+// scans.cpp
+Cotangent through_scan(Formula node, int operand, const Cotangent& g);
+
 // reductions.cpp
 Cotangent through_reduce(Formula node, const Cotangent& g);
 Cotangent through_matmul(Formula node, int operand, const Cotangent& g);
