@@ -49,6 +49,7 @@ TEST(SimPtx, Instructions) {
       {"ld.param.u64 w, [out]; st.global.b32 [w], 0xbc004000; mov.b16 h, 0x3c00; "
        "atom.global.v2.f16.max.noftz {h, g}, [w], {h, h}; ld.global.b32 r, [w];",
        0x3c004000},
+      {"mov.b32 r, 3; pmevent 1; pmevent.mask 0xff;", 3},
       {"shl.b32 r, 1, 32;", 0},
       {"shr.s32 r, -8, 100;", ~0U},
       {"add.sat.s32 r, 0x7fffffff, 5;", 0x7fffffff},

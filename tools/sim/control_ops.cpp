@@ -168,6 +168,10 @@ bool decode_control(Statement& s) {
     s.require_capability(90);
     s.take_one({".wait", ".launch_dependents"});
     in.run = do_nothing;
+  } else if (s.opcode == "pmevent") {  // only a profiler sees it
+    s.take(".mask");
+    s.source(kU32Type);
+    in.run = do_nothing;
   } else if (s.opcode == "nanosleep") {
     s.source(s.take_type());
     in.run = do_nothing;
