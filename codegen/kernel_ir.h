@@ -191,7 +191,8 @@ struct Kernel {
   std::string description;
   DType index_type = i32;
   int threads = 0;
-  int min_blocks = 0;  // that must fit a multiprocessor together; 0 leaves that to the assembler
+  int min_blocks = 0;        // that must fit a multiprocessor together; 0 leaves that to the assembler
+  bool loads_first = false;  // as in ScheduleConfig
   Expr blocks;
   Expr dynamic_shared_bytes;
   int max_dynamic_shared_bytes = 0;  // a bound on it, if it is no constant

@@ -11,6 +11,7 @@
 namespace frit {
 
 inline constexpr int kVectorBytes = 16;
+inline constexpr int kSectorBytes = 32;   // memory moves these whole
 inline constexpr int kNibblesInWord = 8;  // fewer e2m1 elements than this are stored by atomics
 
 enum class MemoryClass : std::uint8_t {

@@ -16,6 +16,7 @@ std::string_view memory();
 std::string_view arithmetic();
 std::string_view conversions();
 std::string_view collectives();
+std::string_view running_sums();
 std::string_view matrices();
 }  // namespace embedded
 
@@ -29,7 +30,7 @@ struct Paragraph {
 std::vector<Paragraph> read_paragraphs() {
   std::vector<Paragraph> paragraphs;
   for (std::string_view file : {embedded::types(), embedded::memory(), embedded::arithmetic(), embedded::conversions(),
-                                embedded::collectives(), embedded::matrices()}) {
+                                embedded::collectives(), embedded::running_sums(), embedded::matrices()}) {
     llvm::SmallVector<llvm::StringRef> parts;
     llvm::StringRef(file.data(), file.size()).split(parts, "\n\n");
     for (llvm::StringRef part : parts) {

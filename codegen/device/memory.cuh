@@ -110,6 +110,11 @@ INLINE void scatter16(void* to, u32 a, u32 b, u32 c, u32 d, bool active = true) 
                : "l"(to), "r"(a), "r"(b), "r"(c), "r"(d), "r"(u32(active)));
 }
 
+// @after_all_loads
+// To save registers, the assembler may use a load's result before it has started the next ones, and the thread then
+// waits several times. It moves nothing across this instruction, which only pulses a counter that profilers can read.
+INLINE void after_all_loads() { asm volatile("pmevent 0;"); }
+
 // @load_bytes
 template <int kBytes>
 INLINE void load_bytes(u32* to, const void* from, bool active = true) {

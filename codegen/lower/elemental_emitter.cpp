@@ -57,6 +57,12 @@ void ElementalEmitter::nest(Statement statement, const std::function<void()>& fi
   memory.loaded.truncate(outside[2]);
 }
 
+void ElementalEmitter::forget() {
+  known_.truncate(0);
+  index_variables_.truncate(0);
+  memory.loaded.truncate(0);
+}
+
 ElementalEmitter::Request ElementalEmitter::request(const Node* node, std::vector<std::optional<Point>> points,
                                                     const Node* reader) {
   Request result{node};

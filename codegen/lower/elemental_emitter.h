@@ -29,6 +29,9 @@ class ElementalEmitter {
   // Adds a loop or a condition, and afterwards forgets the variables that `fill` made in its body.
   void nest(kir::Statement statement, const std::function<void()>& fill);
 
+  // Later requests get new code, and new loads, but for the results of stages.
+  void forget();
+
   GlobalMemory memory;
 
  private:

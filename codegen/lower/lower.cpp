@@ -57,8 +57,12 @@ std::vector<Kernel> lower(std::span<const ScheduledKernel> scheduled, const Grap
                .name = fmt::format("{}_{}", stem, kernels.size()),
                .description = join(schedules, "; ", [](const Schedule* schedule) { return schedule->description; }),
                .index_type = memory.wide_offsets ? i64 : i32,
-               .threads = source.threads(),
-               .max_dynamic_shared_bytes = target.shared_bytes - kSharedBesideRowCache});
+               .threads = source.threads()});
+    for (const Schedule* schedule : schedules) {
+      kernel.max_dynamic_shared_bytes =
+          std::max(kernel.max_dynamic_shared_bytes, static_cast<int>(schedule->dynamic_shared_bytes));
+      kernel.loads_first |= schedule->config.loads_first;
+    }
     if (!source.reason.empty()) kernel.description += ". A kernel of its own because " + source.reason;
     if (std::ranges::any_of(schedules, has_few_blocks)) kernel.min_blocks = kernel.threads > 256 ? 1 : 2;
     kernel.dynamic_shared = kernel.symbols.add({Variable::Kind::dynamic_shared, u8, "dynamic_shared", 0, true});

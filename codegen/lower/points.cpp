@@ -41,7 +41,8 @@ struct Contribution {
 
 Contribution contribution(const LayoutAxis& axis, const Expr& trip, const Expr& position) {
   Expr rest = axis.begin + trip * axis.span() + position;
-  const bool fills = exact_div(axis.end - axis.begin, axis.span()) && (axis.is_outer() || axis.is_loop());
+  const bool fills =
+      axis.peel == 0 && exact_div(axis.end - axis.begin, axis.span()) && (axis.is_outer() || axis.is_loop());
   const bool is_inside = fills || rest.range().high < axis.least;
   Contribution result{std::vector<Expr>(axis.parts.size()), is_inside ? 1 : less(rest, axis.end), position};
   for (std::size_t part = axis.parts.size(); part-- > 0;) {
@@ -50,6 +51,57 @@ Contribution contribution(const LayoutAxis& axis, const Expr& trip, const Expr& 
     rest = quotient;
   }
   return result;
+}
+
+std::vector<Point> register_points(const Layout& layout, int rank, std::span<const Progress> progress,
+                                   std::span<const Expr> assumed, bool padded) {
+  std::vector<Expr> own;
+  for (std::size_t i = 0; i < layout.size(); ++i) own.push_back(thread_position(layout[i], progress[i].turn));
+  std::vector<std::map<std::int64_t, Contribution>> contributions(layout.size());
+  std::vector<Point> points;
+  for (const std::vector<std::int64_t>& offsets : register_positions(layout)) {
+    Point point{std::vector<Expr>(rank)};
+    bool exists = true;
+    for (std::size_t i = 0; i < layout.size(); ++i) {
+      const LayoutAxis& axis = layout[i];
+      const auto [entry, is_new] = contributions[i].try_emplace(offsets[i]);
+      if (is_new) entry->second = contribution(axis, progress[i].trip, own[i] + offsets[i]);
+      const Contribution& added = entry->second;
+      std::uint64_t axes = axis.parts.empty() ? kNoAxis : 0;
+      for (std::size_t part = 0; part < axis.parts.size(); ++part) {
+        const Place& place = axis.parts[part].place;
+        point.index[place.axis] = point.index[place.axis] + added.coordinates[part] * place.stride;
+        axes |= axis_bit(place.axis);
+      }
+      if (!padded && std::find(assumed.begin(), assumed.end(), added.in_range) == assumed.end())
+        exists &= point.require(added.in_range, axes);
+      if (axis.is_outer()) point.tile.at(i) = added.position;
+    }
+    if (exists) points.push_back(std::move(point));
+  }
+  return points;
+}
+
+// The second axis is the row, and the first numbers the rows.
+std::vector<Point> peeled_points(Layout layout, int rank, std::vector<Progress> progress,
+                                 std::span<const Expr> assumed) {
+  LayoutAxis& row = layout[1];
+  const Expr length = row.end;
+  const int vector = row.vector();
+  const Expr number = progress[0].trip * layout[0].span() + thread_position(layout[0]);
+  Expr head = mod(-number * length, row.peel);
+  const auto between = [&](const Expr& begin, const Expr& end) {
+    std::tie(row.begin, row.end, row.capacity, row.least) = std::tuple(begin, end, 0, 0);
+    return register_points(layout, rank, progress, assumed, false);
+  };
+  const auto tail = [&] { return head + vector * floor_div(length - head, vector); };
+  if (!progress[1].at_ends) return between(head, tail());
+  std::erase_if(row.digits, [](const Digit& digit) { return digit.axis == HardwareAxis::reg; });
+  progress[1].trip = 0;
+  head = minimum(head, length);
+  std::vector<Point> points = between(0, head);
+  std::ranges::move(between(tail(), length), std::back_inserter(points));
+  return points;
 }
 
 }  // namespace
@@ -88,31 +140,9 @@ Fingerprint Point::fingerprint() const {
 
 std::vector<Point> points_of(const Layout& layout, int rank, std::span<const Progress> progress,
                              std::span<const Expr> assumed, bool padded) {
-  std::vector<Expr> own;
-  for (std::size_t i = 0; i < layout.size(); ++i) own.push_back(thread_position(layout[i], progress[i].turn));
-  std::vector<std::map<std::int64_t, Contribution>> contributions(layout.size());
-  std::vector<Point> points;
-  for (const std::vector<std::int64_t>& offsets : register_positions(layout)) {
-    Point point{std::vector<Expr>(rank)};
-    bool exists = true;
-    for (std::size_t i = 0; i < layout.size(); ++i) {
-      const LayoutAxis& axis = layout[i];
-      const auto [entry, is_new] = contributions[i].try_emplace(offsets[i]);
-      if (is_new) entry->second = contribution(axis, progress[i].trip, own[i] + offsets[i]);
-      const Contribution& added = entry->second;
-      std::uint64_t axes = axis.parts.empty() ? kNoAxis : 0;
-      for (std::size_t part = 0; part < axis.parts.size(); ++part) {
-        const Place& place = axis.parts[part].place;
-        point.index[place.axis] = point.index[place.axis] + added.coordinates[part] * place.stride;
-        axes |= axis_bit(place.axis);
-      }
-      if (!padded && std::find(assumed.begin(), assumed.end(), added.in_range) == assumed.end())
-        exists &= point.require(added.in_range, axes);
-      if (axis.is_outer()) point.tile.at(i) = added.position;
-    }
-    if (exists) points.push_back(std::move(point));
-  }
-  return points;
+  if (layout.size() > 1 && layout[1].peel != 0)
+    return peeled_points(layout, rank, {progress.begin(), progress.end()}, assumed);
+  return register_points(layout, rank, progress, assumed, padded);
 }
 
 std::vector<Expr> positions_of(const Point& point, const Layout& layout, const Shape& shape) {

@@ -38,8 +38,9 @@ inline constexpr std::uint64_t kNoAxis = std::uint64_t{1} << 63;
 
 // How far a thread has come along an axis of a layout.
 struct Progress {
-  Expr trip;  // a part of the block's number, a loop's counter, or 0
-  Expr turn;  // the counter of a loop that has a digit on the axis
+  Expr trip;             // a part of the block's number, a loop's counter, or 0
+  Expr turn;             // the counter of a loop that has a digit on the axis
+  bool at_ends = false;  // of a peeled row: it is at the elements that the vectors leave
 };
 
 // A thread's points, in the order of its registers. Points that no thread has are left out, and so are the conditions

@@ -137,14 +137,14 @@ std::vector<const Node*> Accumulators::sources() const {
 
 Term Accumulators::next_total(Term total, std::span<const Value> sources, std::size_t first, std::size_t end) const {
   const Op op = reduce_->combine;
-  if (sums_products()) {
+  if (sources.size() == 2) {
     for (std::size_t i = first; i < end; ++i)
       total = map_term(Op::fma, reduce_->type, {sources[0][i].term(), sources[1][i].term(), total});
     return total;
   }
   Value elements(sources[0].begin() + static_cast<int>(first), sources[0].begin() + static_cast<int>(end));
   const auto combine = [&](Term a, Term b) { return map_term(op, reduce_->type, {std::move(a), std::move(b)}); };
-  if (!compares_halves()) {
+  if (elements[0].variable->type == reduce_->type) {
     std::vector<Term> terms;
     for (const Element& element : elements) terms.push_back(element.term());
     return combine(total, as_tree(terms, combine));
@@ -157,17 +157,28 @@ Term Accumulators::next_total(Term total, std::span<const Value> sources, std::s
   return combine(total, call(fmt::format("{}_of_pair<from_{}>", op_info(op).name, type), {pair}));
 }
 
-void Accumulators::add(std::span<const Point> points, std::span<const Value> sources, int vector) {
+std::vector<Point> Accumulators::first_terms() const {
+  std::vector<Subscript> subscripts;
+  for (int axis = 0, kept = 0; axis < reduce_->operands[0]->rank(); ++axis)
+    subscripts.push_back(std::ranges::binary_search(reduce_->axes, axis) ? Subscript::at(0) : Subscript::along(kept++));
+  std::vector<Point> points;
+  points.reserve(results_.size());
+  for (const Point& result : results_) points.push_back(through_subscripts(result, subscripts));
+  return points;
+}
+
+void Accumulators::add_to(const Variable* totals, std::span<const Point> points, const std::vector<Value>& sources,
+                          int vector) const {
   std::uint64_t combined = 0;
   for (int axis : reduce_->axes) combined |= axis_bit(axis);
   std::vector<int> results;
-  for (const Point& point : points) results.push_back(numbers_.at(without_axes(point, reduce_->axes).fingerprint()));
+  for (const Point& point : points) results.push_back(number_of(point));
   for (std::size_t first = 0, end = 0; first < points.size(); first = end) {
     const std::vector<Expr> tests = points[first].tests(combined);
     for (end = first + 1; end < points.size() && end % vector != 0; ++end) {
       if (results[end] != results[first] || points[end].tests(combined) != tests) break;
     }
-    const Term total = read(variable_, number(results[first]));
+    const Term total = read(totals, number(results[first]));
     context_.add(Assign{total, select(all_of(tests), next_total(total, sources, first, end), total)});
   }
 }

@@ -23,8 +23,17 @@ class Accumulators {
   // The nodes whose values add() needs: the operand, or what it is made of where one instruction does more.
   std::vector<const Node*> sources() const;
   // `vector` elements at a time are combined first, so that masked and unmasked code add in one order.
-  void add(std::span<const Point> points, std::span<const Value> sources, int vector);
+  void add(std::span<const Point> points, const std::vector<Value>& sources, int vector) const {
+    add_to(variable_, points, sources, vector);
+  }
+  // The same, into another array with an element for each result. Of two sources, the products are added.
+  void add_to(const kir::Variable* totals, std::span<const Point> points, const std::vector<Value>& sources,
+              int vector) const;
 
+  // Which result a term is part of.
+  int number_of(const Point& term) const { return numbers_.at(without_axes(term, reduce_->axes).fingerprint()); }
+  // For each result, the first of all its terms, whichever thread has that.
+  std::vector<Point> first_terms() const;
   const std::vector<Point>& results() const { return results_; }
   const kir::Variable* variable() const { return variable_; }
 

@@ -8,6 +8,7 @@
 
 #include "codegen/lower/matmul.h"
 #include "codegen/lower/reductions.h"
+#include "codegen/lower/running_sums.h"
 #include "codegen/lower/top_k.h"
 
 namespace frit {
@@ -70,7 +71,7 @@ class StageLowering {
       // Loops over one axis share a counter, so that their points compare equal.
       const auto [counter, is_new] = counters_.try_emplace(layout[i].id >= 0 ? layout[i].id : -1 - static_cast<int>(i));
       if (is_new) counter->second = context_.counter(context_.kernel.symbols.fresh("trip"));
-      result.back().trip = counter->second;
+      result.back() = {.trip = counter->second, .at_ends = at_ends_};
     }
     return result;
   }
@@ -160,12 +161,17 @@ class StageLowering {
 
   void lower_all(std::span<const Stage> stages) {
     for (const Stage& stage : stages) {
+      if (stage.joins_loop) continue;
       if (!schedule_.config.early_loads) context_.add(Fence{});
       switch (stage.kind) {
         case Stage::Kind::collective: stage.node->op == Op::reduce ? reduce(stage) : top_k(stage); break;
         case Stage::Kind::exchange: exchange(stage); break;
         case Stage::Kind::partial: add_terms(stage, partials_.at(&stage)); break;
         case Stage::Kind::store: store(stage); break;
+      }
+      if (schedule_.config.reload && stage.kind == Stage::Kind::collective) {
+        emitter_.forget();
+        context_.add(Fence{});
       }
     }
     overwrite();
@@ -181,21 +187,50 @@ class StageLowering {
     if (cache && layout[first].id >= 0 && std::ranges::count_if(layout, &LayoutAxis::is_loop) == 1)
       loop.row_cache = {counter, cache->trips, cache->bytes_per_trip};
     emitter_.nest(std::move(loop), [&] { in_loops(layout, body, first + 1); });
+    if (layout[first].peel == 0) return;
+    at_ends_ = true;
+    in_loops(layout, body, first + 1);
+    at_ends_ = false;
   }
 
-  void add_terms(const Stage& stage, Accumulators& totals) {
+  void add_terms(const Stage& stage, const Accumulators& totals) {
     const std::vector<Point> own = points(stage);
     std::vector<Value> sources;
     for (const Node* source : totals.sources()) sources.push_back(emitter_.emit(source, own));
     totals.add(own, sources, vector_of(stage.layout));
   }
 
-  void reduce(const Stage& stage) {
-    Accumulators totals(context_, stage.node, points(stage));
-    in_loops(stage.layout, [&] { add_terms(stage, totals); });
-    combine_threads(context_, schedule_, stage, stage.node->combine, totals.variable());
-    emitter_.provide(
-        stage, {context_, schedule_, stage, totals.results(), elements_of(totals.variable(), totals.results().size())});
+  // With the stages that join its loop.
+  void reduce(const Stage& first) {
+    const Stage* end =
+        std::find_if_not(&first + 1, std::to_address(schedule_.stages.end()), std::mem_fn(&Stage::joins_loop));
+    const std::span<const Stage> stages(&first, end);
+    std::map<const Node*, Accumulators> totals;
+    std::map<const Node*, RunningAccumulators> running;
+    for (const Stage& stage : stages) {
+      if (stage.kind == Stage::Kind::store) break;
+      const Accumulators& own = totals.try_emplace(stage.node, context_, stage.node, points(stage)).first->second;
+      if (const std::optional<RunningSum> sum = stage.is_running ? find_running_sum(stage.node) : std::nullopt)
+        running.try_emplace(stage.node, context_, *sum, own, totals.at(sum->first));
+    }
+    in_loops(first.layout, [&] {
+      for (const Stage& stage : stages) {
+        if (stage.kind == Stage::Kind::store) {
+          store_now(stage);
+        } else if (stage.is_running) {
+          running.at(stage.node).add(emitter_, points(stage), vector_of(stage.layout));
+        } else {
+          add_terms(stage, totals.at(stage.node));
+        }
+      }
+    });
+    for (const Stage& stage : stages.first(totals.size())) {
+      if (stage.is_running) running.at(stage.node).finish(emitter_);
+      const Accumulators& own = totals.at(stage.node);
+      combine_threads(context_, schedule_, stage, stage.node->combine, own.variable());
+      emitter_.provide(stage,
+                       {context_, schedule_, stage, own.results(), elements_of(own.variable(), own.results().size())});
+    }
   }
 
   void top_k(const Stage& stage) {
@@ -224,17 +259,19 @@ class StageLowering {
     return stores;
   }
 
+  void store_now(const Stage& stage) {
+    const Stores stores = prepare_stores(stage);
+    memory_.announce(stores, replicas(stage));
+    memory_.store(stores, replicas(stage));
+  }
+
   void store(const Stage& stage) {
     if (stage.overwrites && !has_loop(stage.layout)) {
       postponed_.emplace_back(prepare_stores(stage), replicas(stage));
       return;
     }
     if (stage.overwrites) context_.add_barrier(schedule_);
-    const auto body = [&] {
-      const Stores stores = prepare_stores(stage);
-      memory_.announce(stores, replicas(stage));
-      memory_.store(stores, replicas(stage));
-    };
+    const auto body = [&] { store_now(stage); };
     // Warps that would store nothing need not work it out.
     const std::uint32_t idle_warps = replicas(stage) & ~kLaneBits;
     if (idle_warps == 0 || has_loop(stage.layout)) return in_loops(stage.layout, body);
@@ -258,6 +295,7 @@ class StageLowering {
   std::vector<Progress> tiles_;  // on the outer axes
   std::vector<Expr> assumed_;    // what holds for every thread that has not left
   std::map<int, Expr> counters_;
+  bool at_ends_ = false;  // of a peeled row
   std::map<const Stage*, Accumulators> partials_;
   std::vector<std::pair<Stores, std::uint32_t>> postponed_;
 };

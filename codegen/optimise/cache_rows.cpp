@@ -60,8 +60,9 @@ class RowCacher {
   void keep(Loaded& piece, int piece_bytes, const Loop::RowCache& cache, Row& row) {
     const std::int64_t bytes = std::int64_t{piece_bytes} * kernel_.threads;
     if (row.bytes_per_trip + bytes > cache.bytes_per_trip) return;
-    const Expr own = (cache.counter * kernel_.threads + thread_field(kernel_.threads - 1)) * piece_bytes;
-    piece.cached = {kernel_.dynamic_shared, index(cache.trips * row.bytes_per_trip + own), 8 * piece_bytes};
+    const Expr place_in_trip = row.bytes_per_trip + thread_field(kernel_.threads - 1) * piece_bytes;
+    piece.cached = {kernel_.dynamic_shared, index(cache.counter * cache.bytes_per_trip + place_in_trip),
+                    8 * piece_bytes};
     Store store{*piece.cached};
     for (int i = 0; 4 * i < piece_bytes; ++i) store.words.push_back(word(piece.variable, number(piece.word + i)));
     // After any stores that earlier pieces of the load have gained, so that they keep their order.
@@ -71,7 +72,7 @@ class RowCacher {
       ++place;
     piece.loop->body.insert(place, std::move(store));
     row.bytes_per_trip += bytes;
-    kernel_.dynamic_shared_bytes = maximum(kernel_.dynamic_shared_bytes, cache.trips * row.bytes_per_trip);
+    kernel_.dynamic_shared_bytes = maximum(kernel_.dynamic_shared_bytes, cache.trips * cache.bytes_per_trip);
   }
 
   Kernel& kernel_;

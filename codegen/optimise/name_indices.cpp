@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "codegen/optimise/optimise.h"
 #include "codegen/scoped_map.h"
@@ -85,16 +86,25 @@ class IndexNamer {
                 expr.offset(), {});
   }
 
-  // Terms with the same host factor, such as a stride, are summed first, so that it is multiplied once.
+  // The host adds up the factors of each value that varies. Values with the same factor, such as a stride, are then
+  // summed first, so that it is multiplied once.
   Term spell_varying(const Expr& expr) {
-    std::map<Expr, std::vector<Expr::Term>> by_host_factor;
+    std::map<Expr, Expr> host_factors;
     for (const auto& [weight, term] : expr.terms()) {
-      Expr host = 1, device = 1;
+      Expr host = weight, device = 1;
       for (const Expr& factor : term.factors()) {
         Expr& side = is_known_to_host(factor) ? host : device;
         side = side * factor;
       }
-      by_host_factor[host].push_back({weight, device});
+      host_factors[device] = host_factors[device] + host;
+    }
+    std::map<Expr, std::vector<Expr::Term>> by_host_factor;
+    for (const auto& [device, host] : host_factors) {
+      std::int64_t weight = host.offset();
+      const std::vector<Expr::Term> terms = host.terms();
+      for (const Expr::Term& term : terms) weight = std::gcd(weight, term.weight);
+      const int sign = (terms.empty() ? host.offset() : terms[0].weight) < 0 ? -1 : 1;
+      by_host_factor[floor_div(host * sign, weight)].push_back({weight * sign, device});
     }
     if (by_host_factor.size() == 1 && by_host_factor.begin()->first == 1) return spell_linear(expr);
     Term total;

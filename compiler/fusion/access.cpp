@@ -95,6 +95,17 @@ std::int64_t streamed_bytes(const IterationSpace& space, int vector) {
   return bytes;
 }
 
+double streamed_share(const IterationSpace& space) {
+  double share = 0;
+  int inputs = 0;
+  for (const Node* node : space.nodes) {
+    if (node->op != Op::input || !is_streamed(node, space)) continue;
+    share += std::min(1.0, nominal_count(node->shape) / nominal_count(space.main_domain()->shape));
+    ++inputs;
+  }
+  return inputs == 0 ? 1 : share / inputs;
+}
+
 const IterationAxis* densest_axis(const IterationSpace& space, const Memory& memory) {
   if (space.axes.empty()) return nullptr;
   const int axis = dense_axes(space.nodes, memory).at(space.main_domain()).axis;
@@ -122,6 +133,17 @@ std::vector<Expr> seams_along(const IterationSpace& space, const IterationAxis& 
     if (source->rank() > 1) seams.push_back(source->shape.back());
   }
   return seams;
+}
+
+std::vector<Expr> stepped_rows_along(const IterationSpace& space, const IterationAxis& along) {
+  std::vector<Expr> rows;
+  for (const Node* node : space.nodes) {
+    if (node->op != Op::view || node->subscripts.empty() || !is_streamed(node->operands[0], space)) continue;
+    const Subscript& last = node->subscripts.back();
+    const Expr& row = node->operands[0]->shape.back();
+    if (last.step > 1 && along.place(node) == Place{last.axis, 1} && !is_streamed(node, space)) rows.push_back(row);
+  }
+  return rows;
 }
 
 bool only_broadcasts(const IterationSpace& space, const Graph& graph) {

@@ -13,6 +13,9 @@ int natural_vector(const IterationSpace& space);
 // The bytes in a vector of each streamed input.
 std::int64_t streamed_bytes(const IterationSpace& space, int vector);
 
+// How many of the main domain's elements a streamed input supplies, on average. Parts of a concatenation supply some.
+double streamed_share(const IterationSpace& space);
+
 // The iteration axis along which the largest input is dense; else the last one.
 const IterationAxis* densest_axis(const IterationSpace& space, const Memory& memory);
 
@@ -28,6 +31,10 @@ int dense_axis(const Node* value, const Memory& memory);
 // The lengths that must be multiples of a vector for it to be one aligned access: where streamed values are sliced or
 // joined along the axis, and the rows that they are sliced from.
 std::vector<Expr> seams_along(const IterationSpace& space, const IterationAxis& along);
+
+// The lengths of the streamed rows from which several slices, each a small part of the main domain, take every nth
+// element along the axis. Those are the windows of a pool.
+std::vector<Expr> stepped_rows_along(const IterationSpace& space, const IterationAxis& along);
 
 // Whether every tensor is read and written whole and in order, or is broadcast.
 bool only_broadcasts(const IterationSpace& space, const Graph& graph);

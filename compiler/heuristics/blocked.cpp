@@ -15,6 +15,11 @@ using Kind = ScheduleConfig::Kind;
 
 int power_of_two_over(std::int64_t n) { return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(n))); }
 
+// Whether vectors may run on past the end of the axis, and start anywhere on it.
+bool is_one_line(const Problem& problem, const IterationAxis& axis) {
+  return problem.memory.kind == MemoryClass::contiguous && !has_broadcast_along(problem.space, axis);
+}
+
 // The widest vector that the fastest axis's extent and seams are multiples of. If that axis is continued in memory by
 // the one before it, as an image's width is by its height, their product will do. The slowest axis is never asked
 // about.
@@ -27,13 +32,25 @@ int choose_vector(const Problem& problem, const Axes& axes) {
   int vector = widest;
   for (const Expr& length : lengths)
     vector = static_cast<int>(std::gcd<std::int64_t>(vector, length.as_int().value_or(0)));
-  if (std::ranges::all_of(lengths, [&](const Expr& length) { return problem.is_multiple(length, vector); }))
-    return vector;
-  if (axes.size() < 2 || has_seams || problem.memory.kind != MemoryClass::contiguous ||
-      has_broadcast_along(problem.space, *axes.back()))
+  // Neighbouring windows overlap or leave gaps, so a thread that took several would load no wider. It can still load
+  // its own in pairs.
+  if (const std::vector<Expr> rows = stepped_rows_along(problem.space, *axes.back()); !rows.empty()) {
+    for (const Expr& row : rows) problem.is_multiple(row, 2);
     return 1;
-  const IterationAxis* before = axes.end()[-2];
+  }
+  // Narrower vectors are worth their variants only where the axis is a window.
+  for (const int least = has_seams && axes.back()->extent.as_int() ? 2 : vector; vector >= least; vector /= 2) {
+    if (std::ranges::all_of(lengths, [&](const Expr& length) { return problem.is_multiple(length, vector); }))
+      return vector;
+  }
+  if (axes.size() < 2 || has_seams || !is_one_line(problem, *axes.back())) return 1;
   const Node* domain = problem.space.main_domain();
+  const auto is_with_last = [&](const IterationAxis* axis) {
+    return axis->place(domain)->axis == axes.back()->place(domain)->axis;
+  };
+  // A reshape has cut one axis of the domain into these.
+  if (std::ranges::all_of(axes, is_with_last)) return problem.is_multiple(count(axes), widest) ? widest : 1;
+  const IterationAxis* before = axes.end()[-2];
   if (before == &problem.space.axes[0] || before->place(domain)->axis + 1 != axes.back()->place(domain)->axis) return 1;
   int own = widest / 2;
   while (own > 1 && !problem.is_multiple(axes.back()->extent, own)) own /= 2;
@@ -43,48 +60,59 @@ int choose_vector(const Problem& problem, const Axes& axes) {
 
 // How many times a thread must repeat its `elements` to have `bytes` of loads in flight.
 int repeats_for(const Problem& problem, int bytes, std::int64_t elements, int vector) {
-  const std::int64_t loaded = std::max<std::int64_t>(streamed_bytes(problem.space, vector), 1) * elements / vector;
+  const auto streamed = static_cast<std::int64_t>(static_cast<double>(streamed_bytes(problem.space, vector)) *
+                                                  streamed_share(problem.space));
+  const std::int64_t loaded = std::max<std::int64_t>(streamed, 1) * elements / vector;
   const std::int64_t most = vector == 1 ? rules::kMaxScalarLoads / elements : 4;
   return static_cast<int>(std::max<std::int64_t>(std::min(bytes / std::max<std::int64_t>(loaded, 1), most), 1));
 }
 
-bool is_worth_transposing(const Problem& problem, const Transposed& found) {
-  if (found.views.empty()) return false;
+// Nothing if the written lines are so short that a warp's lanes read whole sectors anyway.
+std::optional<ScheduleConfig> transpose_config(const Problem& problem, const Transposed& found) {
+  if (found.views.empty() || !problem.prefer(less_equal(rules::kMinTransposeExtent, count(found.written))))
+    return std::nullopt;
+  ScheduleConfig config{
+      .kind = Kind::transpose, .threads = rules::kTransposeThreads, .vector = choose_vector(problem, found.written)};
   // An image's rows continue each other, so together they are long enough.
-  const Axes dense(found.dense.end() - (found.dense.size() > 2 ? 2 : 1), found.dense.end());
-  return problem.prefer(less_equal(rules::kMinTransposeExtent, minimum(count(dense), count(found.written))));
+  const Expr dense = count({found.dense.end() - (found.dense.size() > 2 ? 2 : 1), found.dense.end()});
+  if (problem.prefer(less_equal(rules::kMinTransposeExtent, dense))) {
+    config.source_vector = choose_vector(problem, found.dense);
+  } else {
+    config.tile = problem.prefer(less_equal(dense, rules::kThinTile)) ? rules::kThinTile : rules::kMinTransposeExtent;
+    config.tile_across = rules::kTransposeThreads * rules::kMaxScalarLoads / config.tile;
+    config.vector = std::min(config.vector, rules::kThinTile);
+  }
+  config.loads_first = config.source_vector == 1;
+  return config;
 }
 
 ScheduleConfig pointwise_config(const Problem& problem, const AxisOrder& order) {
   const IterationSpace& space = problem.space;
   const Transposed found = find_transposed(space, problem.memory);
-  if (is_worth_transposing(problem, found)) {
-    return {.kind = Kind::transpose,
-            .threads = rules::kTransposeThreads,
-            .vector = choose_vector(problem, found.written),
-            .source_vector = choose_vector(problem, found.dense)};
-  }
+  if (const std::optional<ScheduleConfig> config = transpose_config(problem, found)) return *config;
   // Where a tensor is read across its dense axis, neighbouring lanes should at least be near each other.
   int vector = found.views.empty() ? choose_vector(problem, order.outer) : 1;
   // Contiguous tensors are walked as one line, so vectors may cross the ends of rows.
-  if (!order.outer.empty() && problem.memory.kind == MemoryClass::contiguous &&
-      only_broadcasts(space, problem.work.graph) && vector == 1 && !has_broadcast_along(space, *order.outer.back()))
+  const bool has_odd_rows = vector == 1;
+  if (has_odd_rows && !order.outer.empty() && is_one_line(problem, *order.outer.back()) &&
+      only_broadcasts(space, problem.work.graph))
     vector = natural_vector(space);
   // All loads come before the first store, so a thread with many writes has registers for few elements of each.
   const int most = std::max(1, rules::kMaxPointwiseElements / static_cast<int>(space.writes.size()));
   while (vector > most) vector /= 2;
   return {.threads = rules::kBlockThreads,
           .vector = vector,
-          .unroll = std::clamp(most / vector, 1, repeats_for(problem, rules::kBytesInFlight, vector, vector))};
+          .unroll = std::clamp(most / vector, 1, repeats_for(problem, rules::kBytesInFlight, vector, vector)),
+          .loads_first = has_odd_rows};
 }
 
 // The least power of two that holds a row of unknown length; 0 if registers should not.
-std::int64_t choose_capacity(const Problem& problem, const Expr& length, bool has_vectors, bool sorts) {
-  const std::int64_t most = has_vectors ? rules::kMaxRowInRegisters
-                            : sorts     ? rules::kMaxRowInRegisters / 2
-                                        : rules::kMaxScalarRow;
+std::int64_t choose_capacity(const Problem& problem, const Expr& length, std::int64_t least, std::int64_t most) {
   if (length.as_int()) return length.offset();
-  for (std::int64_t capacity = has_vectors || sorts ? 64 : 4; capacity <= most; capacity *= 2) {
+  for (std::int64_t capacity = least; capacity <= most; capacity *= 2) {
+    // In a very short row of scalars, padding costs instructions that there is no time for.
+    if (least < 8 && capacity >= 16 && capacity <= 32 && problem.prefer(less_equal(length, capacity / 4 * 3)))
+      return capacity / 4 * 3;
     if (problem.prefer(less_equal(length, capacity))) return capacity;
   }
   return 0;
@@ -95,7 +123,7 @@ std::int64_t choose_capacity(const Problem& problem, const Expr& length, bool ha
 int threads_per_scalar_row(const Problem& problem, const AxisOrder& order, const Expr& length, std::int64_t capacity) {
   if (capacity == 0 || capacity > rules::kMaxScalarRow) {
     for (const auto& [longest, threads] : rules::kScalarLoopThreads) {
-      if (!problem.has_token_count(length) && problem.prefer(less_equal(length, longest))) return threads;
+      if (problem.prefer(less_equal(length, longest))) return threads;
     }
     return rules::kMaxRowThreads;
   }
@@ -123,13 +151,43 @@ bool sums_row(const IterationSpace& space) {
   });
 }
 
+// Where a row starts decides which threads add which of its elements, and so the last bits of its sum. A broadcast
+// along the row could not be aligned too.
+bool can_peel(const Problem& problem, const AxisOrder& order, std::int64_t capacity) {
+  const Node* domain = problem.space.main_domain();
+  const auto is_before_row = [&](const IterationAxis* axis) {
+    return axis->place(domain)->axis < order.inner[0]->place(domain)->axis;
+  };
+  return (capacity == 0 || capacity > rules::kMaxScalarRow) && order.runs.size() == 1 && order.serial.empty() &&
+         !problem.options.batch_invariant && is_one_line(problem, *order.inner.back()) &&
+         seams_along(problem.space, *order.inner.back()).empty() && std::ranges::all_of(order.outer, is_before_row);
+}
+
+ScheduleConfig peeled_config(const Problem& problem, int scalar_threads) {
+  const bool is_long = scalar_threads == rules::kMaxRowThreads;
+  const int threads = is_long ? scalar_threads : scalar_threads / 2;
+  return {.kind = Kind::rows,
+          .threads = std::max(threads, rules::kBlockThreads),
+          .vector = std::min(natural_vector(problem.space), kWarpSize / 2),
+          .tile_threads = threads,
+          .max_unrolled = 1,
+          .loop_elements = is_long ? 32 : 16,
+          .peel = true};
+}
+
 ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool sorts) {
   const IterationSpace& space = problem.space;
   const bool dense_inside = !order.inner.empty() && order.inner.back() == order.densest;
   int vector = dense_inside ? choose_vector(problem, order.runs.back()) : 1;
   const Expr length = problem.shape_env().simplify(count(order.inner));
+  const bool has_partial =
+      std::ranges::any_of(space.writes, [](const Write& write) { return write.partial != nullptr; });
+  const int longest = vector > 1 || has_partial ? rules::kMaxRowInRegisters
+                      : sorts                   ? rules::kMaxSortedRow
+                                                : rules::kMaxScalarRow;
   const bool is_streamed = !sorts && problem.has_token_count(length);
-  const std::int64_t capacity = is_streamed ? 0 : choose_capacity(problem, length, vector > 1, sorts);
+  const std::int64_t capacity =
+      is_streamed ? 0 : choose_capacity(problem, length, sorts ? rules::kMinSortedRow : 4 * vector, longest);
   // Every top-k needs a bound on its row, whether or not the main domain has that axis.
   for (const Node* node : space.collectives) {
     if (node->op == Op::reduce) continue;
@@ -138,16 +196,19 @@ ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool 
       return place && place->axis == node->axes[0];
     };
     if (std::ranges::none_of(order.inner, has_it))
-      choose_capacity(problem, node->operands[0]->shape[node->axes[0]], false, true);
+      choose_capacity(problem, node->operands[0]->shape[node->axes[0]], rules::kMinSortedRow, rules::kMaxSortedRow);
   }
   const bool is_narrow = !sorts && dense_inside && (vector == 1 || (capacity <= 16 && vector < natural_vector(space)));
   int threads =
       is_narrow ? threads_per_scalar_row(problem, order, length, capacity) : threads_per_row(capacity, vector, sorts);
+  if (is_narrow && !has_partial && can_peel(problem, order, capacity)) {
+    const ScheduleConfig peeled = peeled_config(problem, threads);
+    if (apply(peeled, space, problem.context())) return peeled;
+  }
   // Each partial sum takes a register for each element.
-  const bool has_partial =
-      std::ranges::any_of(space.writes, [](const Write& write) { return write.partial != nullptr; });
   while (has_partial && threads < rules::kPartialThreads && threads * rules::kMaxPartialElements < capacity)
     threads *= 2;
+  const bool reload = has_partial && threads * rules::kMaxPartialElements < capacity;
   bool early_loads = false;
   if (capacity > 0 && capacity < INT32_MAX / 2) {
     const int padded = power_of_two_over(capacity);
@@ -171,32 +232,59 @@ ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool 
           .threads = std::max(threads, has_partial ? rules::kPartialThreads : rules::kBlockThreads),
           .vector = vector,
           .unroll = unroll,
+          .loads_first = is_narrow || has_partial,
           .tile_threads = threads,
           .max_unrolled = is_narrow && !has_partial ? 2 * rules::kMaxScalarLoads : 64,
           .loop_elements = is_narrow && threads < rules::kMaxRowThreads ? rules::kMaxScalarLoads : 32,
           .serial = !order.serial.empty(),
+          .reload = reload,
           // With one block on a multiprocessor, nothing else hides a wait.
-          .early_loads = early_loads || has_partial};
+          .early_loads = (early_loads || has_partial) && !reload};
 }
 
 ScheduleConfig columns_config(const Problem& problem, const AxisOrder& order) {
-  ScheduleConfig config{
-      .kind = Kind::columns, .threads = rules::kBlockThreads, .vector = choose_vector(problem, order.outer)};
-  if (config.vector == 1) config.max_unrolled = config.loop_elements = rules::kMaxScalarLoads;
-  if (problem.prefer(less_equal(count(order.inner), rules::kShortColumn))) {
-    if (config.vector == 1) config.unroll = repeats_for(problem, rules::kBytesInFlight, 4, 1);
+  ScheduleConfig config{.kind = Kind::columns,
+                        .threads = rules::kBlockThreads,
+                        .vector = choose_vector(problem, order.outer),
+                        .loads_first = true};
+  config.max_unrolled = config.loop_elements = config.vector == 1 ? rules::kMaxScalarLoads : config.loop_elements;
+  const Expr length = count(order.inner);
+  if (problem.prefer(less_equal(length, rules::kShortColumn))) {
+    // A window, whose elements may each come from another view, has no loop.
+    const std::int64_t held = length.as_int().value_or(0) * config.vector;
+    if (held > 0 && held <= rules::kMaxWindowElements) config.max_unrolled = rules::kMaxWindowElements;
+    if (config.vector == 1)
+      config.unroll = held > 0 ? static_cast<int>((rules::kMaxScalarLoads + held - 1) / held)
+                               : repeats_for(problem, rules::kBytesInFlight, 4, 1);
+
     return config;
   }
   config.threads = rules::kColumnThreads;
   // With few columns, lanes side by side would be idle, so they go down the column instead.
   const Axes beside(order.outer.end() - (order.outer.size() > 2 ? 2 : 1), order.outer.end());
-  const bool are_few = problem.prefer(less_equal(count(beside), std::max(rules::kFewColumns, 4 * config.vector)));
-  if (config.vector == 1)
-    config.lanes_across = are_few ? 4 : kWarpSize;
-  else
-    config.lanes_across = are_few ? 2 : rules::kColumnLanes;
+  if (problem.prefer(less_equal(count(beside), std::max(rules::kFewColumns, 4 * config.vector)))) {
+    config.lanes_across = config.vector == 1 ? 4 : 2;
+  } else {
+    config.lanes_across = config.vector == 1 ? kWarpSize : rules::kColumnLanes;
+  }
+  // Threads that had only a few elements each would spend their time on combining them.
+  const int wider = 4 * config.lanes_across;
+  if (problem.prefer(less_equal(length, rules::kMiddlingColumn)) &&
+      (problem.options.batch_invariant ||
+       problem.prefer(
+           less_equal(rules::kColumnBlocksPerMultiprocessor * problem.target.multiprocessors * wider * config.vector,
+                      count(order.outer)))))
+    config.lanes_across = wider;
   config.tile_threads = config.threads / config.lanes_across;
   return config;
+}
+
+std::optional<ScheduleConfig> with_row_cache(const Problem& problem, ScheduleConfig config, int blocks) {
+  const Scheduled plain = apply(config, problem.space, problem.context());
+  const std::optional<RowCache> cache =
+      plain ? find_row_cache(plain.schedules[0], problem.space, problem.target) : std::nullopt;
+  config.cache_row = true;
+  return cache && problem.prefer(cache->fits(blocks)) ? std::optional(config) : std::nullopt;
 }
 
 }  // namespace
@@ -216,13 +304,25 @@ ScheduleConfig blocked_config(const Problem& problem) {
                                                                 : rows_config(problem, order, sorts);
 }
 
-ScheduleConfig with_row_cache_if_it_fits(const Problem& problem, ScheduleConfig config) {
-  if (config.kind != Kind::rows || config.serial) return config;
-  const Scheduled plain = apply(config, problem.space, problem.context());
-  const std::optional<RowCache> cache = plain ? find_row_cache(plain.schedules[0], problem.space) : std::nullopt;
-  config.cache_row =
-      cache && !problem.has_token_count(cache->trips) && problem.prefer(row_cache_fits(*cache, problem.target));
-  return config;
+ScheduleConfig with_row_cache_if_it_fits(const Problem& problem, const ScheduleConfig& config) {
+  if (config.kind == Kind::rows && !config.serial) {
+    // Slightly shorter turns may pad the row less.
+    ScheduleConfig finer = config;
+    finer.loop_elements -= finer.loop_elements / 8;
+    const std::optional<ScheduleConfig> cached = with_row_cache(problem, config, 1);
+    return cached ? *cached : with_row_cache(problem, finer, 1).value_or(config);
+  }
+  if (config.kind != Kind::columns) return config;
+  // Longer columns fit if a block takes fewer of them, down to a sector's worth. It takes two such blocks, or one of
+  // twice the size, to have enough loads in flight.
+  ScheduleConfig narrow = config;
+  for (;; narrow.lanes_across /= 2, narrow.tile_threads *= 2) {
+    if (const std::optional<ScheduleConfig> cached = with_row_cache(problem, narrow, 2)) return *cached;
+    if (narrow.lanes_across * narrow.vector * kVectorBytes <= kSectorBytes * natural_vector(problem.space)) break;
+  }
+  narrow.threads *= 2;
+  narrow.tile_threads *= 2;
+  return with_row_cache(problem, narrow, 1).value_or(config);
 }
 
 }  // namespace frit::heuristics

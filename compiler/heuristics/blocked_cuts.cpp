@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/fusion/access.h"
 #include "compiler/heuristics/problem.h"
 #include "compiler/heuristics/rules.h"
 #include "compiler/shapes.h"
@@ -91,6 +92,7 @@ std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& or
     if (!problem.prefer(less(is_rows ? rules::kRowChunk : rules::kColumnChunk, own))) continue;
     const Expr blocks = ceil_div(count(order.outer), tiles_per_block);
     cuts.split[node->id] = is_rows ? rules::kRowChunk : column_chunk(problem, own, blocks);
+    cuts.dense_axis[node->id] = dense_axis(source, problem.memory);
   }
   if (!cuts.empty()) return cuts;
   // Here only overwriting an input keeps the tile whole.

@@ -12,6 +12,9 @@
 namespace frit::heuristics {
 namespace {
 
+// For the reductions that follow a product.
+constexpr int kSharedBesideStages = 3 * 1024;
+
 const Expr& rows_of(const Node* matmul) { return matmul->shape[matmul->rank() - 2]; }
 const Expr& k_of(const Node* matmul) { return matmul->operands[0]->shape.back(); }
 
@@ -192,7 +195,7 @@ class MatmulChooser {
         few_rows_ || (target_.has(Feature::large_shared) && has_vectors() && bits() < 32 && held_bits() <= 16);
     config_.k_step = (is_deep ? 128 : 64) * 8 / bits();
     config_.stages = !operands[0].async && !operands[1].async ? 2 : config_.tile[0] == 128 ? 3 : 4;
-    while (config_.stages > 2 && config_.stages * stage_bytes(config_) > target_.shared_bytes - kSharedBesideRowCache)
+    while (config_.stages > 2 && config_.stages * stage_bytes(config_) > target_.shared_bytes - kSharedBesideStages)
       --config_.stages;
     // Bytes that are widened on their way still come 16 at a time, if every thread has that many.
     for (int side = 0; side < 2; ++side) {

@@ -36,7 +36,7 @@ void fix_sizes(const Problem& problem, Specialiser& specialiser);
 
 // For a group with no matmul.
 ScheduleConfig blocked_config(const Problem& problem);
-ScheduleConfig with_row_cache_if_it_fits(const Problem& problem, ScheduleConfig config);
+ScheduleConfig with_row_cache_if_it_fits(const Problem& problem, const ScheduleConfig& config);
 AxisOrder choose_axis_order(const Problem& problem);
 std::optional<Cuts> find_blocked_cuts(const Problem& problem);
 

@@ -8,6 +8,8 @@ namespace frit::rules {
 inline constexpr int kBlockThreads = 128;
 inline constexpr int kMaxRowThreads = 512;
 inline constexpr int kMaxRowInRegisters = 16384;
+inline constexpr int kMinSortedRow = 64;  // the classes of a top-k's row
+inline constexpr int kMaxSortedRow = 8192;
 // A thread of a pointwise kernel takes enough vectors to have this many bytes of loads in flight.
 inline constexpr int kBytesInFlight = 32;
 inline constexpr int kMaxPointwiseElements = 192;  // for a thread, over all its writes
@@ -15,16 +17,19 @@ inline constexpr int kMaxPointwiseElements = 192;  // for a thread, over all its
 inline constexpr int kMaxScalarLoads = 16;
 // A row with no vectors stays in registers up to here. A longer one is a loop, of so many threads up to each length.
 inline constexpr int kMaxScalarRow = 512;
-inline constexpr int kScalarLoopThreads[][2] = {{4096, 64}, {16384, 256}};
+inline constexpr int kScalarLoopThreads[][2] = {{4096, 64}, {49152, 256}};
 
 // A reduction along a slow axis: 8 lanes read a line of 128 bytes, and the rest of the block shares out the rows.
 inline constexpr int kColumnThreads = 256;
 inline constexpr int kColumnLanes = 8;
 inline constexpr int kFewColumns = 16;   // up to here, neighbouring rows share sectors
 inline constexpr int kShortColumn = 32;  // up to here a thread takes a column alone
+inline constexpr int kMiddlingColumn = 128;
+inline constexpr int kMaxWindowElements = 72;
 
 inline constexpr int kTransposeThreads = 256;
 inline constexpr int kMinTransposeExtent = 16;
+inline constexpr int kThinTile = 4;
 
 // A concatenation up to this long gets code for its exact length, if that shows its parts to be equal.
 inline constexpr int kMaxFixedConcatenation = 256;
@@ -46,7 +51,7 @@ inline constexpr int kColumnChunk = 128;
 
 // A kernel that keeps partial sums has one large block for each multiprocessor, so that there are few to add up.
 inline constexpr int kPartialThreads = 512;
-inline constexpr int kMaxPartialElements = 16;  // for a thread, while there are threads to add
+inline constexpr int kMaxPartialElements = 24;  // for a thread, while there are threads to add
 inline constexpr int kMinPartialRows = 4;       // for a block
 inline constexpr int kMinPartialRow = 8;        // elements
 

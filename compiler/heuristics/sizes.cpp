@@ -26,13 +26,13 @@ void fix_equal_parts(const Node* node, const ShapeEnv& shape_env, Specialiser& s
   if (std::ranges::all_of(node->operands, is_equal)) specialiser.to_example(length);
 }
 
-// A reshape that regroups a collective op's result, such as channels into groups, can be followed only if the sizes
-// between the first and the last are known.
+// A reshape that regroups axes, such as channels into groups, can be followed only if the sizes after the first are
+// known.
 void fix_regrouped(const Node* node, const ShapeEnv& shape_env, Specialiser& specialiser) {
   for (const AxisGroup& group : reshape_groups(node->shape, node->operands[0]->shape)) {
     if (group.first.size() < 2 || group.second.size() < 2) continue;
     for (const Expr& size : leaves(product(extents_on(node->shape, group.first)))) {
-      if (shape_env.has_leading_size(size) && !shape_env.has_token_count(size)) specialiser.to_example(size);
+      if (!shape_env.has_token_count(size)) specialiser.to_example(size);
     }
   }
 }
@@ -84,9 +84,12 @@ bool Problem::has_token_count(const Expr& extent) const {
 void fix_sizes(const Problem& problem, Specialiser& specialiser) {
   const IterationSpace& space = problem.space;
   const ShapeEnv& shape_env = problem.shape_env();
+  const bool has_other_dense_axis =
+      std::ranges::any_of(problem.memory.buffers, [](const Buffer& buffer) { return buffer.dense_axis >= 0; });
   for (const Node* node : space.nodes) {
     if (node->op == Op::concatenate) fix_equal_parts(node, shape_env, specialiser);
-    if (node->op == Op::reshape && !space.collectives.empty() && space.bound.contains(node))
+    // Elements in a line need no axes, unless a collective op's result or a tensor's strides are read through them.
+    if (node->op == Op::reshape && !space.collectives.empty() && (space.bound.contains(node) || has_other_dense_axis))
       fix_regrouped(node, shape_env, specialiser);
   }
   if (space.multiplies() || specialiser.changed()) return;

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "compiler/passes/split_reductions.h"
 #include "compiler/shapes.h"
 
 namespace frit {
@@ -22,15 +23,6 @@ const Node* split_matmul(Rewriter& rewriter, const Node& matmul, const Expr& len
   return graph.reduce(Op::add, partial, {axis});
 }
 
-const Node* split_reduce(Rewriter& rewriter, const Node& original, const Expr& length) {
-  Graph& graph = rewriter.graph();
-  const Node reduce = with_one_axis(graph, original);
-  const int axis = reduce.axes[0];
-  const Node* chunks = in_chunks(graph, reduce.operands[0], axis, length, identity_of(reduce.combine, reduce.type));
-  const Node* partial = rewriter.materialise(graph.reduce(reduce.combine, chunks, {axis + 1}), kSplitReduction);
-  return graph.reduce(reduce.combine, partial, {axis});
-}
-
 const Node* partial_by_chunks(Graph& graph, const Node& partial) {
   const Node* terms = with_one_axis(graph, partial).operands[0];
   const Expr& count = partial.shape[0];
@@ -39,17 +31,13 @@ const Node* partial_by_chunks(Graph& graph, const Node& partial) {
   return graph.reduce(partial.combine, chunks, {1});
 }
 
-const Node* split(Rewriter& rewriter, const Node& node, const Expr& length) {
-  if (node.op == Op::partial_reduce) return partial_by_chunks(rewriter.graph(), node);
-  return is_matmul(&node) ? split_matmul(rewriter, node, length) : split_reduce(rewriter, node, length);
-}
-
 }  // namespace
 
 void Cuts::merge(Cuts other) {
   materialised.merge(other.materialised);
   read_from_output.merge(other.read_from_output);
   split.merge(other.split);
+  dense_axis.merge(other.dense_axis);
   partial.merge(other.partial);
 }
 
@@ -67,7 +55,9 @@ WorkGraph apply_cuts(const WorkGraph& source, const Cuts& cuts) {
   // them. A materialised row reduction is built from the second, so that one kernel can make a row's maximum and its
   // sum. If that kernel does not fit, the next cut names the same nodes again, and their users then load them.
   std::vector<const Node*> fused(source.graph.size());
-  return Rewriter::run(source, [&](Rewriter& rewriter, const Node& node) {
+  std::vector<const Node*> rewritten(source.graph.size());
+  ReductionSplitter splitter(rewritten);
+  const auto cut = [&](Rewriter& rewriter, const Node& node) {
     Graph& graph = rewriter.graph();
     const Node*& own = fused[node.id];
     if (const auto blocks = cuts.partial.find(node.id); blocks != cuts.partial.end()) {
@@ -75,7 +65,12 @@ WorkGraph apply_cuts(const WorkGraph& source, const Cuts& cuts) {
                                                  "each block has added up only its own rows");
       return own = graph.reduce(node.combine, partial, {0});
     }
-    if (cuts.split.contains(node.id)) return own = split(rewriter, node, cuts.split.at(node.id));
+    if (const auto length = cuts.split.find(node.id); length != cuts.split.end()) {
+      if (node.op == Op::partial_reduce) return own = partial_by_chunks(graph, node);
+      if (is_matmul(&node)) return own = split_matmul(rewriter, node, length->second);
+      return own = splitter.split(rewriter, original[node.id], length->second,
+                                  cuts.dense_axis.contains(node.id) ? cuts.dense_axis.at(node.id) : -1);
+    }
     const auto reason = cuts.materialised.find(node.id);
     const bool is_materialised = reason != cuts.materialised.end();
     if (is_materialised && rewriter.has_temporary()) return own = rewriter.materialise_again(graph.add(node));
@@ -88,7 +83,9 @@ WorkGraph apply_cuts(const WorkGraph& source, const Cuts& cuts) {
       local.operands[i] = fused[original[node.id]->operands[i]->id];
     own = graph.add(std::move(local));
     return is_materialised ? rewriter.materialise(own, reason->second) : graph.add(node);
-  });
+  };
+  return Rewriter::run(source,
+                       [&](Rewriter& rewriter, const Node& node) { return rewritten[node.id] = cut(rewriter, node); });
 }
 
 }  // namespace frit

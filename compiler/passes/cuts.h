@@ -20,6 +20,8 @@ struct Cuts {
   // Reductions and matmuls to do in two steps, each with the length of the first step's chunks. A partial reduction
   // that is listed here becomes an ordinary one over chunks, whatever the length.
   std::map<int, Expr> split;
+  // For a split reduction over several axes, the one that is dense in memory, which a chunk should run along.
+  std::map<int, int> dense_axis;
   // Reductions to which each block of the kernel that makes their terms adds its own, each with the number of blocks.
   std::map<int, Expr> partial;
 

@@ -57,14 +57,15 @@ const Node* Rewriter::materialise(const Node* value, const std::string& reason) 
   return graph_->input(parameter);
 }
 
-Node with_one_axis(Graph& graph, Node reduce) {
+Node with_one_axis(Graph& graph, Node reduce, int fastest) {
   if (reduce.axes.size() == 1) return reduce;
   const Node* source = reduce.operands[0];
   std::vector<int> order;
   Shape merged;
   for (int axis = 0; axis < source->rank(); ++axis) {
     if (axis == reduce.axes.back()) {
-      order.insert(order.end(), reduce.axes.begin(), reduce.axes.end());
+      const auto own = order.insert(order.end(), reduce.axes.begin(), reduce.axes.end());
+      std::stable_partition(own, order.end(), [&](int each) { return each != fastest; });
       merged.push_back(product(extents_on(source->shape, reduce.axes)));
     } else if (!std::ranges::binary_search(reduce.axes, axis)) {
       order.push_back(axis);

@@ -46,8 +46,8 @@ class Rewriter {
   std::map<int, std::string> temporaries_;
 };
 
-// The same reduction, over one axis into which its axes are merged.
-Node with_one_axis(Graph& graph, Node reduce);
+// The same reduction, over one axis into which its axes are merged: in their order, but with `fastest` last.
+Node with_one_axis(Graph& graph, Node reduce, int fastest = -1);
 
 // `axis` padded with `fill` and cut in two: `count` chunks, and the `length` elements of each. By default there are as
 // few chunks as will do.

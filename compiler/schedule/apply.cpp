@@ -22,7 +22,8 @@ bool is_power_of_two(int n, int most) { return n <= most && std::has_single_bit(
 bool is_well_formed(const ScheduleConfig& config) {
   return config.threads >= kWarpSize && is_power_of_two(config.threads, 1 << kMaxThreadBits) &&
          is_power_of_two(config.vector, 32) && is_power_of_two(config.source_vector, 32) &&
-         is_power_of_two(config.tile, 256) && is_power_of_two(config.lanes_across, config.threads) &&
+         is_power_of_two(config.tile, 1024) && is_power_of_two(config.tile_across, 1024) &&
+         is_power_of_two(config.lanes_across, config.threads) &&
          is_power_of_two(config.tile_threads, 1 << kMaxThreadBits) && config.unroll >= 1 && config.unroll <= 64 &&
          config.max_unrolled >= 1;
 }
@@ -66,26 +67,28 @@ class Applier {
     return result;
   }
 
-  // A square tile is loaded along the axis on which the sources are dense, and stored along the other.
+  // A tile is loaded along the axis on which the sources are dense, and stored along the other.
   Scheduled transpose() const {
     const Transposed found = find_transposed(space_, context_.memory);
-    const int tile = config_.tile;
-    for (int vector : {config_.vector, config_.source_vector}) {
-      if (found.views.empty() || vector > tile || tile / vector > config_.threads ||
-          config_.threads > tile * tile / vector)
+    const std::array tile = {config_.tile, config_.tile_across};
+    const std::array vectors = {config_.source_vector, config_.vector};
+    for (int side : {0, 1}) {
+      if (found.views.empty() || vectors[side] > tile[side] || config_.threads > tile[0] * tile[1] / vectors[side])
         return unsuited();
     }
-    const auto dense_along = [&](int dense, int vector) {
+    const auto dense_along = [&](int side) {
       LayoutTemplate layout = {axis_over(found.dense, block), axis_over(found.written, block)};
-      const int along = tile / vector;
+      const int along = std::min(tile[side] / vectors[side], config_.threads);
       const int across = config_.threads / along;
-      layout[dense].axis.add_vector(vector).add_threads(bit_field(1, along));
-      layout[1 - dense].axis.add_threads(bit_field(along, across)).add_registers(tile / across);
+      layout[side]
+          .axis.add_vector(vectors[side])
+          .add_threads(bit_field(1, along))
+          .add_registers(tile[side] / vectors[side] / along);
+      layout[1 - side].axis.add_threads(bit_field(along, across)).add_registers(tile[1 - side] / across);
       return layout;
     };
-    return described(
-        build({dense_along(1, config_.vector), all_threads(), found.views, dense_along(0, config_.source_vector)}),
-        fmt::format("transposes {0} x {0} tiles in shared memory", tile));
+    return described(build({dense_along(1), all_threads(), found.views, dense_along(0)}),
+                     fmt::format("transposes {} x {} tiles in shared memory", tile[0], tile[1]));
   }
 
   // The tiles get the threads that the inner axes do not use.
@@ -113,34 +116,49 @@ class Applier {
     return of_tile > 0 ? of_tile : known_capacity(extent, context_.shape_env);
   }
 
-  Scheduled rows() const {
-    if (config_.tile_threads > config_.threads) return unsuited();
-    const MainLayouts layouts = with_inner(1, config_.vector, config_.tile_threads - 1);
-    Scheduled result = build(layouts);
-    if (!result) return result;
+  // A row's elements then lie in other threads from row to row, which only reductions of the whole row can bear.
+  bool peel(LayoutTemplate& main) const {
+    LayoutAxis& row = main.back().axis;
+    row.peel = config_.vector * kSectorBytes / kVectorBytes;
+    row.capacity = 0;
+    return main.size() == 2 && !exact_div(row.end, config_.vector) && row.is_loop() && config_.unroll == 1 &&
+           1 << std::popcount(row.thread_bits()) >= row.peel &&
+           std::ranges::all_of(space_.collectives, [](const Node* node) { return node->op == Op::reduce; });
+  }
+
+  Scheduled with_row_cache(Scheduled result) const {
+    if (!result || !config_.cache_row) return result;
     Schedule& schedule = result.schedules[0];
-    if (config_.cache_row) {
-      schedule.row_cache = find_row_cache(schedule, space_);
-      if (!schedule.row_cache || context_.shape_env.known(row_cache_fits(*schedule.row_cache, context_.target)) != true)
-        return unsuited();
-      schedule.dynamic_shared_bytes = context_.target.shared_bytes - kSharedBesideRowCache;
-    }
-    const auto inner = std::span(layouts.main).last(order_.runs.size());
-    const bool loops = std::ranges::any_of(inner, [](const AxisTemplate& each) { return each.axis.is_loop(); });
-    schedule.description = fmt::format("rows {}, {} threads a row, vectors of {}{}",
-                                       !loops              ? "in registers"
-                                       : config_.cache_row ? "in shared memory"
-                                                           : "streamed",
-                                       layouts.tile_bits + 1, config_.vector,
-                                       schedule.turns ? ", and a partial sum of the rows for each block" : "");
+    schedule.row_cache = find_row_cache(schedule, space_, context_.target);
+    if (!schedule.row_cache || context_.shape_env.known(schedule.row_cache->fits()) != true) return unsuited();
+    schedule.dynamic_shared_bytes = schedule.row_cache->most_bytes;
     return result;
   }
 
+  Scheduled rows() const {
+    if (config_.tile_threads > config_.threads) return unsuited();
+    MainLayouts layouts = with_inner(1, config_.vector, config_.tile_threads - 1);
+    if (config_.peel && !peel(layouts.main)) return unsuited();
+    const Scheduled result = with_row_cache(build(layouts));
+    const auto inner = std::span(layouts.main).last(order_.runs.size());
+    const bool loops = std::ranges::any_of(inner, [](const AxisTemplate& each) { return each.axis.is_loop(); });
+    return described(
+        result,
+        fmt::format("rows {}, {} threads a row, vectors of {}{}{}",
+                    !loops              ? "in registers"
+                    : config_.cache_row ? "in shared memory"
+                                        : "streamed",
+                    layouts.tile_bits + 1, config_.vector, config_.peel ? " between the row's ends" : "",
+                    result && result.schedules[0].turns ? ", and a partial sum of the rows for each block" : ""));
+  }
+
   Scheduled columns() const {
-    if (config_.lanes_across * config_.tile_threads > config_.threads || config_.cache_row) return unsuited();
+    if (config_.lanes_across * config_.tile_threads > config_.threads) return unsuited();
     const MainLayouts layouts = with_inner(config_.vector, 1, bit_field(config_.lanes_across, config_.tile_threads));
-    return described(build(layouts), fmt::format("columns, {} threads a column, vectors of {}",
-                                                 1 << std::popcount(layouts.tile_bits), config_.vector));
+    return described(
+        with_row_cache(build(layouts)),
+        fmt::format("columns{}, {} threads a column, vectors of {}", config_.cache_row ? " in shared memory" : "",
+                    1 << std::popcount(layouts.tile_bits), config_.vector));
   }
 
   Scheduled matmul() const {
@@ -210,30 +228,6 @@ class Applier {
 
 Scheduled apply(const ScheduleConfig& config, const IterationSpace& space, const ScheduleContext& context) {
   return Applier(config, space, context).run();
-}
-
-std::optional<RowCache> find_row_cache(const Schedule& schedule, const IterationSpace& space) {
-  const LayoutAxis* row = nullptr;
-  int loops = 0;
-  int elements = 0;
-  for (const Stage& stage : schedule.stages) {
-    for (const LayoutAxis& axis : stage.layout) {
-      if (!axis.is_loop() || axis.id < 0) continue;
-      if (row != nullptr && row->id != axis.id) return std::nullopt;
-      row = &axis;
-      elements = std::max(elements, elements_per_thread(stage.layout));
-      ++loops;
-    }
-  }
-  if (loops < 2 || schedule.turns || schedule.static_shared_bytes > kSharedBesideRowCache) return std::nullopt;
-  const int vector = schedule.config.vector;
-  const std::int64_t bytes =
-      std::int64_t{schedule.config.threads} * (elements / vector) * streamed_bytes(space, vector);
-  return bytes == 0 ? std::nullopt : std::optional(RowCache{bytes, row->trips()});
-}
-
-Expr row_cache_fits(const RowCache& cache, const Target& target) {
-  return less_equal(cache.trips, (target.shared_bytes - kSharedBesideRowCache) / cache.bytes_per_trip);
 }
 
 }  // namespace frit

@@ -76,7 +76,8 @@ std::int64_t known_capacity(const Expr& extent, const ShapeEnv& shape_env) {
   std::int64_t capacity = 0;
   for (std::int64_t bound = kLargest; bound > 0 && shape_env.known(less_equal(extent, bound)) == true; bound /= 2)
     capacity = bound;
-  return capacity;
+  const std::int64_t lower = capacity / 4 * 3;
+  return lower > 0 && shape_env.known(less_equal(extent, lower)) == true ? lower : capacity;
 }
 
 }  // namespace frit

@@ -20,16 +20,21 @@ void for_each_field(ScheduleConfig& config, std::optional<Kind> kind, Visit visi
   visit("threads", config.threads);
   visit("vector", config.vector);
   visit("unroll", config.unroll);
+  visit("loads_first", config.loads_first);
   if (is(Kind::transpose)) {
     visit("tile", config.tile);
+    visit("tile_across", config.tile_across);
     visit("source_vector", config.source_vector);
   }
+  if (is(Kind::rows)) visit("peel", config.peel);
   if (is(Kind::columns)) visit("lanes_across", config.lanes_across);
   if (is(Kind::rows) || is(Kind::columns)) {
     visit("tile_threads", config.tile_threads);
     visit("max_unrolled", config.max_unrolled);
     visit("loop_elements", config.loop_elements);
     visit("serial", config.serial);
+    visit("share_loops", config.share_loops);
+    visit("reload", config.reload);
     visit("cache_row", config.cache_row);
     visit("tiny_axis", config.tiny_axis);
     visit("max_gathered", config.max_gathered);

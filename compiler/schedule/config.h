@@ -50,19 +50,25 @@ struct ScheduleConfig {
   int vector = 1;     // the elements of one access
   int unroll = 1;     // the vectors, or the tiles, that a thread takes along the outer axes
 
+  bool loads_first = false;  // no load's result is used until all of its stage have started, at the cost of registers
+
   // For rows and columns.
-  int tile_threads = 1;      // that share a tile
-  int lanes_across = 1;      // of columns: the lanes that go to different tiles, before any share one
-  int max_unrolled = 64;     // a thread that would hold more elements than this loops instead,
-  int loop_elements = 32;    // and takes about this many in each turn
-  bool serial = false;       // each thread loops alone over the axes that the main reduction combines
+  int tile_threads = 1;    // that share a tile
+  int lanes_across = 1;    // of columns: the lanes that go to different tiles, before any share one
+  int max_unrolled = 64;   // a thread that would hold more elements than this loops instead,
+  int loop_elements = 32;  // and takes about this many in each turn
+  bool serial = false;     // each thread loops alone over the axes that the main reduction combines
+  bool peel = false;  // of rows: a loop's vectors start at the row's first whole sector, and its ends are done apart
+  bool share_loops = true;   // stages that can do so go through one loop together
+  bool reload = false;       // after a collective op, tensors are loaded again and not kept in registers
   bool cache_row = false;    // what one loop over a row loads waits in shared memory for the next
   int tiny_axis = 4;         // a value's axes that the main domain lacks stay in one thread if they are this short
   int max_gathered = 4096;   // a gather finds a source of up to this many elements in shared memory
   bool early_loads = false;  // loads start before the collective ops of earlier stages, at the cost of registers
 
   // For transposes.
-  int tile = 64;
+  int tile = 64;  // along the axis on which the sources are dense
+  int tile_across = 64;
   int source_vector = 1;
 
   MatmulConfig matmul;

@@ -36,6 +36,7 @@ std::string spell_stage(const Stage& stage, const NodeLabels& label, std::span<c
       text = (stage.kind == Stage::Kind::store ? "store " : "partial sum ") +
              join(stage.writes, ", ", [&](const Write& write) { return names[write.parameter]; });
   }
+  if (stage.joins_loop) return text + (stage.is_running ? ", as a running sum in the same loop" : ", in the same loop");
   for (const LayoutAxis& axis : stage.layout) {
     if (axis.parts.empty() && axis.digits.empty()) continue;
     std::string digits = to_string(axis.digits);

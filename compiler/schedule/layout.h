@@ -58,6 +58,9 @@ struct LayoutAxis {
   Expr end;
   std::int64_t capacity = 0;  // a bound on end - begin; 0 if there is none
   std::int64_t least = 0;     // positions below this are known to be in range
+  // If not 0, the digits start where the row's offset in a contiguous tensor is a multiple of this, and cover only
+  // whole vectors. The first threads take the elements before and after those, one of each.
+  int peel = 0;
 
   // Each adds slower digits, and nothing for an extent of 1. A vector's registers are the first in a thread's order.
   LayoutAxis& add_vector(int extent) { return add_registers(extent, 1); }

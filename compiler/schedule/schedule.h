@@ -13,8 +13,6 @@ namespace frit {
 
 // Of the 48 KiB that every chip gives a block without being asked.
 inline constexpr int kMaxStaticSharedBytes = 40 * 1024;
-// A row cache may take all of a block's shared memory but this.
-inline constexpr int kSharedBesideRowCache = 3 * 1024;
 // A block adds its warps' partial sums up through shared memory, this many from each thread at a time.
 inline constexpr int kPartialsAtOnce = 4;
 
@@ -32,6 +30,8 @@ struct Stage {
   Layout layout;  // of domain()
   std::vector<Write> writes;
   bool overwrites = false;           // a store to memory that the group also reads
+  bool joins_loop = false;           // it runs in the loop of the stage before it
+  bool is_running = false;           // and is a running sum, since it depends on a stage of that loop
   std::vector<const Node*> readers;  // of an exchange: the gathers that use it; if there are none, all its users do
 
   // Of a collective op or an exchange: how threads hold the result, and how it lies in shared memory if it goes there.
@@ -47,6 +47,10 @@ struct Stage {
 struct RowCache {
   std::int64_t bytes_per_trip = 0;
   Expr trips;
+  std::int64_t most_bytes = 0;  // that the block has beside its static shared memory
+
+  // Whether this many blocks fit a multiprocessor together.
+  Expr fits(int blocks = 1) const;
 };
 
 struct Schedule {
@@ -81,9 +85,8 @@ struct Scheduled {
 // Derives the layouts from the config. It decides nothing, and uses only what is already known of sizes.
 Scheduled apply(const ScheduleConfig& config, const IterationSpace& space, const ScheduleContext& context);
 
-// The cache that a schedule of rows could have, if its row is short enough: see row_cache_fits().
-std::optional<RowCache> find_row_cache(const Schedule& schedule, const IterationSpace& space);
-Expr row_cache_fits(const RowCache& cache, const Target& target);
+// The cache that a schedule of rows or columns could have, if it fits.
+std::optional<RowCache> find_row_cache(const Schedule& schedule, const IterationSpace& space, const Target& target);
 
 // The bytes that an element of a stage's result takes in shared memory. A word each keeps neighbours in different
 // banks.

@@ -97,6 +97,7 @@ class StageBuilder {
     if (schedule_.static_shared_bytes + schedule_.dynamic_shared_bytes > context_.target.shared_bytes)
       return {.obstacle = "its tiles do not fit in shared memory"};
     std::ranges::stable_sort(schedule_.stages, {}, order);
+    if (config_.share_loops) join_loops(schedule_.stages);
     return {{std::move(schedule_)}};
   }
 

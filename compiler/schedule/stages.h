@@ -30,6 +30,9 @@ struct MainLayouts {
 Scheduled build_stages(const ScheduleConfig& config, const MainLayouts& layouts, const IterationSpace& space,
                        const ScheduleContext& context);
 
+// Marks the stages that can share a loop with those before them, so that what they have in common is loaded once.
+void join_loops(std::span<Stage> stages);
+
 // Deals `bits` of the thread's number out to inner axes, with the least padding, and covers the rest with registers; or
 // with a loop, where a thread would hold too much. It holds `held` elements for each of these already. Returns the bits
 // that found a use.

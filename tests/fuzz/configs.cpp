@@ -31,14 +31,19 @@ ScheduleConfig draw_blocked(Random& random, const ScheduleConfig& chosen) {
   config.max_unrolled = random.among({1, 4, 16, kMaxElements});
   config.loop_elements = random.among({1, 4, 8, 16});
   config.serial = random.percent(30);
+  config.loads_first = random.percent(30);
+  config.peel = random.percent(30);
+  config.share_loops = random.percent(80);
+  config.reload = random.percent(20);
   config.cache_row = random.percent(30);
   config.tiny_axis = random.among({0, 4, 4, 16});
   config.max_gathered = random.among({0, 4096, 4096});
   config.early_loads = random.percent(40);
-  config.tile = power_of_two(random, 8, 64);
+  config.tile = power_of_two(random, 4, 64);
+  config.tile_across = power_of_two(random, 8, 128);
   config.source_vector = power_of_two(random, 1, 8);
   if (config.kind == Kind::transpose)
-    config.threads = std::max(config.threads, config.tile * config.tile / kMaxElements);
+    config.threads = std::max(config.threads, config.tile * config.tile_across / kMaxElements);
   return config;
 }
 

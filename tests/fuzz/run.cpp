@@ -123,7 +123,9 @@ const Value* value_left_in(const Case& test, const std::string& name) {
 bool is_within(DType type, Bits got, double centre, double error) {
   const auto rounded = [&](double x) { return decode_float(type, encode_float(type, x)); };
   const double value = decode_float(type, got);
-  return std::isnan(centre) ? std::isnan(value) : value >= rounded(centre - error) && value <= rounded(centre + error);
+  if (type == e8m0) centre = std::abs(centre);  // it has no sign
+  const double least = type == e8m0 ? std::max(centre - error, 0.0) : centre - error;
+  return std::isnan(centre) ? std::isnan(value) : value >= rounded(least) && value <= rounded(centre + error);
 }
 
 void compare(const Case& test, const std::string& name, Call& reference, Call& actual, std::optional<Call>& bounds,

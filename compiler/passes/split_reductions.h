@@ -1,0 +1,27 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "compiler/passes/rewriter.h"
+#include "compiler/passes/running_sums.h"
+
+namespace frit {
+
+// Rewrites reductions as two steps: chunks are reduced into the workspace, and then their results are. A running sum
+// takes its first step in the same kernel as the reduction that it depends on.
+class ReductionSplitter {
+ public:
+  // `rewritten` has the new node for each id of the old graph, as far as the rewrite has come.
+  explicit ReductionSplitter(const std::vector<const Node*>& rewritten) : rewritten_(rewritten) {}
+
+  // `reduce` is in the old graph. Chunks have `length` elements, and run along `fastest` if it is one of its axes.
+  const Node* split(Rewriter& rewriter, const Node* reduce, const Expr& length, int fastest);
+
+ private:
+  const Node* materialise_once(Rewriter& rewriter, const Node* partial);
+
+  const std::vector<const Node*>& rewritten_;
+  std::unordered_map<const Node*, const Node*> loads_;  // by the chunks' results
+};
+
+}  // namespace frit
