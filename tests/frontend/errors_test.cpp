@@ -197,6 +197,8 @@ TEST(Errors, OfTheRouterAreInItsOwnTerms) {
 TEST(Errors, InARecipesScale) {
   expect_errors({
       {"dequantize(q, s, -1)", "q=f32[2,8] s=f32[2]", "the scale must have q's shape, in blocks"},
+      {"dequantize(q, s, 2)", "q=f32[5] s=f32[2]", "the scale must have q's shape, in blocks"},
+      {"swizzle_scales(s)", "s=f32[4]", "two axes or more"},
       {"dequantize(q, s)", "q=f32[2] s=f32[1,1]", "more axes than q"},
   });
 }

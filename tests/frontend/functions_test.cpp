@@ -11,6 +11,30 @@ constexpr std::string_view kSmooth = "x=f32[3]{0.25,1.5,30}";
 constexpr std::string_view kIntegers = "x=i8[4]{-128,-7,0,25}";
 constexpr std::string_view kRows = "x=f32[2,3]{1,-2,4,10000,10001,10005}";
 
+TEST(Recipes, TakeRaggedBlocks) {
+  expect_results({
+      {"quantize(x, e2m1, 2)", "x=f32[3]{1,-12,3}", "out0=e2m1[3]{0.5,-6,6} out1=f32[2]{2,0.5}", true},
+      {"quantize(x, e2m1, (2, 2))", "x=f32[3,3]{6,1,3,2,4,12,-3,1.5,24}",
+       "out0=e2m1[3,3]{6,1,1.5,2,4,6,-6,3,6} out1=f32[2,2]{1,2,0.5,4}", true},
+      {"dequantize(q, s, (2, 2))", "q=e4m3[3,3] s=f32[2,2]{1,2,3,4}", "out=f32[3,3]{0,1,4,3,4,10,18,21,32}", true},
+      {"dequantize_mx(*quantize_mx(x))", "x=f32[1,3]{1,-448,0.5}", "out=f32[1,3]{1,-448,0.5}", true},
+  });
+}
+
+TEST(Recipes, SwizzleScalesAndReadThemBack) {
+  expect_results({
+      // Row 128 + 32 * 2 + 5, column 4 + 1; and then a padded row and a padded column.
+      {"t = swizzle_scales(s); t[1, 1, 5, 2, 1], t[1, 0, 8, 2, 0], t[0, 1, 0, 0, 2]", "s=f32[200,6]",
+       "out0=f32[]{1187} out1=f32[]{0} out2=f32[]{0}", true},
+      {"q, s = quantize_mx(x, swizzled=True)\n"
+       "all(dequantize_mx(q, s.reshape(-1), swizzled=True) == dequantize_mx(*quantize_mx(x)))",
+       "x=f32[2,130,40]", "out=bool[]{1}", true},
+      {"all(dequantize_nvfp4(*quantize_nvfp4(x, swizzled=True), swizzled=True) == "
+       "dequantize_nvfp4(*quantize_nvfp4(x)))",
+       "x=f32[35,80]", "out=bool[]{1}", true},
+  });
+}
+
 TEST(Pointwise, IsExactOnSpecialValues) {
   expect_results({
       {"abs(x)", kSpecial, "out=f32[7]{inf,2.5,0,0.5,3,inf,nan}"},
