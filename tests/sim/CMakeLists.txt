@@ -4,8 +4,8 @@ target_include_directories(frit_sim_harness SYSTEM PUBLIC ${FRIT_CUDA_INCLUDE_DI
 target_compile_definitions(frit_sim_harness PRIVATE FRIT_CUDA_INCLUDE_DIR="${FRIT_CUDA_INCLUDE_DIR}")
 
 frit_test(sim
-  SOURCES arithmetic_test.cpp driver_test.cpp fault_test.cpp formats_test.cpp kernel_test.cpp matrix_test.cpp
-          ptx_test.cpp
+  SOURCES arithmetic_test.cpp bulk_copy_test.cpp cluster_test.cpp dependent_launch_test.cpp driver_test.cpp
+          fault_test.cpp formats_test.cpp kernel_test.cpp matrix_test.cpp ptx_test.cpp warpgroup_test.cpp
   USES frit_sim_harness)
 # NVIDIA's half headers pun types.
 set_source_files_properties(formats_test.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)

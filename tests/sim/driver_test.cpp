@@ -101,7 +101,7 @@ TEST_F(SimDriver, ParametersInOneBuffer) {
   EXPECT_EQ(total.read()[0], 42);
   size = 12;
   EXPECT_EQ(cuLaunchKernelEx(&config, program.function("add"), nullptr, extra), CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
-  attributes[1].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+  attributes[1].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT;
   EXPECT_EQ(cuLaunchKernelEx(&config, program.function("add"), nullptr, extra), CUDA_ERROR_NOT_SUPPORTED);
 }
 

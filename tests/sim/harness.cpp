@@ -12,11 +12,11 @@ void check(CUresult result) {
   if (result != CUDA_SUCCESS) throw std::runtime_error("error " + std::to_string(result) + ": " + fritSimLastError());
 }
 
-std::string compile(const std::string& source, int capability) {
+std::string compile(const std::string& source, int capability, bool specific) {
   int major = 0;
   int minor = 0;
   nvrtcVersion(&major, &minor);
-  const std::string target = "-arch=compute_" + std::to_string(capability) + (capability >= 100 ? "a" : "");
+  const std::string target = "-arch=compute_" + std::to_string(capability) + (capability >= 100 || specific ? "a" : "");
   std::vector<const char*> options{target.c_str(), "-I" FRIT_CUDA_INCLUDE_DIR, "--fmad=false", "-default-device"};
   if (major * 100 + minor >= 1209) options.push_back("--no-cache");
   nvrtcProgram program = nullptr;
@@ -44,6 +44,20 @@ CUcontext use_device(int capability) {
     check(cuCtxSetCurrent(context));
     return context;
   }
+}
+
+CUresult launch(CUfunction function, const Shape& shape, void** parameters) {
+  if (shape.cluster == 0 && !shape.dependent) {
+    return cuLaunchKernel(function, shape.blocks, 1, 1, shape.threads, 1, 1, shape.shared_bytes, shape.stream,
+                          parameters, nullptr);
+  }
+  CUlaunchAttribute attributes[2] = {};
+  attributes[0].id = shape.cluster != 0 ? CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION : CU_LAUNCH_ATTRIBUTE_IGNORE;
+  attributes[0].value.clusterDim = {shape.cluster, 1, 1};
+  attributes[1].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  attributes[1].value.programmaticStreamSerializationAllowed = shape.dependent;
+  const CUlaunchConfig config{shape.blocks, 1, 1, shape.threads, 1, 1, shape.shared_bytes, shape.stream, attributes, 2};
+  return cuLaunchKernelEx(&config, function, parameters, nullptr);
 }
 
 Program::Program(const std::string& ptx, int capability) {

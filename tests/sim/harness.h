@@ -14,7 +14,8 @@ namespace frit::sim::testing {
 // Throws, with the simulator's message, unless the result is success.
 void check(CUresult result);
 
-std::string compile(const std::string& source, int capability = 90);
+// The target is an 'a' one from sm_100 on, or if `specific`.
+std::string compile(const std::string& source, int capability = 90, bool specific = false);
 
 // Makes the primary context of the first device with this capability current.
 CUcontext use_device(int capability = 90);
@@ -47,7 +48,11 @@ struct Shape {
   unsigned threads = 32;
   unsigned shared_bytes = 0;
   CUstream stream = nullptr;
+  unsigned cluster = 0;  // in blocks; 0 for none
+  bool dependent = false;
 };
+
+CUresult launch(CUfunction function, const Shape& shape, void** parameters);
 
 // PTX, loaded on a device of the given capability, whose context stays current.
 class Program {
@@ -62,8 +67,7 @@ class Program {
   template <class... Arguments>
   CUresult launch(const char* name, Shape shape, Arguments... arguments) const {
     void* pointers[] = {&arguments..., nullptr};
-    return cuLaunchKernel(function(name), shape.blocks, 1, 1, shape.threads, 1, 1, shape.shared_bytes, shape.stream,
-                          pointers, nullptr);
+    return testing::launch(function(name), shape, pointers);
   }
 
  private:

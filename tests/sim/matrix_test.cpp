@@ -108,6 +108,35 @@ TEST_F(SimMma, SpecialValuesStayInTheirRowAndSumsRoundTowardZero) {
   EXPECT_EQ(d[25], 0x1p-30F);
 }
 
+TEST(SimMmaOfIntegers, WrapsOrSaturates) {
+  const Program program(compile(R"(
+    extern "C" __global__ void k(const unsigned* a, const unsigned* b, int* c) {
+      const int lane = threadIdx.x;  // a is [8][16] and b is [8][16], so a lane's four bytes are its word
+      asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.u8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+          : "+r"(c[2 * lane]), "+r"(c[2 * lane + 1]) : "r"(a[lane]), "r"(b[lane]));
+      asm("mma.sync.aligned.m8n8k16.row.col.satfinite.s32.s8.u8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+          : "+r"(c[64 + 2 * lane]), "+r"(c[64 + 2 * lane + 1]) : "r"(a[lane]), "r"(b[lane]));
+    })",
+                                75),
+                        75);
+  std::mt19937 random(1);
+  std::vector<int8_t> a(128);
+  std::vector<uint8_t> b(128);
+  for (int i = 0; i < 128; ++i) a[i] = static_cast<int8_t>(random()), b[i] = static_cast<uint8_t>(random());
+  const Buffer<int8_t> left(a);
+  const Buffer<uint8_t> right(b);
+  const Buffer<int> sums(std::vector(128, INT32_MAX));
+  check(program.launch("k", {}, left.address(), right.address(), sums.address()));
+  std::vector<int> expected(128);
+  for (int at = 0; at < 64; ++at) {
+    int64_t sum = INT32_MAX;
+    for (int k = 0; k < 16; ++k) sum += a[at / 8 * 16 + k] * b[at % 8 * 16 + k];
+    expected[at] = static_cast<int>(sum);
+    expected[64 + at] = static_cast<int>(std::min<int64_t>(sum, INT32_MAX));
+  }
+  EXPECT_EQ(sums.read(), expected);
+}
+
 TEST(SimMatrixPtx, EachFormNeedsItsTarget) {
   struct Form {
     const char* instruction;
@@ -129,6 +158,12 @@ TEST(SimMatrixPtx, EachFormNeedsItsTarget) {
       {"cp.async.cg.shared::cta.global.L2::cache_hint.L2::128B [r], [w], 16, r, w", 80, ""},
       {"cp.async.cg.shared.global [r], [w], 8", 80, "copies 16 bytes"},
       {"cp.async.ca.global.shared [w], [r], 8", 80, "from .global to .shared"},
+      {"mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {r,r,r,r}, {r,r,r,r}, {r,r}, {r,r,r,r}", 75, "needs sm_80"},
+      {"mma.sync.aligned.m16n8k32.row.col.s32.s8.e4m3.s32 {r,r,r,r}, {r,r,r,r}, {r,r}, {r,r,r,r}", 90, "cannot mix"},
+      {"wgmma.fence.sync.aligned", 90, "needs sm_90a"},
+      {"mapa.shared::cluster.u32 r, r, 1", 89, "needs sm_90"},
+      {"mbarrier.init.shared::cluster.b64 [r], 1", 90, "block's own"},
+      {"cp.async.bulk.global.global.bulk_group [w], [w], 16", 90, "between these spaces"},
       {"cp.async.wait_group r", 80, "needs a constant"},
   };
   use_device(90);

@@ -11,12 +11,11 @@ namespace frit::sim {
 namespace {
 
 constexpr uint32_t kMaxStaticSharedBytes = 48 << 10;
+constexpr uint32_t kMaxSharedBytes = 227 << 10;
 constexpr uint32_t kMaxParameterBytes = 32764;
 constexpr uint32_t kMaxFrameBytes = 512 << 10;
 constexpr uint32_t kMaxRows = 1 << 20;
 constexpr size_t kMaxCallDepth = 64;
-
-uint32_t align_up(uint32_t value, uint32_t alignment) { return (value + alignment - 1) / alignment * alignment; }
 
 // Ranks instructions in reverse post-order. A join then outranks every path into it, wherever the compiler laid those
 // out, so running the lowest rank first brings a divergent warp together again.
@@ -46,7 +45,8 @@ class Assembler {
   Assembler(Lexer& lexer, const ModuleScope& module, Kernel& kernel)
       : lexer_(lexer), module_(module), kernel_(kernel), statement_(lexer, module.target, kernel) {}
 
-  void assemble_entry(const Routine& entry) {
+  // Returns where the dynamic shared memory belongs, which is known only once the static variables are.
+  uint32_t assemble_entry(const Routine& entry) {
     lexer_.seek(entry.body);
     for (const Variable& parameter : entry.parameters) {
       const uint32_t offset = align_up(kernel_.parameter_bytes, parameter.alignment);
@@ -60,6 +60,7 @@ class Assembler {
     kernel_.code.shrink_to_fit();
     kernel_.frame_bytes = align_up(kernel_.frame_bytes, 16);
     rank_instructions(kernel_.code);
+    return dynamic_alignment_ == 0 ? 0 : align_up(kernel_.shared_bytes, dynamic_alignment_);
   }
 
  private:
@@ -179,17 +180,24 @@ class Assembler {
   }
 
   uint32_t place_shared(const Variable& variable) {
-    if (variable.bytes == 0) return kSharedStride;
+    if (variable.bytes == 0) {
+      dynamic_alignment_ = std::max({dynamic_alignment_, variable.alignment, 16U});
+      return kSharedStride + kernel_.dynamic_shared_offset;
+    }
     // Keyed by the place of the declaration: a function that is inlined twice has one copy of its variables.
     const auto [entry, added] = shared_indices_.try_emplace(variable.name.data(), kernel_.shared_variables.size());
+    const uint32_t number = entry->second + 2;
     if (added) {
-      kernel_.shared_variables.push_back(variable.bytes);
-      kernel_.shared_bytes = align_up(kernel_.shared_bytes, variable.alignment) + variable.bytes;
+      const uint32_t offset = align_up(kernel_.shared_bytes, variable.alignment);
+      kernel_.shared_variables.push_back({offset, variable.bytes});
+      kernel_.shared_bytes = offset + variable.bytes;
       if (kernel_.shared_bytes > kMaxStaticSharedBytes && module_.target.suffix != 'a') {
         lexer_.refuse("static shared memory exceeds 48 KiB");
       }
+      if (kernel_.shared_bytes > kMaxSharedBytes) lexer_.refuse("static shared memory exceeds 227 KiB");
+      if (number == kSharedRankStride / kSharedStride) lexer_.refuse("there are too many shared variables");
     }
-    return (entry->second + 2) * kSharedStride;
+    return number * kSharedStride + kernel_.shared_variables[entry->second].offset;
   }
 
   std::optional<Row> find_special_register(std::string_view name) {
@@ -198,6 +206,13 @@ class Assembler {
         {"%ntid", kBlockSizeRow},
         {"%ctaid", kBlockIdRow},
         {"%nctaid", kGridSizeRow},
+        {"%clusterid", kClusterIdRow},
+        {"%nclusterid", kClusterCountRow},
+        {"%cluster_ctaid", kBlockInClusterRow},
+        {"%cluster_nctaid", kClusterShapeRow},
+        {"%cluster_ctarank", kBlockRankRow},
+        {"%cluster_nctarank", kClusterSizeRow},
+        {"%is_explicit_cluster", kExplicitClusterRow},
         {"%laneid", kLaneIdRow},
         {"%warpid", kWarpIdRow},
         {"%lanemask_eq", kLaneMaskEqRow},
@@ -210,6 +225,10 @@ class Assembler {
     };
     for (const auto& [spelling, row] : kSpecial) {
       if (spelling != name) continue;
+      if (name.find("cluster") != std::string_view::npos) {
+        if (module_.target.capability < 90) lexer_.refuse(fmt::format("'{}' needs sm_90", name));
+        kernel_.reads_cluster_registers = true;
+      }
       if (row < kThreadIdRow || row >= kLaneIdRow || lexer_.accept(".x")) return row;
       if (lexer_.accept(".y")) return row + 1;
       if (lexer_.accept(".z")) return row + 2;
@@ -247,16 +266,21 @@ class Assembler {
   Operand parse_operand() {
     std::vector<Term>& terms = statement_.terms;
     Operand operand{.first_term = terms.size()};
-    if (lexer_.accept("{")) {
-      operand.kind = Operand::kVector;
+    const auto parse_vector = [&] {
+      lexer_.expect("{");
       do {
         terms.push_back(parse_term());
       } while (lexer_.accept(","));
       lexer_.expect("}");
+    };
+    if (lexer_.peek() == "{") {
+      operand.kind = Operand::kVector;
+      parse_vector();
     } else if (lexer_.accept("[")) {
       operand.kind = Operand::kAddress;
       terms.push_back(parse_term());
       if (lexer_.accept("+") || lexer_.peek() == "-") operand.offset = lexer_.literal().bits;
+      if (lexer_.accept(",")) parse_vector();  // the coordinates in a tensor
       lexer_.expect("]");
     } else {
       terms.push_back(parse_term());
@@ -385,11 +409,16 @@ class Assembler {
   int scope_depth_ = 0;
   Row next_row_ = kFirstFreeRow;
   uint32_t frame_top_ = 0;
+  uint32_t dynamic_alignment_ = 0;
 };
 
 }  // namespace
 
 void assemble(Lexer& lexer, const ModuleScope& scope, const Routine& entry, Kernel& kernel) {
+  Kernel header = kernel;
+  header.dynamic_shared_offset = Assembler(lexer, scope, kernel).assemble_entry(entry);
+  if (header.dynamic_shared_offset == 0) return;
+  kernel = std::move(header);
   Assembler(lexer, scope, kernel).assemble_entry(entry);
 }
 

@@ -1,10 +1,9 @@
-// cp.async, from global to shared memory, with its groups. SharedMemory keeps track of what is in flight.
+// cp.async, from global to shared memory, with its groups. CopyGroups keeps track of what is in flight.
 #include <fmt/core.h>
 
+#include "tools/sim/cluster.h"
 #include "tools/sim/fault.h"
-#include "tools/sim/global_memory.h"
 #include "tools/sim/machine.h"
-#include "tools/sim/shared_memory.h"
 #include "tools/sim/statement.h"
 
 namespace frit::sim {
@@ -25,7 +24,7 @@ void copy(Warp& warp, In in, LaneMask lanes) {
     return address;
   };
   Values destinations;
-  warp.global->begin_warp_access();
+  warp.global->begin_warp_access(warp.index);
   for (const int lane : Lanes{lanes}) {
     warp.blamed_lane = lane;
     auto source_bytes = static_cast<uint32_t>(warp.read(in.operands[0])[lane]);
@@ -37,19 +36,23 @@ void copy(Warp& warp, In in, LaneMask lanes) {
       source = warp.global->access(address, {.bytes = source_bytes, .reads = true}, nullptr);
     }
     destinations[lane] = aligned(in.address, lane, "to");
-    warp.shared->begin_copy(destinations[lane], bytes, {source, source_bytes}, warp.index, lane);
+    const Access write{.bytes = bytes, .writes = true};
+    const Piece piece{warp.shared->locate(warp, destinations[lane], write), bytes, {source, source_bytes}};
+    uint8_t* data = warp.shared->begin_write(piece.place, write, warp.index, lane);
+    std::fill(std::copy(piece.source.begin(), piece.source.end(), data), data + bytes, 0);
+    warp.cluster->copies.add(warp.index, lane, piece);
   }
   warp.counters->bank_conflicts += count_bank_conflicts(destinations, lanes, bytes);
 }
 
 void commit(Warp& warp, In /*in*/, LaneMask lanes) {
-  for (const int lane : Lanes{lanes}) warp.shared->commit_copies(warp.index, lane);
+  for (const int lane : Lanes{lanes}) warp.cluster->copies.commit(warp.index, lane);
 }
 
 void wait(Warp& warp, In in, LaneMask lanes) {
   for (const int lane : Lanes{lanes}) {
     warp.blamed_lane = lane;
-    warp.shared->wait_for_copies(warp.index, lane, in.count);
+    warp.cluster->copies.wait(warp.index, lane, in.count);
   }
 }
 
@@ -58,26 +61,17 @@ void commit_and_wait(Warp& warp, In in, LaneMask lanes) {
   wait(warp, in, lanes);
 }
 
-int take_constant(Statement& s) {
-  const std::optional<Literal> literal = s.terms[s.peek_operand().first_term].literal;
-  s.source(kU32Type);
-  s.check(literal.has_value(), "needs a constant");
-  return static_cast<int>(literal.value_or(Literal{}).bits);
-}
-
 void decode_copy(Statement& s) {
   Instruction& in = s.out;
   const bool past_l1 = s.take_one({".ca", ".cg"}) == 1;
   const Space to = s.take_space();
-  s.check(to == Space::kShared && s.take_space() == Space::kGlobal, "copies only from .global to .shared");
+  s.check(to == Space::kShared && !in.remote && s.take_space() == Space::kGlobal,
+          "copies only from .global to .shared");
   s.take_any({".L2::64B", ".L2::128B", ".L2::256B"});
   const size_t policies = s.take(".L2::cache_hint") ? 1 : 0;
-  s.address();
-  const Address destination = in.address;
-  s.address();
-  in.source_address = in.address;
-  in.address = destination;
-  in.count = take_constant(s);
+  in.address = s.other_address();
+  in.source_address = s.other_address();
+  in.count = static_cast<int>(s.immediate());
   s.check(in.count == 16 || (!past_l1 && (in.count == 4 || in.count == 8)), "copies 16 bytes, or with .ca 4 or 8");
   if (s.operands_left() <= policies) {
     in.operands[0] = s.constant(in.count);
@@ -101,7 +95,7 @@ bool decode_async_copy(Statement& s) {
   if (s.take(".commit_group")) {
     in.run = commit;
   } else if (s.take(".wait_group")) {
-    in.count = take_constant(s);
+    in.count = static_cast<int>(s.immediate());
     in.run = wait;
   } else if (s.take(".wait_all")) {
     in.count = 0;

@@ -1,10 +1,9 @@
-// Instructions that make lanes or warps meet, or end them. Branches and calls are the assembler's.
+// Instructions that make lanes meet, or end them. Branches and calls are the assembler's.
 #include <fmt/core.h>
 
-#include "tools/sim/execute.h"
+#include "tools/sim/cluster.h"
 #include "tools/sim/fault.h"
 #include "tools/sim/machine.h"
-#include "tools/sim/shared_memory.h"
 #include "tools/sim/statement.h"
 
 namespace frit::sim {
@@ -123,27 +122,18 @@ void decode_collective(Statement& s) {
   in.members = s.source(kU32Type);
 }
 
-void decode_barrier(Statement& s) {
-  Instruction& in = s.out;
-  const bool reduces = s.take_one({".sync", ".red"}) == 1;
-  if (s.take(".warp")) {
-    in.flow = Flow::kWarpSync;
-    in.members = s.source(kU32Type);
-    in.run = [](Warp& warp, const Instruction&, LaneMask lanes) { warp.shared->synchronise_lanes(warp.index, lanes); };
-    return;
-  }
-  s.take(".cta");
-  s.take(".aligned");
-  in.flow = Flow::kBarrier;
-  in.mode = reduces ? s.take_one({".popc", ".and", ".or"}) : kPlainBarrier;
-  s.check(s.operands_left() == (reduces ? 3 : 1), "is supported only for the whole block");
-  if (reduces) {
-    s.take_type();
-    in.operands = {s.result(), s.source(kU32Type), s.predicate()};
-  } else {
-    in.operands[1] = s.source(kU32Type);
-  }
+void elect(Warp& warp, const Instruction& in, LaneMask lanes) {
+  const int leader = *Lanes{lanes};
+  fill(warp.write(in.operands[0]), lanes, leader);
+  for (const int lane : Lanes{lanes}) warp.write(in.second_result)[lane] = lane == leader;
 }
+
+void wait_for_predecessors(Warp& warp, const Instruction& /*in*/, LaneMask /*lanes*/) {
+  warp.cluster->clocks.wait_for_earlier_grids(warp.index);
+  warp.global->wait_for_predecessors();
+}
+
+void launch_dependents(Warp& warp, const Instruction& /*in*/, LaneMask /*lanes*/) { warp.global->launch_dependents(); }
 
 }  // namespace
 
@@ -151,8 +141,13 @@ bool decode_control(Statement& s) {
   Instruction& in = s.out;
   if (s.opcode == "shfl" || s.opcode == "vote" || s.opcode == "match" || s.opcode == "redux") {
     decode_collective(s);
-  } else if (s.opcode == "bar" || s.opcode == "barrier") {
-    decode_barrier(s);
+  } else if (s.opcode == "elect") {
+    s.require_capability(90);
+    s.take_one({".sync"});
+    in.operands[0] = s.result_pair();
+    in.members = s.source(kU32Type);
+    in.flow = Flow::kWarpSync;
+    in.run = elect;
   } else if (s.opcode == "activemask") {
     s.take_one({".b32"});
     s.simple_operands(0);
@@ -164,10 +159,9 @@ bool decode_control(Statement& s) {
       warp.blamed_lane = *Lanes{lanes};
       fail(kLaunchFailed, "trap");
     };
-  } else if (s.opcode == "griddepcontrol") {  // launches never overlap here
+  } else if (s.opcode == "griddepcontrol") {
     s.require_capability(90);
-    s.take_one({".wait", ".launch_dependents"});
-    in.run = do_nothing;
+    in.run = s.take_one({".wait", ".launch_dependents"}) == 0 ? wait_for_predecessors : launch_dependents;
   } else if (s.opcode == "pmevent") {  // only a profiler sees it
     s.take(".mask");
     s.source(kU32Type);

@@ -30,6 +30,7 @@ void decode_move(Statement& s) {
   s.check(in.count == 1 || ((in.count == 2 || in.count == 4) && in.type.bytes() >= in.count),
           "has a vector of the wrong length");
   in.source_type = {Type::kBits, in.type.bits * in.type.count / in.count};
+  in.moved = unpacks ? in.count : 1;
   if (unpacks) {
     s.vector(in.source_type, true);
     in.operands[in.count] = s.source(in.type);
@@ -178,6 +179,27 @@ void decode_cvt(Statement& s) {
   }
 }
 
+// A tf32 is an f32 whose low 13 bits are zero.
+uint64_t to_tf32(In in, Sources x) {
+  static constexpr FloatFormat kTf32{8, 10, 0x3fbff, 0x3ffff, true};
+  const double value = clamp_result(in, to_double(x.a, kF32));
+  // A nudge outward, far below an f32's last bit, turns rounding to even into rounding away at ties.
+  return from_double(in.mode == 1 ? value * (1 + 0x1p-40) : value, kTf32, in.rounding, in.finite) << 13;
+}
+
+void decode_cvt_tf32(Statement& s) {
+  Instruction& in = s.out;
+  in.mode = s.take(".rna");
+  s.check(in.mode == 1 || (s.take_rounding() && in.rounding <= Rounding::kZero), "needs .rna, .rn or .rz");
+  s.require_capability(in.mode == 1 ? 80 : 90);
+  in.finite = s.take(".satfinite");
+  in.relu = s.take(".relu");
+  in.type = s.take_type();
+  s.check(in.type.format == &kF32, "makes tf32 only from f32");
+  s.simple_operands(1);
+  in.run = lanewise([](In in, Sources x) { return to_tf32(in, x); });
+}
+
 // Saturates two integers into the low bits, and fills the rest from c.
 void decode_cvt_pack(Statement& s) {
   Instruction& in = s.out;
@@ -201,6 +223,8 @@ bool decode_convert(Statement& s) {
     return false;
   } else if (s.take(".pack")) {
     decode_cvt_pack(s);
+  } else if (s.take(".tf32")) {
+    decode_cvt_tf32(s);
   } else {
     decode_cvt(s);
   }

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cstdlib>
+
 #include "tools/sim/fault.h"
 
 namespace frit::sim {
@@ -15,6 +18,34 @@ const Device& device_at(int ordinal) {
   };
   require(ordinal >= 0 && ordinal < kDeviceCount, kInvalidDevice, "there is no such device");
   return kDevices[ordinal];
+}
+
+int Device::max_cluster_size() const {
+  if (capability < 90) return 0;
+  const int size = capability < 110 ? 16 : kPortableClusterSize;
+  const char* limit = std::getenv("FRIT_SIM_MAX_CLUSTER");
+  if (limit == nullptr || *limit == 0) return size;
+  char* end = nullptr;
+  const long blocks = std::strtol(limit, &end, 10);
+  require(*end == 0 && blocks > 0, kInvalidValue, "FRIT_SIM_MAX_CLUSTER is not a positive number");
+  return static_cast<int>(std::min<long>(size, blocks));
+}
+
+int Device::resident_blocks(int threads, int shared_bytes) const {
+  const int by_threads = threads_per_multiprocessor / ((threads + 31) / 32 * 32);
+  const int by_shared = shared_kib_per_multiprocessor * 1024 / std::max(1, shared_bytes + reserved_shared_bytes());
+  return std::min({blocks_per_multiprocessor, by_threads, by_shared});
+}
+
+// A cluster runs within one group of multiprocessors. Here they are dealt to the groups in pairs.
+int Device::resident_clusters(int size, int threads, int shared_bytes) const {
+  if (size > max_cluster_size()) return 0;
+  const int groups = std::max(1, multiprocessors / 16);
+  int clusters = 0;
+  for (int group = 0; group < groups; ++group) {
+    clusters += 2 * ((multiprocessors / 2 + group) / groups) * resident_blocks(threads, shared_bytes) / size;
+  }
+  return clusters;
 }
 
 // The numbers are those of CUdevice_attribute.
@@ -48,8 +79,9 @@ int Device::attribute(int which) const {
     case 97: return max_shared_bytes();
     case 106: return blocks_per_multiprocessor;
     case 111: return reserved_shared_bytes();
-    case 95:             // cooperative launch
-    case 120: return 0;  // cluster launch
+    case 95: return 0;                  // cooperative launch
+    case 120:                           // cluster launch
+    case 127: return capability >= 90;  // tensor maps
     default: fail(kInvalidValue, fmt::format("device attribute {} is not simulated", which));
   }
 }

@@ -75,6 +75,7 @@ void Driver::destroy(Handle handle) {
 }
 
 void Driver::destroy_owned_by(Handle owner) {
+  chains_.erase(owner);
   std::vector<Handle> owned;
   // An object is younger than its owner.
   for (auto entry = objects_.upper_bound(owner); entry != objects_.end(); ++entry) {
@@ -123,6 +124,16 @@ void Driver::submit(Handle stream, Work work) {
   } else {
     ready_ = std::move(work);
   }
+}
+
+std::shared_ptr<KernelChain>& Driver::chain_on(Handle stream) {
+  if (Capture* capture = capture_on(stream)) return capture->chain;
+  return chains_[stream <= kPerThreadStream ? current_context() : stream];
+}
+
+void Driver::end_chains(Handle context) {
+  std::erase_if(chains_,
+                [&](const auto& entry) { return entry.first == context || get<Object>(entry.first).owner == context; });
 }
 
 void Driver::check_unsafe_call() {

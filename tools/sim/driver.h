@@ -12,6 +12,7 @@
 #include "tools/sim/devices.h"
 #include "tools/sim/fault.h"
 #include "tools/sim/frit_sim.h"
+#include "tools/sim/global_memory.h"
 #include "tools/sim/regions.h"
 
 #define FRIT_SIM_EXPORT extern "C" __attribute__((visibility("default")))
@@ -35,6 +36,12 @@ struct Context : Object {
 
 using Work = std::function<void()>;
 
+// A run of kernels in a stream with nothing between them. Only there can a dependent launch start early.
+struct KernelChain {
+  std::mutex mutex;
+  Predecessors predecessors;
+};
+
 enum CaptureMode { kGlobalCapture, kThreadLocalCapture, kRelaxedCapture };
 
 struct Capture {
@@ -44,6 +51,7 @@ struct Capture {
   std::thread::id thread;
   bool invalidated = false;
   std::vector<Work> work;
+  std::shared_ptr<KernelChain> chain;
 };
 
 struct Stream : Object {
@@ -94,6 +102,11 @@ class Driver {
   // For calls that wait for the device, and so are barred during a capture that is not relaxed.
   void check_unsafe_call();
 
+  // The stream's chain, which is null until a launch starts one. A capture has its own while it lasts.
+  std::shared_ptr<KernelChain>& chain_on(Handle stream);
+  // Called when the host has waited for every stream of the context.
+  void end_chains(Handle context);
+
   std::map<Handle, Capture> captures;  // by stream
   std::map<uint64_t, DeviceMemory> memory;
   std::map<int, Handle> primary_contexts;
@@ -104,6 +117,7 @@ class Driver {
 
   std::mutex mutex_;
   std::map<Handle, std::shared_ptr<Object>> objects_;
+  std::map<Handle, std::shared_ptr<KernelChain>> chains_;  // by stream, or by context for its default streams
   Handle last_handle_ = 0x1000;
   Work ready_;
 };

@@ -163,6 +163,7 @@ FRIT_SIM_EXPORT int cuCtxSynchronize_v2(Handle context) {
       capture.invalidated = true;
       fail(kCaptureUnsupported, "a context was synchronised while one of its streams is being captured");
     }
+    driver.end_chains(context);
   });
 }
 

@@ -43,6 +43,7 @@ constexpr ErrorText kErrors[] = {
     {kCaptureImplicit, "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT", "the legacy stream would wait for a capture"},
     {kCapturedEvent, "CUDA_ERROR_CAPTURED_EVENT", "the event was recorded in a capture"},
     {kCaptureWrongThread, "CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD", "another thread began the capture"},
+    {kInvalidClusterSize, "CUDA_ERROR_INVALID_CLUSTER_SIZE", "the cluster does not fit the launch or the device"},
 };
 
 int describe(int code, const char** text, const char* ErrorText::*field) {

@@ -40,6 +40,8 @@ int transfer(std::optional<Handle> stream, size_t bytes, const Work& check, cons
     if (!stream) driver.check_unsafe_call();
     if (bytes == 0) return;
     check();
+    if (!stream) driver.end_chains(driver.current_context());
+    driver.chain_on(stream.value_or(kLegacyStream)).reset();
     // A graph is checked again when it runs: its memory may have been freed by then.
     driver.submit(stream.value_or(kLegacyStream), [check, work] {
       check();

@@ -59,6 +59,7 @@ FRIT_SIM_EXPORT int cuStreamSynchronize(Handle stream) {
       capture->invalidated = true;
       fail(kCaptureUnsupported, "a stream was synchronised while it is being captured");
     }
+    driver.chain_on(stream).reset();
   });
 }
 
@@ -124,6 +125,7 @@ FRIT_SIM_EXPORT int cuGraphInstantiateWithFlags(Handle* executable, Handle graph
 
 FRIT_SIM_EXPORT int cuGraphLaunch(Handle executable, Handle stream) {
   return with_driver([&](Driver& driver) {
+    driver.chain_on(stream).reset();
     driver.submit(stream, [steps = driver.get<ExecutableGraph>(executable).work] {
       for (const Work& step : steps) step();
     });
@@ -154,7 +156,7 @@ FRIT_SIM_EXPORT int cuEventRecord(Handle event, Handle stream) {
 }
 
 FRIT_SIM_EXPORT int cuEventSynchronize(Handle event) {
-  return with_driver([&](Driver& driver) { finished_event(driver, event); });
+  return with_driver([&](Driver& driver) { driver.end_chains(finished_event(driver, event).owner); });
 }
 
 // This is the host's time, spent simulating. It says nothing about a GPU.

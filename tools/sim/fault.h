@@ -33,6 +33,7 @@ enum Result : int {
   kCaptureImplicit = 906,
   kCapturedEvent = 907,
   kCaptureWrongThread = 908,
+  kInvalidClusterSize = 912,
 };
 
 struct Fault {

@@ -11,6 +11,7 @@
 
 namespace frit::sim {
 
+struct Cluster;
 class GlobalMemory;
 class SharedMemory;
 
@@ -37,13 +38,20 @@ struct Warp {
   GlobalMemory* global = nullptr;
   SharedMemory* shared = nullptr;
   FritSimCounters* counters = nullptr;
-  int index = 0;
-  int blamed_lane = 0;  // named in the message of a fault
+  Cluster* cluster = nullptr;
+  int index = 0;                 // among the warps of the cluster
+  int block = 0;                 // its block's rank in the cluster
+  const char* awaits = nullptr;  // unless null, it is stopped until another warp clears this; the words for a deadlock
+  int blamed_lane = 0;           // named in the message of a fault
 
   const Values& read(Row row) const { return row >= kConstantRow ? constants[row - kConstantRow] : registers[row]; }
   Values& write(Row row) const { return registers[row]; }
   uint64_t resolve(const Address& address, int lane) const {
     return (read(address.base)[lane] + address.offset) & address.mask;
+  }
+  // For an instruction whose address is either shared or generic.
+  uint64_t shared_address(const Instruction& in, const Address& address, int lane) const {
+    return resolve(address, lane) - (in.space == Space::kGeneric ? window_of(Space::kShared) : 0);
   }
 
   LaneMask lanes_where(Row predicate, bool negated) const {

@@ -3,10 +3,10 @@
 
 #include <cstring>
 
+#include "tools/sim/atomic.h"
+#include "tools/sim/cluster.h"
 #include "tools/sim/fault.h"
-#include "tools/sim/global_memory.h"
 #include "tools/sim/machine.h"
-#include "tools/sim/shared_memory.h"
 #include "tools/sim/statement.h"
 
 namespace frit::sim {
@@ -14,13 +14,6 @@ namespace {
 
 using In = const Instruction&;
 constexpr int kMaxAccessBytes = 32;
-
-Space space_of(uint64_t generic_address) {
-  for (const Space space : {Space::kShared, Space::kLocal, Space::kParameter}) {
-    if (generic_address >> 32 == window_of(space) >> 32) return space;
-  }
-  return Space::kGlobal;
-}
 
 // One warp-wide access: finds and checks each lane's bytes, and counts what the whole costs.
 class WarpAccess {
@@ -33,9 +26,11 @@ class WarpAccess {
                 writes,
                 in.strong,
                 in.non_coherent,
-                in.space != Space::kConstant} {
-    warp.global->begin_warp_access();
-    if (in.releases) warp.global->fence();
+                in.space != Space::kConstant,
+                false,
+                in.scope} {
+    warp.global->begin_warp_access(warp.index);
+    if (in.releases && in.scope == Scope::kDevice) warp.global->fence();
   }
   ~WarpAccess() {
     if (shared_lanes_ != 0)
@@ -53,21 +48,20 @@ class WarpAccess {
       address -= window_of(space);
     }
     switch (space) {
-      case Space::kShared:
+      case Space::kShared: {
         shared_addresses_[lane] = address;
         shared_lanes_ |= 1U << lane;
-        return warp_.shared->access(address, access_, stored, warp_.index, lane);
+        const Place place = warp_.shared->locate(warp_, address, access_, in_.remote || in_.space == Space::kGeneric);
+        if (address >= kSharedRankStride) warp_.shared->note_visit(place, warp_);
+        return warp_.shared->access(place, access_, stored, warp_.index, lane);
+      }
       case Space::kParameter:
         if (access_.writes) refuse(kIllegalAddress, "read-only memory", "parameter ", address);
         return within(warp_.parameters, address, "parameter ");
       case Space::kLocal: local_ = true; [[fallthrough]];
       case Space::kFrame:
         return within({warp_.frames + size_t{warp_.frame_bytes} * lane, warp_.frame_bytes}, address, "local ");
-      default:
-        if (!in_.block_scope) return warp_.global->access(address, access_, stored);
-        Access weak = access_;  // to other blocks, which are all that global races are looked for between
-        weak.strong = false;
-        return warp_.global->access(address, weak, stored);
+      default: return warp_.global->access(address, access_, stored);
     }
   }
 
@@ -117,34 +111,6 @@ void store(Warp& warp, In in, LaneMask lanes) {
   }
 }
 
-enum Atomic { kAdd, kMin, kMax, kAnd, kOr, kXor, kIncrement, kDecrement, kExchange, kCompareAndSwap };
-
-uint64_t updated(In in, uint64_t old, uint64_t b, uint64_t c) {
-  const Type& type = in.type;
-  if (type.is_float()) {
-    uint64_t packed = 0;
-    for (int i = 0; i < type.count; ++i) {
-      const double x = float_operand(in, type.element(old, i));
-      const double y = float_operand(in, type.element(b, i));
-      packed |= float_result(in, in.mode == kAdd ? x + y : float_extreme(x, y, in.mode == kMax, false))
-                << (i * type.bits);
-    }
-    return packed;
-  }
-  switch (in.mode) {
-    case kAdd: return old + b;
-    case kMin: return type.less(old, b) ? old : b;
-    case kMax: return type.less(old, b) ? b : old;
-    case kAnd: return old & b;
-    case kOr: return old | b;
-    case kXor: return old ^ b;
-    case kIncrement: return type.less(old, b) ? old + 1 : 0;
-    case kDecrement: return old == 0 || type.less(b, old) ? b : old - 1;
-    case kExchange: return b;
-    default: return type.extend(old) == type.extend(b) ? c : old;
-  }
-}
-
 // The operands are the results, then as many sources, then the new value of a `cas`.
 void atomic(Warp& warp, In in, LaneMask lanes) {
   WarpAccess access(warp, in, true, true);
@@ -152,10 +118,8 @@ void atomic(Warp& warp, In in, LaneMask lanes) {
     uint8_t* bytes = access.locate(lane);
     std::array<uint64_t, 8> old{};
     for (int i = 0; i < in.count; ++i, bytes += in.type.bytes()) {
-      std::memcpy(&old[i], bytes, in.type.bytes());
-      const uint64_t value =
-          updated(in, old[i], warp.read(in.operands[in.count + i])[lane], warp.read(in.operands[2 * in.count])[lane]);
-      std::memcpy(bytes, &value, in.type.bytes());
+      old[i] =
+          update(in, bytes, warp.read(in.operands[in.count + i])[lane], warp.read(in.operands[2 * in.count])[lane]);
     }
     for (int i = 0; i < in.count; ++i) warp.write(in.operands[i])[lane] = old[i];
   }
@@ -170,8 +134,7 @@ void take_access_modifiers(Statement& s) {
   in.strong = ordering >= 0;
   in.releases = ordering == 0 || ordering == 1;
   s.take(".weak");
-  in.block_scope = s.take_any({".cta", ".cluster", ".gpu", ".sys"}) == 0;
-  in.releases = in.releases && !in.block_scope;
+  s.take_scope();
 }
 
 void decode_load_or_store(Statement& s) {
@@ -201,12 +164,12 @@ void decode_atomic(Statement& s) {
   Instruction& in = s.out;
   take_access_modifiers(s);
   in.strong = true;
-  in.mode = s.take_one({".add", ".min", ".max", ".and", ".or", ".xor", ".inc", ".dec", ".exch", ".cas"});
+  in.mode = take_atomic_operation(s);
   in.count = 1 << (s.take_any({".v2", ".v4", ".v8"}) + 1);
   if (in.count > 1 || in.type.format == &kBf16) s.require_capability(90);
   s.check(in.count == 1 || (in.type.is_float() && in.count * in.type.bytes() <= 16 && in.space <= Space::kGlobal),
           "takes vectors only of floats in global memory");
-  s.check(!in.type.is_float() || in.mode == kAdd || (in.mode <= kMax && in.count > 1 && in.type.bits == 16),
+  s.check(!in.type.is_float() || in.mode == kAtomicAdd || (in.mode <= kAtomicMax && in.count > 1 && in.type.bits == 16),
           "can only add floats, but for min and max of 16-bit vectors");
   s.take(".noftz");
   if (s.opcode == "atom") s.vector(in.type, true);
@@ -214,7 +177,7 @@ void decode_atomic(Statement& s) {
   s.check(in.space <= Space::kShared && in.space != Space::kConstant, "works only on global and shared memory");
   in.ftz = in.type.format == &kF32 && in.space != Space::kShared;
   s.vector(in.type, false, in.count);
-  if (in.mode == kCompareAndSwap) in.operands[2] = s.source(in.type);
+  if (in.mode == kAtomicCompareAndSwap) in.operands[2] = s.source(in.type);
   if (s.take(".L2::cache_hint")) s.source(Type{});
   in.run = atomic;
 }
@@ -227,6 +190,44 @@ void decode_cvta(Statement& s) {
   s.simple_operands(1);
   in.address.offset = from_generic ? -window : window;
   in.run = lanewise([](In in, Sources x) { return x.a + in.address.offset; });
+}
+
+void fence(Warp& warp, In in, LaneMask lanes) {
+  if (in.releases && in.scope == Scope::kDevice) warp.global->fence();
+  const bool narrow = in.scope == Scope::kBlock && warp.cluster->blocks > 1;
+  warp.cluster->clocks.fence(warp.index, lanes, narrow ? kProxyFenced : kWritesDone, in.acquires);
+}
+
+void proxy_fence(Warp& warp, In in, LaneMask lanes) {
+  if (in.space != Space::kShared) warp.global->proxy_fence();
+  if (in.space != Space::kGlobal) warp.cluster->clocks.proxy_fence(warp.index, lanes);
+}
+
+void decode_fence(Statement& s) {
+  Instruction& in = s.out;
+  const int semantics = s.take_any({".acquire", ".release", ".sc", ".acq_rel"});
+  in.acquires = semantics != 1;
+  in.releases = semantics != 0;
+  const bool scoped = s.take(".gl") || s.take_scope();
+  if (s.take_any({".sync_restrict::shared::cta", ".sync_restrict::shared::cluster"}) >= 0) in.space = Space::kShared;
+  if (!s.take(".proxy")) {
+    s.check(scoped, "lacks a scope");
+    in.run = fence;
+    if (!s.take(".mbarrier_init")) return;
+    s.check(in.scope == Scope::kCluster && !in.acquires, "needs .release.cluster with .mbarrier_init");
+    // Enough for using an mbarrier, and too little for reading data.
+    in.run = [](Warp& warp, In, LaneMask lanes) { warp.cluster->clocks.fence(warp.index, lanes, kReadsDone, false); };
+    return;
+  }
+  const int kind = s.take_one({".alias", ".tensormap::generic", ".async", ".async::generic"});
+  if (kind > 0) s.require_capability(90);
+  if (kind == 2) in.space = s.take_space();
+  if (kind == 1 && !in.releases) {
+    s.address();
+    s.check(s.immediate() == 128, "covers 128 bytes");
+  }
+  // Nothing here has two addresses, and no instruction here changes a tensor map.
+  in.run = kind >= 2 ? proxy_fence : +[](Warp&, In, LaneMask) {};
 }
 
 }  // namespace
@@ -243,16 +244,19 @@ bool decode_memory(Statement& s) {
     in.space = s.take_space();
     s.check(in.space != Space::kGeneric && in.space != Space::kConstant, "does not take this space");
     s.simple_operands(1);
-    in.run = lanewise([](In in, Sources x) { return space_of(x.a) == in.space; });
-  } else if (s.opcode == "membar" || s.opcode == "fence") {
-    s.take_any({".sc", ".acq_rel", ".acquire", ".release"});
-    in.releases = s.take_one({".cta", ".cluster", ".gl", ".gpu", ".sys"}) >= 2;
-    in.run = [](Warp& warp, In in, LaneMask) {
-      if (in.releases) warp.global->fence();
+    in.run = [](Warp& warp, In in, LaneMask lanes) {
+      for (const int lane : Lanes{lanes}) {
+        const uint64_t address = warp.read(in.operands[1])[lane];
+        const bool elsewhere = in.space == Space::kShared && !in.remote &&
+                               block_of_shared_address(address - window_of(in.space), warp.block) != warp.block;
+        warp.write(in.operands[0])[lane] = space_of(address) == in.space && !elsewhere;
+      }
     };
+  } else if (s.opcode == "membar" || s.opcode == "fence") {
+    decode_fence(s);
   } else if (s.opcode == "prefetch") {
     s.take_space();
-    s.take_one({".L1", ".L2", ".L2::evict_last", ".L2::evict_normal"});
+    s.take_one({".L1", ".L2", ".L2::evict_last", ".L2::evict_normal", ".tensormap"});
     s.address();
     in.run = [](Warp&, In, LaneMask) {};
   } else if (s.opcode == "createpolicy") {  // the policy is opaque, and nothing here reads it

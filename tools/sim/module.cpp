@@ -71,14 +71,24 @@ class ModuleParser {
     Routine& entry = entries_.emplace_back();
     kernel.name = lexer_.next();
     entry.parameters = parse_parameters(lexer_);
+    const bool has_clusters = scope_.target.capability >= 90;
     while (lexer_.at_directive()) {
       const std::string_view word = lexer_.next();
       if (word == ".maxntid" || word == ".reqntid") {
         const Dim3 shape = parse_shape();
-        kernel.max_threads = std::min(kernel.max_threads, shape[0] * shape[1] * shape[2]);
+        kernel.max_threads = std::min(kernel.max_threads, volume(shape));
+        kernel.bounds_threads = true;
         if (word == ".reqntid") kernel.required_block = shape;
-      } else if (word == ".minnctapersm" || word == ".maxnreg") {
-        lexer_.size();
+      } else if (word == ".minnctapersm") {
+        kernel.min_resident_blocks = lexer_.size();
+      } else if (word == ".maxnreg") {
+        kernel.max_registers = lexer_.size();
+      } else if (word == ".explicitcluster" && has_clusters) {
+        kernel.needs_cluster = true;
+      } else if (word == ".reqnctapercluster" && has_clusters) {
+        kernel.required_cluster = parse_shape();
+      } else if (word == ".maxclusterrank" && has_clusters) {
+        kernel.max_cluster_size = lexer_.size();
       } else if (word == ".pragma") {
         lexer_.skip_statement();
       } else {

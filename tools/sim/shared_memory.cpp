@@ -3,156 +3,286 @@
 #include <fmt/core.h>
 
 #include <cstring>
-#include <utility>
 
 #include "tools/sim/fault.h"
 #include "tools/sim/machine.h"
 
 namespace frit::sim {
+namespace {
 
-SharedMemory::SharedMemory(const Kernel& kernel, uint32_t dynamic_bytes, int warps) : copies_(warps) {
-  const auto add_array = [&](uint32_t bytes) {
-    arrays_.push_back(
-        {std::vector<uint8_t>(bytes, kPoison), std::vector<Chunk>((bytes + kChunkBytes - 1) / kChunkBytes)});
-  };
-  add_array(dynamic_bytes);
-  for (const uint32_t bytes : kernel.shared_variables) add_array(bytes);
-  if (dynamic_bytes + kernel.shared_bytes > 0) clocks_.resize(warps);
+constexpr Access kMbarrierAccess{.bytes = 8, .writes = true};
+
+}  // namespace
+
+SharedMemory::SharedMemory(const Kernel& kernel, uint32_t dynamic_bytes, int blocks, int warps_per_block,
+                           Clocks& clocks)
+    : clocks_(clocks),
+      warps_per_block_(warps_per_block),
+      variables_{{kernel.dynamic_shared_offset, dynamic_bytes}},
+      block_bytes_(align_up(std::max(kernel.shared_bytes, kernel.dynamic_shared_offset + dynamic_bytes), kChunkBytes)),
+      data_(block_bytes_ * blocks, kPoison),
+      chunks_(data_.size() / kChunkBytes),
+      blocks_(blocks) {
+  variables_.insert(variables_.end(), kernel.shared_variables.begin(), kernel.shared_variables.end());
 }
 
-// No history is cleared: whatever is older than the block counts as never having happened.
-void SharedMemory::begin_block() {
-  block_began_ = block_synchronised_ = ++now_;
-  if (!std::exchange(block_copied_, false)) return;
-  for (auto& warp : copies_) {
-    for (CopyQueue& queue : warp) queue.in_flight.clear();
-  }
-}
-
-void SharedMemory::synchronise_lanes(int warp, LaneMask lanes) {
-  if (clocks_.empty()) return;
-  WarpClock& clock = clocks_[warp];
-  ++now_;
-  if (lanes == kAllLanes) {
-    clock.all_synchronised = now_;
-    return;
-  }
-  for (const int a : Lanes{lanes}) {
-    for (const int b : Lanes{lanes}) clock.pair_synchronised[a][b] = now_;
+void SharedMemory::begin_cluster() {
+  forget_visits();
+  for (Block& block : blocks_) {
+    block.exited = false;
+    block.remote_visits.clear();
   }
 }
 
-bool SharedMemory::precede(const Visitors& visitors, int warp, int lane) const {
-  if (visitors.time < block_synchronised_) return true;
-  if (visitors.warps != 1U << warp) return false;
-  const WarpClock& clock = clocks_[warp];
-  if (visitors.time < clock.all_synchronised) return true;
-  for (const int other : Lanes{visitors.lanes & ~(1U << lane)}) {
-    if (visitors.time >= clock.pair_synchronised[lane][other]) return false;
+void SharedMemory::end_block(int block, const Clock& exited) {
+  Block& ended = blocks_[block];
+  ended.exited = true;
+  require(ended.reads_in_flight == 0, kLaunchFailed,
+          "early exit: the block ends while a bulk copy or a wgmma may still read its shared memory");
+  for (const Visit& visit : ended.remote_visits) {
+    require(visit.time == 0 || exited.covers(visit, kExecuted), kLaunchFailed,
+            "early exit: the block ends while another block may still access its shared memory");
   }
-  return true;
-}
-
-void SharedMemory::add(Visitors& visitors, int warp, int lane) const {
-  if (visitors.time < block_synchronised_ ||
-      (visitors.warps == 1U << warp && visitors.time < clocks_[warp].all_synchronised)) {
-    visitors = {now_, 0, 0};
-  }
-  visitors.warps |= 1U << warp;
-  visitors.lanes |= 1U << lane;
 }
 
 bool SharedMemory::holds(uint64_t address, uint32_t bytes) const {
-  const uint64_t index = address / kSharedStride - 1;
-  return index < arrays_.size() && address % kSharedStride + bytes <= arrays_[index].data.size();
+  const uint64_t index = address % kSharedRankStride / kSharedStride - 1;
+  if (index >= variables_.size() || address / kSharedRankStride > blocks_.size()) return false;
+  const uint64_t offset = address % kSharedStride;
+  return offset >= variables_[index].offset && offset + bytes <= variables_[index].offset + variables_[index].bytes;
 }
 
-uint8_t* SharedMemory::data_at(uint64_t address) {
-  return &arrays_[address / kSharedStride - 1].data[address % kSharedStride];
-}
-
-std::span<SharedMemory::History> SharedMemory::histories(uint64_t address, uint32_t bytes) {
-  Chunk& chunk = arrays_[address / kSharedStride - 1].chunks[address % kSharedStride / kChunkBytes];
-  const History& first = chunk.bytes[0];
-  if (bytes == kChunkBytes) {
-    chunk.alike = chunk.alike || std::count(chunk.bytes.begin(), chunk.bytes.end(), first) == kChunkBytes;
-    return std::span(chunk.bytes).first(chunk.alike ? 1 : kChunkBytes);
+uint64_t SharedMemory::address_at(uint32_t offset) const {
+  for (size_t i = 0; i < variables_.size(); ++i) {
+    if (offset - variables_[i].offset < variables_[i].bytes) return (i + 1) * kSharedStride + offset;
   }
-  if (std::exchange(chunk.alike, false)) std::fill(chunk.bytes.begin() + 1, chunk.bytes.end(), first);
-  return std::span(chunk.bytes).subspan(address % kChunkBytes, bytes);
+  return offset % kSharedStride;
 }
 
-uint8_t* SharedMemory::access(uint64_t address, const Access& access, const uint8_t* value, int warp, int lane) {
-  const auto refuse = [&](Result code, const char* kind, const char* why) {
-    fail(code, fmt::format("{}: {}-byte shared {} at {:#x} {}", kind, access.bytes, access.verb(), address, why));
+Place SharedMemory::locate(const Warp& warp, uint64_t address, const Access& access, bool remote) {
+  const int block = block_of_shared_address(address, warp.block);
+  if (!holds(address, access.bytes) || (block != warp.block && !remote)) {
+    fail(kIllegalAddress, fmt::format("out of bounds: {}-byte shared {} at {:#x} is not within a shared variable{}",
+                                      access.bytes, access.verb(), address, remote ? "" : " of this block"));
+  }
+  if (block != warp.block) enter_remote_block(block, warp.index);
+  return block * block_bytes_ + address % kSharedStride;
+}
+
+void SharedMemory::enter_remote_block(int block, int warp) {
+  bool started = false;
+  for (int other = block * warps_per_block_; !started && other < (block + 1) * warps_per_block_; ++other) {
+    started = clocks_.precedes({clocks_.began(), static_cast<uint16_t>(other)}, warp, 0, kExecuted);
+  }
+  if (blocks_[block].exited) {
+    fail(kLaunchFailed, fmt::format("early exit: block {} of the cluster has ended, and its shared memory too", block));
+  }
+  if (!started) {
+    fail(kLaunchFailed, fmt::format("early access: no barrier shows that block {} of the cluster has started", block));
+  }
+}
+
+void SharedMemory::note_remote_visit(int block, const Visit& visit) {
+  std::vector<Visit>& visits = blocks_[block].remote_visits;
+  if (visit.agent >= visits.size()) visits.resize(visit.agent + 1);
+  visits[visit.agent] = visit;
+}
+
+void SharedMemory::note_visit(Place place, const Warp& warp) {
+  if (block_of(place) != warp.block) note_remote_visit(block_of(place), clocks_.visit(warp.index, 0));
+}
+
+void SharedMemory::refuse(Place place, const Access& access, const char* kind, std::string_view why) const {
+  const std::string block = blocks_.size() == 1 ? "" : fmt::format(" in block {} of the cluster", block_of(place));
+  fail(kLaunchFailed, fmt::format("{}: {}-byte shared {} at {:#x}{} is of bytes {}", kind, access.bytes, access.verb(),
+                                  offset_of(place), block, why));
+}
+
+void SharedMemory::refuse_race(Place place, const Access& access, int warp, const Visit& other, const char* did) const {
+  const bool of_block = other.agent / warps_per_block_ == warp / warps_per_block_;
+  const auto [who, missing] = !clocks_.is_warp(other.agent) ? std::pair{"an asynchronous operation", "wait"}
+                              : other.agent == warp         ? std::pair{"another lane", "__syncwarp"}
+                              : of_block                    ? std::pair{"another warp", "barrier"}
+                                                            : std::pair{"another block", "barrier of cluster scope"};
+  refuse(place, access, "shared race", fmt::format("that {} {}, with no {} between", who, did, missing));
+}
+
+void SharedMemory::check_idle(Place place, const Access& access, const History& history) const {
+  if (history.writers.latest.time < clocks_.began()) {
+    if (access.reads) refuse(place, access, "unwritten shared memory", "that this block has not written");
+  } else if (history.state == kMbarrier) {
+    refuse(place, access, "mbarrier misuse", "of an mbarrier that has not been invalidated");
+  } else if (history.state != kIdle) {
+    refuse(place, access, "copy in flight", "of an asynchronous copy that this thread has not waited for");
+  } else if (access.writes && history.reads_in_flight != 0) {
+    refuse(place, access, "read in flight", "that a wgmma or a bulk copy may still be reading");
+  }
+}
+
+template <class Predicate>
+const Visit* SharedMemory::find_visit(const Visitors& visitors, Predicate predicate) const {
+  for (const Visitors* each = &visitors; each->latest.time >= clocks_.settled();) {
+    if (predicate(each->latest)) return &each->latest;
+    each = &earlier_visits_[each->earlier];
+  }
+  return nullptr;
+}
+
+const Visit* SharedMemory::find_unordered(const Visitors& visitors, int warp, int lane, Order order) const {
+  return find_visit(visitors, [&](const Visit& visit) { return !clocks_.precedes(visit, warp, lane, order); });
+}
+
+void SharedMemory::check_proxy(Place place, const Access& access, const Visitors& visitors, int warp, int lane) const {
+  const auto unfenced = [&](const Visit& visit) {
+    return !visit.async_proxy && !clocks_.precedes(visit, warp, lane, kProxyFenced);
   };
-  const auto race = [&](const Visitors& others, const char* did) {
-    const std::string why = others.warps == 1U << warp
-                                ? fmt::format("is of bytes that another lane {}, with no __syncwarp between", did)
-                                : fmt::format("is of bytes that another warp {}, with no barrier between", did);
-    refuse(kLaunchFailed, "shared race", why.c_str());
-  };
-  if (!holds(address, access.bytes)) refuse(kIllegalAddress, "out of bounds", "is not within a shared variable");
-  uint8_t* data = data_at(address);
-  const std::span<History> parts = histories(address, access.bytes);
-  const size_t part_bytes = parts.size() == 1 ? access.bytes : 1;
+  if (find_visit(visitors, unfenced) != nullptr) {
+    refuse(place, access, "missing proxy fence", "that ordinary instructions touched, with no fence.proxy.async since");
+  }
+}
+
+void SharedMemory::add(Visitors& visitors, const Visit& visit, bool strong, Order order) {
+  Visit& latest = visitors.latest;
+  if (latest.time < clocks_.settled()) {
+    visitors = {visit, 0, strong};
+    return;
+  }
+  const bool alike = latest.agent == visit.agent && latest.async_proxy == visit.async_proxy;
+  if (alike && latest.time == visit.time) {
+    latest.lanes |= visit.lanes;
+  } else if (alike &&
+             (!clocks_.is_warp(visit.agent) || clocks_.precedes(latest, visit.agent, *Lanes{visit.lanes}, order))) {
+    latest = visit;
+  } else {
+    if (earlier_visits_.back() != visitors) earlier_visits_.push_back(visitors);
+    visitors.latest = visit;
+    visitors.earlier = earlier_visits_.size() - 1;
+  }
+  visitors.strong = visitors.strong != 0 && strong;
+}
+
+std::span<SharedMemory::History> SharedMemory::histories(Place place, uint32_t bytes) {
+  Chunk& chunk = chunks_[place / kChunkBytes];
+  if (bytes == kChunkBytes && chunk.grain == kChunkBytes) return {&chunk.whole, 1};
+  if (chunk.split == 0) {
+    splits_.emplace_back();
+    chunk.split = splits_.size();
+  }
+  std::array<History, kChunkBytes>& parts = splits_[chunk.split - 1];
+  if (bytes < chunk.grain) {
+    if (chunk.grain == kChunkBytes) parts[0] = chunk.whole;
+    for (uint32_t i = kChunkBytes / bytes - 1; i > 0; --i) parts[i] = parts[i * bytes / chunk.grain];
+    chunk.grain = bytes;
+  }
+  const int shift = std::countr_zero(chunk.grain + 0U);
+  const std::span<History> touched = std::span(parts).subspan(place % kChunkBytes >> shift, bytes >> shift);
+  if (bytes < kChunkBytes || std::count(touched.begin(), touched.end(), parts[0]) != std::ssize(touched))
+    return touched;
+  chunk.whole = parts[0];
+  chunk.grain = kChunkBytes;
+  return {&chunk.whole, 1};
+}
+
+[[gnu::flatten]] uint8_t* SharedMemory::access(Place place, const Access& access, const uint8_t* value, int warp,
+                                               int lane) {
+  const Visit visit = clocks_.visit(warp, lane);
+  const std::span<History> parts = histories(place, access.bytes);
   for (size_t i = 0; i < parts.size(); ++i) {
     History& history = parts[i];
     Visitors& writers = history.writers;
-    if (history.in_flight && writers.time >= block_began_) {
-      refuse(kLaunchFailed, "copy in flight", "is of bytes of a cp.async that its thread has not waited for");
-    }
-    if (access.reads && writers.time < block_began_) {
-      refuse(kLaunchFailed, "unwritten shared memory", "is of bytes that this block has not written");
-    }
-    const bool ordered = precede(writers, warp, lane);
-    if (!ordered && !(access.strong && history.strong_write)) {
+    check_idle(place, access, history);
+    const Visit* writer = find_unordered(writers, warp, lane, kWritesDone);
+    if (writer != nullptr && !(access.strong && writers.strong != 0)) {
       // Threads may store the same value together, and each may then read it back.
-      const bool among_writers = !history.strong_write && (writers.warps >> warp & writers.lanes >> lane & 1) != 0;
-      if (access.writes ? value == nullptr || std::memcmp(value + i, data + i, part_bytes) != 0 : !among_writers) {
-        race(writers, "wrote");
-      }
+      const size_t grain = access.bytes / parts.size();
+      const auto own = [&](const Visit& other) { return other.agent == warp && (other.lanes & visit.lanes) != 0; };
+      const bool harmless =
+          access.writes ? value != nullptr && std::memcmp(value + i * grain, data(place + i * grain), grain) == 0
+                        : !history.atomically_written && find_visit(writers, own) != nullptr;
+      if (!harmless) refuse_race(place, access, warp, *writer, "wrote");
     }
     if (!access.writes) {
-      history.strong_reads = access.strong && (history.strong_reads || history.readers.time < block_synchronised_);
-      add(history.readers, warp, lane);
+      add(history.readers, visit, access.strong, kReadsDone);
       continue;
     }
-    if (precede(history.readers, warp, lane)) {
-      history.readers = {};
-    } else if (!(access.strong && history.strong_reads) && (ordered || value == nullptr)) {
-      race(history.readers, "read");
+    const Visit* reader = find_unordered(history.readers, warp, lane, kReadsDone);
+    if (reader != nullptr && !(access.strong && history.readers.strong != 0) &&
+        (writer == nullptr || value == nullptr)) {
+      refuse_race(place, access, warp, *reader, "read");
     }
-    if (ordered) writers = {};
-    add(writers, warp, lane);
-    history.strong_write = access.strong;
-    history.in_flight = false;
+    if (access.async_proxy) {
+      check_proxy(place, access, writers, warp, lane);
+      check_proxy(place, access, history.readers, warp, lane);
+    }
+    if (reader == nullptr) history.readers = {};
+    if (writer == nullptr) writers = {};
+    add(writers, visit, access.strong, kWritesDone);
+    history.state = kIdle;
+    history.atomically_written = access.strong;
   }
-  return data;
+  return data(place);
 }
 
-void SharedMemory::begin_copy(uint64_t address, uint32_t bytes, std::span<const uint8_t> source, int warp, int lane) {
-  uint8_t* data = access(address, {.bytes = bytes, .writes = true}, nullptr, warp, lane);
-  std::fill(std::copy(source.begin(), source.end(), data), data + bytes, 0);
-  for (History& history : histories(address, bytes)) history.in_flight = true;
-  CopyQueue& queue = copies_[warp][lane];
-  queue.in_flight.push_back({address, bytes, queue.groups, source});
-  block_copied_ = true;
+uint8_t* SharedMemory::begin_write(Place place, const Access& access, int warp, int lane) {
+  for (History& history : histories(place, access.bytes)) {
+    // Reductions may overlap one another.
+    if (access.strong && history.state == kBeingReduced) history.state = kIdle;
+  }
+  this->access(place, access, nullptr, warp, lane);
+  for (History& history : histories(place, access.bytes)) {
+    history.state = access.strong ? kBeingReduced : kBeingWritten;
+    history.writers.latest.async_proxy = access.async_proxy;
+  }
+  return data(place);
 }
 
-void SharedMemory::wait_for_copies(int warp, int lane, uint32_t pending) {
-  CopyQueue& queue = copies_[warp][lane];
-  auto copy = queue.in_flight.begin();
-  for (; copy != queue.in_flight.end() && queue.groups - copy->group > pending; ++copy) {
-    require(std::equal(copy->source.begin(), copy->source.end(), data_at(copy->address)), kLaunchFailed,
-            "copy in flight: the source of a cp.async changed before its thread waited");
-    // The write counts as happening now, so that only a later barrier shows it to other threads.
-    for (History& history : histories(copy->address, copy->bytes)) {
-      history.writers = {now_, 1U << warp, 1U << lane};
-      history.in_flight = false;
+// The write counts as happening now, so that only later synchronisation shows it to other threads.
+void SharedMemory::end_write(Place place, uint32_t bytes, const Visit& visit) {
+  for (History& history : histories(place, bytes)) {
+    history.writers = {visit};
+    history.state = kIdle;
+  }
+}
+
+const uint8_t* SharedMemory::begin_read(Place place, int warp, int warps, int lane, uint32_t bytes) {
+  static constexpr Access kRead{.bytes = kChunkBytes, .reads = true};
+  const std::span<History> parts = histories(place, kChunkBytes);
+  const Visitors* checked = nullptr;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    History& history = parts[i];
+    ++history.reads_in_flight;
+    if (i * kChunkBytes >= bytes * parts.size()) continue;
+    check_idle(place, kRead, history);
+    if (checked != nullptr && *checked == history.writers) continue;
+    checked = &history.writers;
+    for (int each = warp; each < warp + warps; ++each) {
+      if (const Visit* writer = find_unordered(history.writers, each, lane, kWritesDone)) {
+        refuse_race(place, kRead, each, *writer, "wrote");
+      }
+      check_proxy(place, kRead, history.writers, each, lane);
     }
   }
-  queue.in_flight.erase(queue.in_flight.begin(), copy);
+  ++blocks_[block_of(place)].reads_in_flight;
+  return data(place);
+}
+
+void SharedMemory::end_read(Place place, const Visit& visit) {
+  for (History& history : histories(place, kChunkBytes)) {
+    --history.reads_in_flight;
+    add(history.readers, visit, false, kReadsDone);
+  }
+  --blocks_[block_of(place)].reads_in_flight;
+  if (blocks_.size() > 1 && !clocks_.is_warp(visit.agent)) note_remote_visit(block_of(place), visit);
+}
+
+void SharedMemory::reserve(Place place, int warp, int lane) {
+  access(place, kMbarrierAccess, nullptr, warp, lane);
+  for (History& history : histories(place, kMbarrierAccess.bytes)) history.state = kMbarrier;
+}
+
+void SharedMemory::unreserve(Place place, int warp, int lane) {
+  std::memset(data(place), kPoison, kMbarrierAccess.bytes);
+  end_write(place, kMbarrierAccess.bytes, clocks_.visit(warp, lane));
 }
 
 int count_bank_conflicts(const std::array<uint64_t, kWarpSize>& addresses, LaneMask lanes, uint32_t bytes) {

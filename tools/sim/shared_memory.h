@@ -1,92 +1,115 @@
-// A block's shared memory, with the history that finds races and reads of unwritten bytes.
+// The shared memory of a cluster's blocks, with the history that finds races and reads of unwritten bytes.
 #pragma once
 
 #include <array>
 #include <span>
+#include <string_view>
 #include <vector>
 
+#include "tools/sim/clocks.h"
 #include "tools/sim/global_memory.h"
 #include "tools/sim/kernel.h"
 
 namespace frit::sim {
 
+// A byte of the cluster's shared memory, known to lie within a variable.
+using Place = uint32_t;
+
 class SharedMemory {
  public:
-  SharedMemory(const Kernel& kernel, uint32_t dynamic_bytes, int warps);
+  // The widest access, and the unit of bulk copies and of wgmma's operands.
+  static constexpr uint32_t kChunkBytes = 16;
 
-  void begin_block();
-  void synchronise_block() { block_synchronised_ = ++now_; }
-  void synchronise_lanes(int warp, LaneMask lanes);
-  // Checks one lane's aligned access. `value` holds the bytes of a plain store, and is null otherwise.
-  uint8_t* access(uint64_t address, const Access& access, const uint8_t* value, int warp, int lane);
+  SharedMemory(const Kernel& kernel, uint32_t dynamic_bytes, int blocks, int warps_per_block, Clocks& clocks);
+
+  void begin_cluster();
+  // Called once every visit so far precedes everything to come.
+  void forget_visits() { earlier_visits_.resize(1); }
+  // `exited` is what the block's warps knew at their ends.
+  void end_block(int block, const Clock& exited);
+
   bool holds(uint64_t address, uint32_t bytes) const;
+  // Only a `remote` address may be in another block.
+  Place locate(const Warp& warp, uint64_t address, const Access& access, bool remote = false);
+  // Records that the warp is touching the place now, so that its block must not end yet.
+  void note_visit(Place place, const Warp& warp);
+  // A matrix descriptor keeps only the offset of an address. This gives the rest back.
+  uint64_t address_at(uint32_t offset) const;
+  int block_of(Place place) const { return static_cast<int>(place / block_bytes_); }
+  uint32_t offset_of(Place place) const { return place % block_bytes_; }
+  uint8_t* data(Place place) { return &data_[place]; }
 
-  // One lane's cp.async. The bytes after the source's are zeros. Nobody may touch any of them until the lane has
-  // waited.
-  void begin_copy(uint64_t address, uint32_t bytes, std::span<const uint8_t> source, int warp, int lane);
-  void commit_copies(int warp, int lane) { ++copies_[warp][lane].groups; }
-  // Completes all but the lane's `pending` latest groups.
-  void wait_for_copies(int warp, int lane, uint32_t pending);
+  // Checks one lane's aligned access. `value` holds the bytes of a plain store, and is null otherwise.
+  uint8_t* access(Place place, const Access& access, const uint8_t* value, int warp, int lane);
+
+  // An asynchronous write or reduction. Nobody may touch its bytes until it ends.
+  uint8_t* begin_write(Place place, const Access& access, int warp, int lane);
+  void end_write(Place place, uint32_t bytes, const Visit& visit);
+  // A read of a chunk in the async proxy, for `warps` consecutive warps. Nobody may write the chunk until it ends.
+  // Only its first `bytes` need have been written.
+  const uint8_t* begin_read(Place place, int warp, int warps, int lane, uint32_t bytes = kChunkBytes);
+  void end_read(Place place, const Visit& visit);
+
+  // An mbarrier's bytes are out of reach of other instructions.
+  void reserve(Place place, int warp, int lane);
+  void unreserve(Place place, int warp, int lane);
 
  private:
-  using Time = uint32_t;
-
-  // The threads that touched a byte, and when the first of them did.
+  // The visits to a byte that no later one is known to follow.
   struct Visitors {
-    Time time = 0;
-    uint32_t warps = 0;
-    LaneMask lanes = 0;
+    Visit latest;
+    uint32_t earlier : 31 = 0;  // an index into `earlier_visits_`, or 0
+    uint32_t strong : 1 = 0;    // all are atomic or volatile
 
     bool operator==(const Visitors&) const = default;
   };
+  enum State : uint8_t { kIdle, kBeingWritten, kBeingReduced, kMbarrier };
   struct History {
     Visitors writers;
     Visitors readers;
-    bool strong_write = false;
-    bool strong_reads = false;
-    bool in_flight = false;
+    uint16_t reads_in_flight = 0;
+    State state = kIdle;
+    bool atomically_written = false;
 
     bool operator==(const History&) const = default;
   };
-  // The bytes of the widest access. While only such accesses touch them, the first's history stands for all.
-  static constexpr uint32_t kChunkBytes = 16;
+  // Has one history for each `grain` bytes, the size of the narrowest access that it has had lately.
   struct Chunk {
-    bool alike = true;
-    std::array<History, kChunkBytes> bytes;
+    History whole;
+    uint32_t split : 24 = 0;  // one more than an index into `splits_`, or 0
+    uint32_t grain : 8 = kChunkBytes;
   };
-  struct Array {
-    std::vector<uint8_t> data;
-    std::vector<Chunk> chunks;
-  };
-  struct Copy {
-    uint64_t address;
-    uint32_t bytes;
-    uint32_t group;
-    std::span<const uint8_t> source;
-  };
-  struct CopyQueue {
-    std::vector<Copy> in_flight;  // oldest first
-    uint32_t groups = 0;
-  };
-  struct WarpClock {
-    Time all_synchronised = 0;
-    std::array<std::array<Time, kWarpSize>, kWarpSize> pair_synchronised{};
+  struct Block {
+    bool exited = false;
+    size_t reads_in_flight = 0;
+    std::vector<Visit> remote_visits;  // the latest of each agent outside the block
   };
 
-  // Whether all of the visits are sure to come before what this lane does now.
-  bool precede(const Visitors& visitors, int warp, int lane) const;
-  void add(Visitors& visitors, int warp, int lane) const;
-  uint8_t* data_at(uint64_t address);
-  // One history for each byte, or one for all.
-  std::span<History> histories(uint64_t address, uint32_t bytes);
+  [[noreturn, gnu::noinline]] void refuse(Place place, const Access& access, const char* kind,
+                                          std::string_view why) const;
+  [[noreturn, gnu::noinline]] void refuse_race(Place place, const Access& access, int warp, const Visit& other,
+                                               const char* did) const;
+  void check_idle(Place place, const Access& access, const History& history) const;
+  void check_proxy(Place place, const Access& access, const Visitors& visitors, int warp, int lane) const;
+  void enter_remote_block(int block, int warp);
+  void note_remote_visit(int block, const Visit& visit);
 
-  std::vector<Array> arrays_;
-  std::vector<WarpClock> clocks_;
-  std::vector<std::array<CopyQueue, kWarpSize>> copies_;
-  Time now_ = 0;
-  Time block_began_ = 0;
-  Time block_synchronised_ = 0;
-  bool block_copied_ = false;
+  template <class Predicate>
+  const Visit* find_visit(const Visitors& visitors, Predicate predicate) const;
+  // A visit that is not sure to come before what this lane does now, or null.
+  const Visit* find_unordered(const Visitors& visitors, int warp, int lane, Order order) const;
+  void add(Visitors& visitors, const Visit& visit, bool strong, Order order);
+  std::span<History> histories(Place place, uint32_t bytes);
+
+  Clocks& clocks_;
+  int warps_per_block_;
+  std::vector<SharedVariable> variables_;  // the dynamic one first
+  uint32_t block_bytes_;
+  std::vector<uint8_t> data_;
+  std::vector<Chunk> chunks_;
+  std::vector<std::array<History, kChunkBytes>> splits_;
+  std::vector<Visitors> earlier_visits_;  // linked lists that are never changed, so histories may share them
+  std::vector<Block> blocks_;
 };
 
 // The extra passes over the 32 banks that one warp-wide access needs.

@@ -8,9 +8,11 @@ namespace frit::sim {
 
 void Statement::decode() {
   next_operand_ = 0;
-  const bool known = decode_convert(*this) || decode_memory(*this) || decode_compare(*this) || decode_control(*this) ||
-                     decode_approximate(*this) || decode_float(*this) || decode_integer(*this) ||
-                     decode_matrix(*this) || decode_async_copy(*this);
+  // st.async and the later forms of cp must be tried before plain st and cp.async.
+  const bool known = decode_convert(*this) || decode_cluster(*this) || decode_memory(*this) || decode_compare(*this) ||
+                     decode_barrier(*this) || decode_control(*this) || decode_approximate(*this) ||
+                     decode_float(*this) || decode_integer(*this) || decode_matrix(*this) || decode_mbarrier(*this) ||
+                     decode_bulk_copy(*this) || decode_async_copy(*this) || decode_warpgroup(*this);
   if (!known) lexer_.refuse(fmt::format("unknown instruction '{}'", opcode));
   refuse_leftovers();
   check(operands_left() == 0, "has too many operands");
@@ -68,12 +70,24 @@ Type Statement::take_type() {
 
 Space Statement::take_space() {
   for (auto modifier = modifiers.begin(); modifier != modifiers.end(); ++modifier) {
+    if (*modifier == ".shared::cluster") {
+      require_capability(90);
+      out.remote = true;
+      *modifier = ".shared";
+    }
     if (const std::optional<Space> space = find_space(*modifier)) {
       modifiers.erase(modifier);
       return *space;
     }
   }
   return Space::kGeneric;
+}
+
+bool Statement::take_scope() {
+  const int index = take_any({".cta", ".cluster", ".gpu", ".sys"});
+  if (index >= 0) out.scope = std::min(static_cast<Scope>(index), Scope::kDevice);
+  if (out.scope == Scope::kCluster) require_capability(90);
+  return index >= 0;
 }
 
 std::optional<Type> Statement::last_type() const {
@@ -138,12 +152,41 @@ void Statement::vector(const Type& type, bool is_result, int first_slot) {
   for (const Term& part : parts) out.operands[first_slot++] = is_result ? written(part) : read(part, type);
 }
 
-void Statement::address() {
+size_t Statement::append_vector(std::vector<Row>& rows, bool is_result) {
+  const std::span<const Term> parts = take_operand(Operand::kVector);
+  for (const Term& part : parts) rows.push_back(is_result ? written(part) : read(part, kU32Type));
+  return parts.size();
+}
+
+int64_t Statement::immediate() {
+  const std::optional<Literal> literal = take_operand(Operand::kScalar)[0].literal;
+  check(literal.has_value(), "needs a constant");
+  return static_cast<int64_t>(literal.value_or(Literal{}).bits);
+}
+
+Address Statement::address_of(const Term& base, uint64_t offset) {
+  return {read(base, Type{}), offset, low_bits(base.register_bits)};
+}
+
+Address Statement::other_address() {
   const uint64_t offset = peek_operand().offset;
-  const Term& base = take_operand(Operand::kAddress)[0];
-  out.address = {read(base, Type{}), offset, low_bits(base.register_bits)};
-  if (base.space == Space::kFrame) out.space = Space::kFrame;
-  if (out.space == Space::kGeneric) out.space = base.space;
+  const std::span<const Term> parts = take_operand(Operand::kAddress);
+  check(parts.size() == 1, "takes no coordinates");
+  return address_of(parts[0], offset);
+}
+
+void Statement::address() {
+  const Space space = terms[peek_operand().first_term].space;
+  out.address = other_address();
+  if (space == Space::kFrame || out.space == Space::kGeneric) out.space = space;
+}
+
+Address Statement::tensor_address() {
+  const uint64_t offset = peek_operand().offset;
+  const std::span<const Term> parts = take_operand(Operand::kAddress);
+  check(std::ssize(parts) == out.count + 1, "needs a coordinate for each dimension");
+  for (int i = 0; i < out.count; ++i) out.operands[i] = read(parts[i + 1], kU32Type);
+  return address_of(parts[0], offset + window_of(parts[0].space));
 }
 
 void Statement::simple_operands(int sources) {

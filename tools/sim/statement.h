@@ -48,6 +48,8 @@ class Statement {
   bool take_rounding();
   Type take_type();
   Space take_space();
+  // Leaves the instruction's scope as it is if there is none.
+  bool take_scope();
   // The last modifier as a type, without taking it.
   std::optional<Type> last_type() const;
 
@@ -59,7 +61,14 @@ class Statement {
   Row source(const Type& type);
   Row predicate();  // `p` or `!p`
   void vector(const Type& type, bool is_result, int first_slot = 0);
+  // Puts a vector of any length at the end of `rows`, and returns that length.
+  size_t append_vector(std::vector<Row>& rows, bool is_result);
+  int64_t immediate();
+  // Sets the instruction's own address, and its space if the address names a variable.
   void address();
+  Address other_address();
+  // `[tensor map, {coordinates}]`. The coordinates become the first `out.count` operands.
+  Address tensor_address();
   // A result, then `sources` operands of the instruction's type.
   void simple_operands(int sources);
 
@@ -67,11 +76,13 @@ class Statement {
   void check(bool condition, const char* why) const;
   void require_capability(int capability) const;
   const Target& target() const { return target_; }
+  Kernel& kernel() const { return kernel_; }
 
  private:
   std::span<const Term> take_operand(Operand::Kind kind);
   Row read(const Term& term, const Type& type);
   Row written(const Term& term) const;
+  Address address_of(const Term& base, uint64_t offset);
 
   const Lexer& lexer_;
   Target target_;
@@ -90,5 +101,10 @@ bool decode_memory(Statement& s);
 bool decode_control(Statement& s);
 bool decode_matrix(Statement& s);
 bool decode_async_copy(Statement& s);
+bool decode_barrier(Statement& s);
+bool decode_mbarrier(Statement& s);
+bool decode_cluster(Statement& s);
+bool decode_bulk_copy(Statement& s);
+bool decode_warpgroup(Statement& s);
 
 }  // namespace frit::sim
