@@ -133,7 +133,7 @@ class SimBulkCopy : public ::testing::Test {
 
   const Program program{ptx()};
   const Buffer<int> data{counting(1024)}, matrix{counting(800)};
-  alignas(64) CUtensorMap map{};
+  CUtensorMap map{};
 };
 
 TEST_F(SimBulkCopy, RangesInEveryDirection) {

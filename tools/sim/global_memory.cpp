@@ -38,6 +38,7 @@ GlobalMemory::GlobalMemory(int device, FritSimCounters& counters, const Clocks& 
       counters_(counters),
       clocks_(clocks),
       has_clusters_(blocks > 1),
+      has_predecessors_(!predecessors.empty()),
       warps_per_block_(warps_per_block),
       predecessors_(std::move(predecessors)) {}
 
@@ -164,11 +165,11 @@ void GlobalMemory::check_cluster(uint64_t address, const Access& access, const u
 }
 
 void GlobalMemory::check_races(uint64_t address, const Access& access, const uint8_t* value) {
-  // ptxas may move a non-coherent load anywhere.
-  if (!predecessors_.empty() && (access.non_coherent || !clocks_.follows_earlier_grids(warp_))) {
-    check_predecessors(address, access);
+  if (has_clusters_ || has_predecessors_) [[unlikely]] {
+    // ptxas may move a non-coherent load anywhere.
+    if (access.non_coherent || !clocks_.follows_earlier_grids(warp_)) check_predecessors(address, access);
+    if (has_clusters_) check_cluster(address, access, value);
   }
-  if (has_clusters_) check_cluster(address, access, value);
   Sector& sector = sector_of(address);
   const Footprint::Touched& earlier = sector.by_earlier;
   Footprint::Touched& own = sector.by_cluster;

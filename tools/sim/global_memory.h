@@ -112,6 +112,7 @@ class GlobalMemory {
   FritSimCounters& counters_;
   const Clocks& clocks_;
   bool has_clusters_;
+  bool has_predecessors_;
   int warps_per_block_;
   Predecessors predecessors_;
   std::vector<Use> uses_;

@@ -31,9 +31,10 @@ Place Mbarriers::locate(const Warp& warp, uint64_t address, bool remote) {
 void Mbarriers::initialise(const Warp& warp, int lane, uint64_t address, uint32_t arrivals) {
   const Place place = locate(warp, address, false);
   shared_.reserve(place, warp.index, lane);
+  if (!agents_.contains(place)) agents_[place] = clocks_.add_agent();
   Mbarrier& mbarrier = mbarriers_[place] = {.place = place,
                                             .initialised = clocks_.visit(warp.index, lane),
-                                            .agent = clocks_.add_agent(),
+                                            .agent = agents_[place],
                                             .expected_arrivals = arrivals,
                                             .pending_arrivals = arrivals};
   if (arrivals - 1 >= kMaxCount) refuse(mbarrier, "mbarrier misuse", fmt::format("cannot count {} arrivals", arrivals));

@@ -39,7 +39,10 @@ class Mbarriers {
   Mbarriers(Clocks& clocks, SharedMemory& shared, CopyGroups& copies)
       : clocks_(clocks), shared_(shared), copies_(copies) {}
 
-  void begin_cluster() { mbarriers_.clear(); }
+  void begin_cluster() {
+    mbarriers_.clear();
+    agents_.clear();
+  }
   void end_block(int block) const;
 
   void initialise(const Warp& warp, int lane, uint64_t address, uint32_t arrivals);
@@ -68,6 +71,7 @@ class Mbarriers {
   SharedMemory& shared_;
   CopyGroups& copies_;
   std::map<Place, Mbarrier> mbarriers_;
+  std::map<Place, int> agents_;  // outlive invalidation, so that clocks do not grow in a loop
 };
 
 }  // namespace frit::sim
