@@ -33,9 +33,11 @@ void check_primitive_call(const Function& function, const Arguments& arguments) 
 }
 
 std::string_view parameter_for(const Function& function, std::string_view keyword) {
-  const std::string_view wanted = function.library ? standard_keyword(keyword) : keyword;
+  const std::vector<Parameter>& parameters = definition_of(function).parameters;
+  const bool is_own = std::ranges::count(parameters, keyword, &Parameter::name) != 0;
+  const std::string_view wanted = function.library && !is_own ? standard_keyword(keyword) : keyword;
   std::vector<std::string_view> names;
-  for (const Parameter& parameter : definition_of(function).parameters) {
+  for (const Parameter& parameter : parameters) {
     if (parameter.is_variadic) continue;
     if (parameter.name == wanted) return wanted;
     names.push_back(parameter.name);
@@ -56,7 +58,9 @@ Value Interpreter::evaluate_call(const Expression& expression) {
     }
   }
   locate(expression.position);
-  return call(callee, std::move(arguments));
+  if (!is_in_place_call(expression)) return call(callee, std::move(arguments));
+  const Value old = arguments.positional.at(0);
+  return update_receiver(expression, old, call(callee, std::move(arguments)));
 }
 
 // A method's receiver becomes the first argument.
@@ -65,11 +69,12 @@ Value Interpreter::evaluate_callee(const Expression& callee, Arguments& argument
   if (callee.kind != Kind::attribute) return evaluate(callee);
   Value base = evaluate(callee.operands[0]);
   locate(callee.position);
-  if (const auto* module = base.get<Module>()) return module_member(*module, callee.text);
+  if (const auto* module = base.get<Module>()) return member_of(*module, callee.text);
   if (base.items()) fail("{} has no methods; to add an item, write items += [item]", base.describe());
   base.expect_numeric();
   arguments.positional.push_back(std::move(base));
-  return method(callee.text);
+  const std::string_view in_place = in_place_method(callee.text);
+  return method(in_place.empty() ? callee.text : in_place);
 }
 
 Value Interpreter::call(const Value& callee, Arguments arguments) {

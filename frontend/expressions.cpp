@@ -90,7 +90,8 @@ Value Interpreter::evaluate_logical(const Expression& expression) {
 Value Interpreter::evaluate_attribute(const Expression& expression) {
   const Value base = evaluate(expression.operands[0]);
   locate(expression.position);
-  if (const auto* module = base.get<Module>()) return module_member(*module, expression.text);
+  if (const auto* module = base.get<Module>()) return member_of(*module, expression.text);
+  if (const std::optional<Value> getter = library_attribute(base, expression.text)) return call(*getter, {{base}});
   if (find_builtin(expression.text)) {
     fail("{0} is a method; call it: x.{0}(...)", expression.text);
   }

@@ -87,6 +87,8 @@ class Interpreter {
   void assign(const Expression& target, const Value& value);
   void unpack(const Expression& targets, const Value& value);
   void update(const Statement& statement);
+  static bool is_in_place_call(const Expression& expression);
+  Value update_receiver(const Expression& call, const Value& old, const Value& result);
   Variable& stored_variable(const Expression& name);
   void update_contents(Variable& variable, const Expression& name, const Value& value);
   void replace_contents(Variable& variable, std::string_view name, const Value& value);

@@ -1,6 +1,7 @@
 #include "frontend/parser.h"
 
 #include <algorithm>
+#include <optional>
 #include <unordered_set>
 
 #include "frontend/diagnostics.h"
@@ -92,7 +93,7 @@ class Parser {
       refuse(token.position, "a program has no imports; np, torch, F and math are there already");
     }
     if (is_one_of(token.text, {"async", "await", "break", "class", "continue", "del", "global", "lambda", "nonlocal",
-                               "raise", "try", "while", "with", "yield"})) {
+                               "try", "while", "with", "yield"})) {
       refuse(token.position, quoted(token.text) + " is not part of the language");
     }
     if (token.text == "for") refuse(token.position, "'for' must start a line; the language has no comprehensions");
@@ -137,6 +138,7 @@ class Parser {
       parts.push_back(at_list_end() ? leaf(Kind::none, result.word) : expression_list());
       return result;
     }
+    if (accept("raise")) return raise(result.word);
     if (accept("assert")) {
       result.kind = Statement::Kind::check;
       parts.push_back(expression());
@@ -161,6 +163,17 @@ class Parser {
     } else if (parts[0].kind != Kind::string) {  // a docstring does nothing
       result.kind = Statement::Kind::expression;
     }
+    return result;
+  }
+
+  // An assertion that fails with the first string in the statement. The rest may be any Python, and is not read.
+  Statement raise(Word word) {
+    Statement result{Statement::Kind::check, word, {leaf(Kind::boolean, {"False", word.position})}};
+    std::optional<std::string_view> message;
+    for (; peek().kind != Token::Kind::newline && !at(";"); take()) {
+      if (peek().kind == Token::Kind::string && !message) message = peek().content;
+    }
+    result.expressions.push_back(leaf(Kind::string, {message.value_or("the program raises an error"), word.position}));
     return result;
   }
 

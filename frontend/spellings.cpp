@@ -30,11 +30,29 @@ std::optional<Function> variant(const Function& function, std::string_view prefi
 
 std::string_view standard_keyword(std::string_view keyword) {
   constexpr std::pair<std::string_view, std::string_view> kAliases[] = {
-      {"dim", "axis"}, {"keepdim", "keepdims"}, {"input", "x"}, {"a_min", "min"}, {"a_max", "max"}};
+      {"dim", "axis"},  {"dims", "axis"},    {"keepdim", "keepdims"}, {"input", "x"},  {"a_min", "min"},
+      {"a_max", "max"}, {"shifts", "shift"}, {"diagonal", "k"},       {"value", "src"}};
   for (const auto& [alias, standard] : kAliases) {
     if (alias == keyword) return standard;
   }
   return keyword;
+}
+
+std::string_view in_place_method(std::string_view name) {
+  return name.ends_with('_') && !name.starts_with('_') ? name.substr(0, name.size() - 1) : std::string_view();
+}
+
+bool makes_new_tensor(const Expression& call) {
+  constexpr std::string_view kMakers[] = {"clone", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"};
+  return call.kind == Expression::Kind::call && std::ranges::count(kMakers, call.operands[0].text) != 0;
+}
+
+Value member_of(Module module, std::string_view name) {
+  return module == Module::numpy && name == "linalg" ? module : module_member(module, name);
+}
+
+std::optional<Value> library_attribute(const Value& base, std::string_view name) {
+  return find_builtin(fmt::format("_{}attribute_{}", base.is<DType>() ? "type_" : "", name), /*for_library=*/true);
 }
 
 Function resolve_spelling(const Function& function, const Arguments& arguments) {

@@ -31,6 +31,12 @@ Value keep_type_and_shape(Context& context, const Tensor& target, const Value& r
 // The items that a tuple assignment or a loop takes from a value.
 std::vector<Value> items_of(Context& context, const Value& value) {
   if (const auto* items = value.items()) return *items;
+  if (const auto* text = value.get<std::string_view>()) {
+    context.spend(text->size());
+    std::vector<Value> characters;
+    for (std::size_t i = 0; i < text->size(); ++i) characters.emplace_back(text->substr(i, 1));
+    return characters;
+  }
   const auto* tensor = value.get<Tensor>();
   fail("expected a tuple or a list, but got {}{}{}", value.describe(),
        tensor ? ", of shape " + context.show(tensor->shape()) : "",
@@ -83,6 +89,7 @@ std::optional<Value> Interpreter::execute(const Statement& statement) {
       value = evaluate(parts.back());
       if (parts.size() > 2 && !scope_->is_library) value = named(context_, value);  // a = b = v names one value
       for (std::size_t i = 0; i + 1 < parts.size(); ++i) assign(parts[i], value);
+      if (statement.kind == Statement::Kind::expression && is_in_place_call(parts[0])) value = None{};  // as for +=
   }
   if (scope_ == &globals()) ending_ = {&statement, value};
   if (statement.kind == Statement::Kind::give) return value;
@@ -232,6 +239,30 @@ void Interpreter::update(const Statement& statement) {
   const bool is_store = is_subscript || variable.parameter >= 0;
   update_contents(variable, name,
                   is_store ? store(context_, base, index, result) : to_operand(context_, result, base.type));
+}
+
+bool Interpreter::is_in_place_call(const Expression& expression) {
+  return expression.kind == Kind::call && expression.operands[0].kind == Kind::attribute &&
+         !in_place_method(expression.operands[0].text).empty();
+}
+
+// x.name_(...) is x = x.name(...), with the rules of +=. So is each link of a chain of such calls.
+Value Interpreter::update_receiver(const Expression& call, const Value& old, const Value& result) {
+  const Expression* receiver = &call;
+  while (is_in_place_call(*receiver)) receiver = &receiver->operands[0].operands.front();
+  if (!old.is<Tensor>() || !result.is<Tensor>() || old.get<Tensor>()->rank() != result.get<Tensor>()->rank() ||
+      (receiver->kind != Kind::name && !makes_new_tensor(*receiver))) {
+    fail("{} can only give new elements to a tensor that has a name; write x[...] = f(x), or x = f(x)",
+         quoted(call.operands[0].text));
+  }
+  const Tensor base = *old.get<Tensor>();
+  const Value kept = keep_type_and_shape(context_, base, result);
+  if (receiver->kind != Kind::name) return to_operand(context_, kept, base.type);
+  Variable& variable = stored_variable(*receiver);
+  update_contents(
+      variable, *receiver,
+      variable.parameter >= 0 ? store(context_, base, Ellipsis{}, kept) : to_operand(context_, kept, base.type));
+  return variable.value;
 }
 
 Variable& Interpreter::stored_variable(const Expression& name) {

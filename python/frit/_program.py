@@ -4,10 +4,12 @@ import functools
 import inspect
 import os
 import re
+import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, overload
 
 from frit import _native
+from frit._objects import Binding, is_object
 from frit._source import Source
 
 Paths = Iterable[str | os.PathLike[str]]
@@ -36,6 +38,7 @@ class Program(_native.Callable):
         device, fast, batch_invariant, bundles = options
         super().__init__(text, device, fast, batch_invariant, bundles, backward)
         self._text, self._options, self._steps = text, options, backward
+        self._bound: list[tuple[Binding, Program]] = []  # for a function that is given objects
         self._backwards: dict[tuple[tuple[int, ...], tuple[str, ...]], tuple[Program, list[str]]] = {}
 
     @_break_graph
@@ -58,7 +61,7 @@ class Program(_native.Callable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle would look a decorated function up by name, and find this object in its place.
-        left_out = ("__wrapped__", "__annotations__", "__annotate__", "__type_params__", "_backwards")
+        left_out = ("__wrapped__", "__annotations__", "__annotate__", "__type_params__", "_backwards", "_bound")
         state = {name: value for name, value in vars(self).items() if name not in left_out}
         return _rebuild, (type(self), self._text, self._options, self._steps), state
 
@@ -104,18 +107,39 @@ class _Function(Program):
 
     def __init__(self, function: Callable[..., Any], *options: Any) -> None:
         self._source = Source(function)
-        super().__init__(self._source.as_program(), *options)
+        chains = [chain for chain, _ in self._source.attribute_chains() if len(chain) > 1]
+        # A method's text depends on its object. Until there is one, its stores to attributes must at least parse.
+        renames = {chain: "_".join(chain) for chain in self._source.stored_chains() if chain[0] == "self"}
+        super().__init__(self._source.as_program(renames), *options)
         functools.update_wrapper(self, function)
-        parameters = inspect.signature(function).parameters.values()
+        every = inspect.signature(function).parameters.values()
+        parameters = [p for p in every if p.kind != p.VAR_KEYWORD]
+        self._ignores_others = len(parameters) < len(every)
         self._name = function.__name__
         self._positional = [p.name for p in parameters if p.kind != p.KEYWORD_ONLY]
         self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._required = {p.name for p in parameters if p.default is p.empty}
         self._unread = [p.name for p in parameters if p.name not in self._source.names_read]
+        self._owners = [p.name for p in parameters if any(chain[0] == p.name for chain in chains)]
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return types.MethodType(self, instance) if instance is not None and self._positional[:1] == ["self"] else self
 
     @_break_graph
     def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
-        return _native.call(self, (), self._by_name(positional, keywords))
+        arguments = self._by_name(positional, keywords)
+        for name in self._owners:
+            if is_object(arguments[name]):
+                return self._call_with_objects(arguments)
+        return _native.call(self, (), arguments)
+
+    def _call_with_objects(self, arguments: dict[str, Any]) -> Any:
+        objects = {name: arguments.pop(name) for name in self._owners if is_object(arguments[name])}
+        found = next((each for each in self._bound if each[0].fits(objects)), None)
+        if found is None:
+            binding = Binding(self._source, objects)
+            self._bound.append(found := (binding, Program(binding.text, *self._options)))
+        return _native.call(found[1], (), arguments | found[0].arguments(objects))
 
     def _by_name(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         if len(positional) > len(self._positional):
@@ -128,6 +152,8 @@ class _Function(Program):
             raise TypeError(f"{self._name}() needs a value for {', '.join(sorted(missing))}")
         for name in self._unread:
             del arguments[name]
+        if self._ignores_others:
+            return {name: value for name, value in arguments.items() if name in self._source.names_read}
         return arguments
 
 
@@ -179,7 +205,8 @@ def jit(
 ) -> Callable[..., Any]:
     """Makes a Program of a function written in frit's language. The options are those of `compile`.
 
-    Python never runs the body. It may use constants, and call other such functions, that are defined before it.
+    Python never runs the body. It may use constants, and call functions, that are defined before it. It may read the
+    attributes of an argument that is an object, such as `self`, and call its methods and submodules.
     """
     options = (str(device), fast, batch_invariant, _encode(bundles))
 

@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "frit/counters.h"
+#include "frontend/builtins.h"
 #include "python/native/audit.h"
 #include "python/native/program.h"
 
@@ -66,6 +67,7 @@ void define(nb::module_& module) {
     return call(program, nb::borrow<nb::args>(positional), nb::borrow<nb::kwargs>(keywords));
   });
   module.def("for_each", &Callable::for_each);
+  module.def("is_builtin", [](const nb::str& name) { return frontend::find_builtin(text_of(name)).has_value(); });
   module.def("counters", read_counters);
   module.def("trace",
              [](const Callable& program, const nb::dict& arguments) { return trace(program.parsed(), arguments); });

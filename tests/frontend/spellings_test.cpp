@@ -45,6 +45,53 @@ TEST(Spellings, OfPyTorchHaveItsMeaning) {
   });
 }
 
+TEST(Spellings, OfNumPyHaveItsMeaning) {
+  constexpr std::string_view kRow = "x=f32[3]{1,2,3}";
+  expect_results({
+      {"np.pad(x, 2, 'reflect'), np.pad(x, (2, 0), 'symmetric'), np.pad(x, (0, 2), 'wrap'), np.pad(x, 1, 'edge')", kRow,
+       "out0=f32[7]{3,2,1,2,3,2,1} out1=f32[5]{2,1,1,2,3} out2=f32[5]{1,2,3,1,2} out3=f32[5]{1,1,2,3,3}"},
+      {"np.pad(x[None], ((1, 0), (0, 1)), constant_values=(7, 8))", kRow, "out=f32[2,4]{7,7,7,8,1,2,3,8}"},
+      {"np.repeat(x, 2), np.tile(x, (2, 1)), x.repeat(2, axis=0), x.repeat(2, 1)", kRow,
+       "out0=f32[6]{1,1,2,2,3,3} out1=f32[2,3]{1,2,3,1,2,3} out2=f32[6]{1,1,2,2,3,3} out3=f32[2,3]{1,2,3,1,2,3}"},
+      {"np.flip(x), np.roll(x, 1), np.triu(x, k=1)", kRows,
+       "out0=f32[2,3]{4,5,0,2,1,3} out1=f32[2,3]{4,3,1,2,0,5} out2=f32[2,3]{0,1,2,0,0,4}"},
+      {"np.linalg.norm(x, 1, 0), np.take(x, [4]), np.zeros((1, 2), np.int8)", kRows,
+       "out0=f32[3]{3,6,6} out1=f32[1]{5} out2=i8[1,2]{0,0}"},
+      {"np.array([[1, 2.5]]), torch.tensor([1, True]), torch.tensor(True)", "",
+       "out0=f32[1,2]{1,2.5} out1=i64[2]{1,1} out2=bool[]{1}"},
+      {"finfo(f16).min, finfo(e4m3).eps, finfo(bf16).tiny, np.iinfo(i8).min, finfo(e5m2).bits", "",
+       "out0=f64[]{-65504} out1=f64[]{0.125} out2=f64[]{0x1p-126} out3=i64[]{-128} out4=i64[]{8}"},
+  });
+  expect_errors({
+      {"x.repeat(2)", kRow, "tiles in PyTorch, and repeats each element in NumPy"},
+      {"x.repeat(2, 1)", kRows, "tiles in PyTorch"},
+      {"np.linalg.norm(x, 2)", kRows, "only Frobenius's"},
+      {"np.pad(x, 3, 'reflect')", kRow, "cannot pad by more than the axis holds"},
+      {"einsum('ij,j->k', x, x[0])", kRows, "must come once, and be in a term"},
+      {"einsum('i', x)", kRows, "a letter for each axis"},
+  });
+}
+
+TEST(Spellings, AMethodThatEndsInAnUnderscoreUpdates) {
+  expect_results({
+      {"x.clamp_(1, 3).square_()", kRows, "x=f32[2,3]{9,1,4,1,9,9}"},
+      {"m = zeros_like(x); m.scatter_(1, x.topk(2)[1], 1); m", kRows, "out=f32[2,3]{1,0,1,0,1,1}"},
+      {"x.clone().masked_fill_(x > 2, 0)[0]", kRows, "out=f32[3]{0,1,2}"},
+  });
+  expect_errors({
+      {"x[0].abs_()", kRows, "a tensor that has a name"},
+      {"x.view(-1).abs_()", kRows, "a tensor that has a name"},
+      {"x.unsqueeze_(0)", kRows, "can only give new elements"},
+      {"i.sqrt_()", "i=i32[2]", "cannot update i32 in place"},
+  });
+}
+
+TEST(Spellings, RaiseActsOnlyInABranchThatIsTaken) {
+  constexpr std::string_view kProgram = "if x.ndim != 1:\n  raise ValueError(f'want a vector' + str(y.z))\n-x";
+  expect_results({{kProgram, "x=f32[1]{2}", "out=f32[1]{-2}"}});
+  expect_errors({{kProgram, kRows, "2:3: want a vector"}});
+}
+
 TEST(Warnings, NameAnUpdateThatNumPyWouldHaveMadeToAnInput) {
   for (const char* program :
        {"q = x[:1]; q *= 2; return x + 0", "q = x; q[0] = 1; q[1] = 2; x + 0", "x += 1; q = x.T; q += 1; x * 2",

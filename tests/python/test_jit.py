@@ -22,6 +22,14 @@ def capped(x: "np.ndarray | None", low=FLOOR):
     return clip(x, low, LIMIT)
 
 
+def doubled(x):
+    return maximum(x, 0) * 2
+
+
+def maximum(a, b):
+    raise AssertionError("a plain def does not hide a function of the language")
+
+
 class Jit(unittest.TestCase):
     def test_positions_keywords_defaults_and_outputs(self):
         @frit.jit(device="sim")
@@ -72,6 +80,45 @@ class Jit(unittest.TestCase):
         with self.assertRaisesRegex(frit.Error, "sigmoid") as caught:
             misspelt(np.ones(2))
         self.assertEqual((caught.exception.line, caught.exception.column), (line + 4, 28))
+
+    def test_a_method_reads_its_objects_attributes_at_each_call(self):
+        class Scale:
+            def __init__(self, by):
+                self.by = by
+
+            def forward(self, x):
+                return x * self.by
+
+        class Negate:
+            def forward(self, x):
+                return -x
+
+        class Layer:
+            def shifted(self, x):
+                return x + self.bias.sum()
+
+            @on_ref
+            def apply(self, x, **ignored):
+                if self.mode != "plain":
+                    raise ValueError(f"the mode must be plain, not {self.mode} or {self.other}")
+                self.total[...] += x
+                return self.inner(self.shifted(doubled(x)))
+
+        layer, x = Layer(), np.array([1.0, 2])
+        layer.mode, layer.bias, layer.total, layer.inner = "plain", np.array([3.0, 4]), np.zeros(2), Scale(10)
+        equal(layer.apply(x, cache=object()), [90, 110])
+        layer.inner.by = np.array([1.0, 0])
+        equal(layer.apply(x), [9, 0])
+        layer.inner = Negate()
+        equal(layer.apply(x), [-9, -11])
+        equal(layer.total, [3, 6])
+        layer.mode = "other"
+        self.assertRaisesRegex(frit.Error, "the mode must be plain", layer.apply, x)
+        layer.mode, layer.inner = "plain", print
+        self.assertRaisesRegex(frit.Error, "self.inner cannot be inlined", layer.apply, x)
+        del layer.bias
+        layer.inner = Negate()
+        self.assertRaisesRegex(frit.Error, "missing input 'self_bias'", layer.apply, x)
 
     def test_what_has_no_usable_source_is_refused(self):
         def variadic(*xs):

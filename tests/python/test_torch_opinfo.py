@@ -28,6 +28,9 @@ REFUSALS = re.compile(
             "has no parameter '(alpha|inplace|layout|memory_format|requires_grad|copy|non_blocking|end|out)'",
             "out of range for a tensor of rank [01]\n.*(topk|swapaxes|cat|\\.(prod|softmax|log_softmax|logsumexp))",
             "does not fit in u8",  # PyTorch wraps it
+            "no hidden random state|no shape may depend on data|only Frobenius's",
+            "scatter has no parameter 'reduce'|the start of narrow must be a scalar",
+            "as many axes as the tensor\n.*gather",  # PyTorch lets an empty index have any number
         ]
     )
 )
@@ -83,7 +86,9 @@ def as_list(result):
 def has_documented_type(text, got, expected):
     """Indices and aranges are i32, as is arithmetic on bools, and a product of integers is at least that."""
     if got == torch.int32 and expected in (torch.int64, torch.bool, torch.uint8):
-        return bool(re.search(r"arange|arg|max|min|topk|full|matmul|square|pow|abs|clamp|clip|sign| [-+*@] ", text))
+        return bool(
+            re.search(r"arange|arg|max|min|topk|full|matmul|mm|linear|square|pow|abs|clamp|clip|sign| [-+*@] ", text)
+        )
     return False
 
 
