@@ -45,6 +45,8 @@ class Instruction:
         """How many of the operands are results: predicates, then a register, then its carries."""
         if self.opcode in WRITES_NOTHING:
             return 0
+        if self.opcode == "B2R":  # the result of a barrier's vote comes last
+            return len(self.operands)
         leading = 0
         while leading < min(2, len(self.operands)) and PREDICATE.fullmatch(self.operands[leading]):
             leading += 1

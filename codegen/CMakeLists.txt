@@ -2,11 +2,12 @@ frit_library(codegen
   SOURCES aliasing.cpp dump.cpp kernel_ir.cpp print_term.cpp symbols.cpp term.cpp verify.cpp
           lower/casts.cpp lower/context.cpp lower/distributed_value.cpp lower/elemental_emitter.cpp
           lower/global_memory.cpp lower/lower.cpp lower/maps.cpp lower/matmul.cpp lower/pieces.cpp lower/points.cpp
-          lower/reductions.cpp lower/running_sums.cpp lower/shared_memory.cpp lower/stages.cpp lower/top_k.cpp lower/values.cpp
+          lower/reductions.cpp lower/running_sums.cpp lower/shared_memory.cpp lower/stages.cpp lower/top_k.cpp
+          lower/in_scratch.cpp lower/masked_tiles.cpp lower/scan.cpp lower/values.cpp
           optimise/cache_rows.cpp optimise/hoist_loads.cpp optimise/name_indices.cpp
           cuda/device_library.cpp cuda/print.cpp
   USES frit_compiler frit_plan)
 
-foreach(name types memory arithmetic conversions collectives running_sums matrices)
+foreach(name types memory arithmetic conversions collectives running_sums ordering matrices)
   frit_embed(frit_codegen ${CMAKE_CURRENT_SOURCE_DIR}/device/${name}.cuh ${name})
 endforeach()

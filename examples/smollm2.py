@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Decodes greedily with SmolLM2-135M-Instruct, every operation done by frit, and compares with transformers.
+"""Decodes with SmolLM2-135M-Instruct, every operation done by frit, and compares with transformers.
 
+It decodes greedily, or with --temperature samples on the device. A seed always gives the same tokens.
 On a GPU it also times a token beside eager PyTorch. Without one it makes a few tokens on the simulator.
 Needs: pip install torch transformers. The first run downloads the model, about 270 MB.
 """
@@ -11,10 +12,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, TopKLogitsWarper, TopPLogitsWarper
 
 import frit
 
@@ -64,7 +65,16 @@ gated = silu(normed_linear(x, gain, gate)) * normed_linear(x, gain, up)
 
 SCORE = "logits = normed_linear(x, gain, weights.reshape(1, VOCABULARY, HIDDEN))"
 
-CHOOSE = "tokens[position + 1] = argmax(logits, -1)[0]"
+# Each position has a random number of its own.
+DRAW = "uniform(1, seed, position)"
+CHOOSE = f"tokens[position + 1] = sample(logits, {DRAW}, temperature, top_k, top_p)[0]"
+
+
+class Sampling(NamedTuple):
+    temperature: float
+    top_k: int
+    top_p: float
+    seed: int
 
 
 class Decoder:
@@ -123,7 +133,7 @@ class Decoder:
         )
         run(ADD_LINEAR, x=x, weights=layer["mlp.down_proj.weight"], v=gated)
 
-    def generate(self, prompt: list[int], count: int) -> list[int]:
+    def generate(self, prompt: list[int], count: int, sampling: Sampling) -> list[int]:
         """The tokens stay on the device, so the host never waits before the end."""
         tokens = torch.tensor(prompt + [0] * count, device=self.place)
         for position in range(len(tokens) - 1):
@@ -131,7 +141,8 @@ class Decoder:
             for layer in self.layers:
                 self.apply_layer(self.run, layer, x, position)
             if position + 1 >= len(prompt):
-                self.run(CHOOSE, logits=self.run(SCORE, x=x, **self.head), tokens=tokens, position=position)
+                logits = self.run(SCORE, x=x, **self.head)
+                self.run(CHOOSE, logits=logits, tokens=tokens, position=position, **sampling._asdict())
         return list(tokens[len(prompt) :].tolist())
 
     def launches_a_layer(self) -> int:
@@ -158,9 +169,23 @@ def load(dtype: torch.dtype, place: str) -> Any:
     return model
 
 
-def generate_with_transformers(model: Any, prompt: list[int], count: int) -> list[int]:
+def generate_with_transformers(
+    model: Any, prompt: list[int], count: int, sampling: Sampling | None = None
+) -> list[int]:
+    """To sample, it filters by transformers' own rules, and draws with the random numbers that frit's side uses."""
+
+    def keep_drawn(ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if sampling is None or sampling.temperature == 0:
+            return scores
+        scores = TopKLogitsWarper(sampling.top_k if sampling.top_k > 0 else scores.shape[1])(ids, scores.double())
+        scores = TopPLogitsWarper(sampling.top_p)(ids, scores / sampling.temperature)
+        u = float(frit.compile(DRAW, device="ref")(seed=sampling.seed, position=ids.shape[1] - 1)[0])
+        return (scores.softmax(-1).cumsum(-1) > u).float()  # the first of the greatest is taken
+
     ids = torch.tensor([prompt], device=model.device)
-    made = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=count, do_sample=False)
+    made = model.generate(
+        ids, attention_mask=torch.ones_like(ids), max_new_tokens=count, do_sample=False, logits_processor=[keep_drawn]
+    )
     return list(made[0, len(prompt) :].tolist())
 
 
@@ -182,7 +207,14 @@ def main() -> int:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "sim", help="cuda, or sim")
     parser.add_argument("--prompt", default="The capital of France is")
     parser.add_argument("--tokens", type=int, help="how many to make: by default 64 on a GPU, and 4 on the simulator")
+    parser.add_argument("--temperature", type=float, default=0.0, help="0, the default, takes the likeliest token")
+    parser.add_argument("--top-k", type=int, default=50, help="0 keeps all")
+    parser.add_argument("--top-p", type=float, default=0.9)
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    if options.temperature < 0 or not 0 <= options.top_p <= 1:
+        parser.error("the temperature must not be negative, and top-p must be from 0 to 1")
+    sampling = Sampling(options.temperature, options.top_k, options.top_p, options.seed)
     on_gpu = options.device.startswith("cuda")
     place = options.device if on_gpu else "cpu"
     count = options.tokens if options.tokens is not None else 64 if on_gpu else 4
@@ -192,16 +224,16 @@ def main() -> int:
         parser.error("give a prompt that is not empty, and at least 2 tokens")
 
     # In float32, transformers does the same arithmetic: bf16 activations would part ways at the first close call.
-    expected = generate_with_transformers(load(torch.float32, place), prompt, count)
+    expected = generate_with_transformers(load(torch.float32, place), prompt, count, sampling)
     model = load(torch.bfloat16, place)
     decoder = Decoder(model, len(prompt) + count, options.device)
-    made = decoder.generate(prompt, count)
+    made = decoder.generate(prompt, count, sampling)
     print(f"frit on {options.device}: {options.prompt}[{tokenizer.decode(made)}]")
     print(f"transformers: {options.prompt}[{tokenizer.decode(expected)}]")
     print(f"the {count} tokens {'agree' if made == expected else 'DIFFER'}")
     print(f"{decoder.launches_a_layer()} launches a layer; {frit.counters()}")
     if on_gpu:
-        ours = milliseconds_a_token(lambda n: decoder.generate(prompt, n), count)
+        ours = milliseconds_a_token(lambda n: decoder.generate(prompt, n, sampling), count)
         theirs = milliseconds_a_token(lambda n: generate_with_transformers(model, prompt, n), count)
         print(f"a token on {torch.cuda.get_device_name(place)}: frit {ours:.2f} ms, eager PyTorch {theirs:.2f} ms")
     return 0 if made == expected else 1

@@ -6,6 +6,7 @@
 
 #include "frontend/diagnostics.h"
 #include "frontend/gradients.h"
+#include "frontend/ordering.h"
 #include "frontend/pointwise.h"
 #include "frontend/promotion.h"
 #include "frontend/scalars.h"
@@ -296,6 +297,7 @@ constexpr Op kNamedMaps[] = {Op::where, Op::abs,      Op::power, Op::maximum, Op
 std::span<const Primitive> primitives() {
   static const auto* const all = [] {
     auto* list = new std::vector<Primitive>(std::begin(kFunctions), std::end(kFunctions));
+    std::ranges::copy(ordering_primitives(), std::back_inserter(*list));
     for (Op op : kNamedMaps) list->push_back({op_info(op).name, op_info(op).arity, op_info(op).arity, nullptr, op});
     return list;
   }();

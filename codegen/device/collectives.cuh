@@ -78,8 +78,11 @@ constexpr i32 kNoIndex = 0x7fffffff;
 INLINE i32 flip_negative(i32 bits) { return bits ^ (bits >> 31 & 0x7fffffff); }
 INLINE i64 flip_negative(i64 bits) { return bits ^ (bits >> 63 & 0x7fffffffffffffff); }
 INLINE i32 order_key(f32 x) {
-  asm("add.rn.f32 %0, %0, 0f00000000;" : "+f"(x));
-  return flip_negative(__float_as_int(x));
+  // The sum leaves as an integer. Otherwise the compiler may flip its sign as a float's, which need not keep a NaN's
+  // bits.
+  i32 bits;
+  asm("{ .reg .f32 sum; add.rn.f32 sum, %1, 0f00000000; mov.b32 %0, sum; }" : "=r"(bits) : "f"(x));
+  return flip_negative(bits);
 }
 INLINE i64 order_key(f64 x) { return x != x ? 0x7fffffffffffffff : flip_negative(__double_as_longlong(x + 0.0)); }
 INLINE i32 order_key(i32 x) { return x; }

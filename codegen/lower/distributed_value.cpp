@@ -36,6 +36,12 @@ DistributedValue DistributedValue::in_shared(LowerContext& context, const Schedu
   return value;
 }
 
+DistributedValue DistributedValue::in_scratch(LowerContext& context, const Schedule& schedule, const Stage& stage) {
+  DistributedValue value(context, schedule, stage, {}, {}, stage.scratch.value_or(Scratch{}).offset);
+  value.declare_shared();
+  return value;
+}
+
 Value DistributedValue::get(std::span<const Point> points) {
   std::optional<Value> value;
   if (unsummed_bits() == 0) value = from_registers(points);
@@ -130,7 +136,7 @@ Value DistributedValue::from_shared(std::span<const Point> points) {
     });
   }
   // A position that is always within an array that is wholly written needs no test.
-  bool exact = !dynamic_offset_;
+  bool exact = !dynamic_offset_ || stage_.scratch;
   std::vector<Location> locations;
   for (const Point& point : points) {
     const std::vector<Expr> at = positions(point);

@@ -18,6 +18,8 @@ class DistributedValue {
   // For a result that is never in registers as a whole. The elements are added with publish(), and a barrier must
   // follow.
   static DistributedValue in_shared(LowerContext& context, const Schedule& schedule, const Stage& stage);
+  // For a result that the stage has left in its scratch.
+  static DistributedValue in_scratch(LowerContext& context, const Schedule& schedule, const Stage& stage);
   void publish(const Point& point, Element element) { store_shared({&point, 1}, {&element, 1}); }
 
   Value get(std::span<const Point> points);

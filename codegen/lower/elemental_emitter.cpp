@@ -12,6 +12,17 @@ namespace {
 
 bool is_loaded(const Node* node) { return node->op == Op::input || node->op == Op::table; }
 
+// The value at the point of an index tensor that is only views of an iota.
+std::optional<Expr> counted_index(const Node* index, Point point) {
+  if (under_views(index)->op != Op::iota) return std::nullopt;
+  for (; index->op != Op::iota; index = index->operands[0]) {
+    point = index->op == Op::view
+                ? through_subscripts(point, index->subscripts)
+                : through_reshape(point, index, reshape_groups(index->shape, index->operands[0]->shape));
+  }
+  return point.index[0];
+}
+
 }  // namespace
 
 // Distinct points.
@@ -44,6 +55,14 @@ void ElementalEmitter::provide(const Stage& stage, DistributedValue value) {
   DistributedValue* kept = &provided_.emplace_back(std::move(value));
   if (stage.readers.empty()) for_all_users_[stage.node] = kept;
   for (const Node* reader : stage.readers) for_gather_[reader] = kept;
+}
+
+void ElementalEmitter::define(const Node* node, const std::vector<Point>& points, Value value) {
+  known_.add(request(node, {points.begin(), points.end()}).key(), std::move(value));
+}
+
+bool ElementalEmitter::is_defined(const Node* node, const std::vector<Point>& points) {
+  return known_.find(request(node, {points.begin(), points.end()}).key()) != nullptr;
 }
 
 void ElementalEmitter::nest(Statement statement, const std::function<void()>& fill) {
@@ -148,7 +167,7 @@ bool ElementalEmitter::add_requests(Frame& frame) {
   const Node* source = node->operands[0];
   if (is_map(node->op)) {
     for (const Node* operand : maps_.sources(node, points.size())) ask_alike(operand);
-  } else if (is_gather(node) && first) {
+  } else if (node->op == Op::search || (is_gather(node) && first)) {
     for (const Node* index : std::span(node->operands).subspan(1)) ask_alike(index);
   } else if (node->op == Op::view) {
     std::vector<Index> indices(1);  // numbered as operands are
@@ -202,6 +221,43 @@ Value ElementalEmitter::select(const Frame& frame) {
   return values_.select(context_.graph.name(node), node->type, choices);
 }
 
+// A binary search, which finds each count a bit at a time from the top.
+Value ElementalEmitter::search(const Frame& frame) {
+  const Node* node = frame.self.node;
+  const std::vector<Point>& points = frame.self.batch->points;
+  const int axis = node->axes[0];
+  const Expr& length = node->operands[0]->shape[axis];
+  const Value wanted = answer(frame.operands[0]), right = answer(frame.operands[1]);
+  Symbols& symbols = context_.kernel.symbols;
+  const Variable* counts = values_.make(Variable::Kind::array, context_.graph.name(node), i32, points.size(), true);
+  context_.add(ForEach{counts, number(0)});
+  std::vector<Subscript> subscripts(node->rank());
+  for (int i = 0; i < node->rank(); ++i) subscripts[i].axis = i == axis ? -1 : i;
+
+  const Expr bits = apply(Fn::bit_width, std::vector{length});
+  const Expr turn = context_.counter(symbols.fresh("turn"));
+  nest(Loop{context_.variable_of(turn), number(0), index(bits)}, [&] {
+    const Term step =
+        read(context_.declare(i32, symbols.fresh("step"), infix(number(1), "<<", index(bits - 1 - turn))));
+    std::vector<Point> probes;
+    for (int i = 0; i < std::ssize(points); ++i) {
+      Point& probe = probes.emplace_back(through_subscripts(points[i], subscripts));
+      probe.index[axis] =
+          context_.index_variable(symbols.fresh("probe"), scaled(infix(read(counts, number(i)), "+", step), 1, -1));
+      probe.require(less(probe.index[axis], length), axis_bit(axis));
+    }
+    const Value found = emit(node->operands[0], probes);
+    for (int i = 0; i < std::ssize(points); ++i) {
+      const Expr is_inside = less(probes[i].index[axis], length);
+      const Term passes = call("is_before", {found[i].term(), wanted[i].term(), right[i].term()});
+      const Term count = read(counts, number(i));
+      context_.add(
+          Assign{count, call("pick", {infix(all_of({&is_inside, 1}), "&", passes), infix(count, "+", step), count})});
+    }
+  });
+  return elements_of(counts, points.size());
+}
+
 Value ElementalEmitter::compute(const Frame& frame) {
   const Node* node = frame.self.node;
   const std::vector<Point>& points = frame.self.batch->points;
@@ -218,6 +274,7 @@ Value ElementalEmitter::compute(const Frame& frame) {
     for (const Point& point : points) coordinates.push_back(kir::convert(node->type, index(point.index[0])));
     return values_.list(context_.graph.name(node), node->type, std::move(coordinates));
   }
+  if (node->op == Op::search) return search(frame);
   if (!is_map(node->op)) return select(frame);
   std::vector<Value> sources;
   for (const Request& operand : frame.operands) sources.push_back(answer(operand));
@@ -246,13 +303,26 @@ Value ElementalEmitter::emit(const Node* node, std::vector<Point> points) {
 
 std::vector<Point> ElementalEmitter::targets(const Write& write, const std::vector<Point>& points) {
   std::vector<Index> indices;
-  for (const Node* index : write.indices) indices.push_back({index, emit(index, points)});
+  std::vector<Subscript> subscripts = write.subscripts;
+  for (const Node* index : write.indices)
+    indices.push_back({index, counted_index(index, points[0]) ? Value() : emit(index, points)});
+  // An index that only counts stays an expression, so that neighbours are seen to be neighbours.
+  for (Subscript& subscript : subscripts) {
+    if (subscript.index >= 0 && indices[subscript.index].value.empty()) subscript.index = -1;
+  }
+  const Shape& extents = context_.graph.parameters[write.parameter].shape;
   std::vector<Point> result;
   for (std::size_t i = 0; i < points.size(); ++i) {
     Point& target = result.emplace_back(through_subscripts(points[i], write.subscripts));
     // Unlike a load, a store from a point that does not exist is wrong even where its address is in range.
     for (const Condition& condition : points[i].conditions) target.require(condition.test, kNoAxis);
-    apply_indices(target, i, write.subscripts, context_.graph.parameters[write.parameter].shape, indices);
+    apply_indices(target, i, subscripts, extents, indices);
+    for (int axis = 0; axis < std::ssize(extents); ++axis) {
+      if (subscripts[axis].index == write.subscripts[axis].index) continue;
+      target.index[axis] = counted_index(write.indices[write.subscripts[axis].index], points[i]).value_or(0);
+      const Expr in_range = less(target.index[axis], extents[axis]);
+      if (!target.require(in_range, axis_bit(axis))) target.conditions.push_back({in_range, kNoAxis});
+    }
   }
   return result;
 }

@@ -23,6 +23,9 @@ class ElementalEmitter {
   // From now on the stage's node comes from `value`.
   void provide(const Stage& stage, DistributedValue value);
 
+  // For a streamed scan: its value at these points, until the loop or condition at hand ends.
+  void define(const Node* node, const std::vector<Point>& points, Value value);
+  bool is_defined(const Node* node, const std::vector<Point>& points);
   // The points of a write's target. Those of an indexed store have a test that the index is in range.
   std::vector<Point> targets(const Write& write, const std::vector<Point>& points);
 
@@ -52,6 +55,7 @@ class ElementalEmitter {
   Value answer(const Request& request) const;
   Value compute(const Frame& frame);
   Value select(const Frame& frame);
+  Value search(const Frame& frame);
   IndexVariable define_index(const Node* node, const Element& element, const Expr& extent);
   // Sets the coordinates that index tensors give to point number `i`, and returns the tests that they are in range.
   std::vector<Expr> apply_indices(Point& point, std::size_t i, std::span<const Subscript> subscripts,

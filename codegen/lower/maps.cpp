@@ -65,6 +65,7 @@ Term map_term(Op op, DType type, std::vector<Term> x, bool fast) {
   const auto wrapping = [&](const Term& term) { return kir::convert(dtype_bits(type) == 64 ? u64 : u32, term); };
   switch (op) {
     case Op::where: return select(x[0], x[1], x[2]);
+    case Op::assume_unique: return x[0];
     case Op::negate:
       return is_float(type) ? prefix("-", x[0]) : kir::convert(type, infix(number(0), "-", wrapping(x[0])));
     case Op::bit_not: return type == boolean ? prefix("!", x[0]) : kir::convert(type, prefix("~", x[0]));

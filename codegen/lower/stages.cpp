@@ -6,10 +6,15 @@
 #include <bit>
 #include <utility>
 
+#include "codegen/lower/in_scratch.h"
+#include "codegen/lower/masked_tiles.h"
 #include "codegen/lower/matmul.h"
 #include "codegen/lower/reductions.h"
 #include "codegen/lower/running_sums.h"
+#include "codegen/lower/scan.h"
 #include "codegen/lower/top_k.h"
+#include "compiler/schedule/ordering.h"
+#include "ir/combiner.h"
 
 namespace frit {
 namespace {
@@ -32,7 +37,10 @@ class StageLowering {
     } else {
       find_tiles(block);
       const std::span<const Stage> rest = multiply(schedule_.stages);
-      if (rest.size() == schedule_.stages.size()) leave_if_idle();
+      if (rest.size() == schedule_.stages.size()) {
+        leave_if_idle();
+        leave_if_masked_off(context_, schedule_, emitter_, [&](const Stage& stage) { return points(stage); });
+      }
       in_slices([&] { lower_all(rest); });
     }
     return std::move(memory_.footprint);
@@ -163,8 +171,9 @@ class StageLowering {
     for (const Stage& stage : stages) {
       if (stage.joins_loop) continue;
       if (!schedule_.config.early_loads) context_.add(Fence{});
+      if (!stage.scans.empty() && !has_loop(stage.layout)) in_loops(stage, [] {});
       switch (stage.kind) {
-        case Stage::Kind::collective: stage.node->op == Op::reduce ? reduce(stage) : top_k(stage); break;
+        case Stage::Kind::collective: collective(stage); break;
         case Stage::Kind::exchange: exchange(stage); break;
         case Stage::Kind::partial: add_terms(stage, partials_.at(&stage)); break;
         case Stage::Kind::store: store(stage); break;
@@ -175,6 +184,60 @@ class StageLowering {
       }
     }
     overwrite();
+  }
+
+  void collective(const Stage& stage) {
+    if (stage.node->op == Op::reduce) return reduce(stage);
+    if (is_scan(stage.node)) {
+      Scanner scanner(context_, schedule_, stage.node, stage.layout);
+      const Value value = scan(scanner, stage.node, stage)[stage.node->component];
+      return emitter_.provide(stage, {context_, schedule_, stage, points(stage), value});
+    }
+    if (!stage.scratch) return top_k(stage);
+    const RowWalk walk_row = [&](const auto& body) { in_loops(stage, [&] { body(points(stage)); }); };
+    emitter_.provide(stage, lower_in_scratch(context_, schedule_, stage, emitter_, points(stage)[0], walk_row));
+  }
+
+  std::vector<Value> scan(Scanner& scanner, const Node* node, const Stage& stage) {
+    const std::vector<Point> own = points(stage);
+    std::vector<Value> operands;
+    for (const Node* operand : node->operands) operands.push_back(emitter_.emit(operand, own));
+    return scanner.run(own, points(stage, true), operands);
+  }
+
+  // Runs `body` in the stage's loops, where its streamed scans are known.
+  void in_loops(const Stage& stage, const std::function<void()>& body) {
+    std::vector<std::pair<const Node*, Scanner>> scanners;
+    bool backwards = false;
+    for (const Node* node : stage.scans) {
+      if (std::ranges::any_of(scanners, [&](const auto& other) { return are_one_scan(*node, *other.first); })) continue;
+      scanners.emplace_back(node, Scanner(context_, schedule_, node, stage.layout));
+      backwards |= node->reverse && scanned_axis(node, stage.layout)->is_loop();
+    }
+    const auto turn = [&] {
+      for (auto& [first, scanner] : scanners) {
+        std::vector<Value> components;
+        for (const Node* node : stage.scans) {
+          if (!are_one_scan(*node, *first) || emitter_.is_defined(node, points(stage))) continue;
+          if (components.empty()) components = scan(scanner, node, stage);
+          emitter_.define(node, points(stage), components[node->component]);
+        }
+      }
+      body();
+    };
+    backwards ? in_loop_from_end(stage.layout, turn) : in_loops(stage.layout, turn);
+  }
+
+  // For a layout with one loop.
+  void in_loop_from_end(const Layout& layout, const std::function<void()>& body) {
+    const auto axis = std::ranges::find_if(layout, &LayoutAxis::is_loop);
+    const Variable* trip = context_.variable_of(progress(layout)[axis - layout.begin()].trip);
+    const Expr turn = context_.counter(context_.kernel.symbols.fresh("turn"));
+    emitter_.nest(Loop{context_.variable_of(turn), number(0), index(axis->trips())}, [&] {
+      context_.add(Declare{trip, {index(axis->trips() - 1 - turn)}});
+      context_.add(Fence{});
+      body();
+    });
   }
 
   // Runs `body` in a loop for each axis of the layout, from `first` on, that has several trips.
@@ -213,7 +276,7 @@ class StageLowering {
       if (const std::optional<RunningSum> sum = stage.is_running ? find_running_sum(stage.node) : std::nullopt)
         running.try_emplace(stage.node, context_, *sum, own, totals.at(sum->first));
     }
-    in_loops(first.layout, [&] {
+    in_loops(first, [&] {
       for (const Stage& stage : stages) {
         if (stage.kind == Stage::Kind::store) {
           store_now(stage);
@@ -274,7 +337,7 @@ class StageLowering {
     const auto body = [&] { store_now(stage); };
     // Warps that would store nothing need not work it out.
     const std::uint32_t idle_warps = replicas(stage) & ~kLaneBits;
-    if (idle_warps == 0 || has_loop(stage.layout)) return in_loops(stage.layout, body);
+    if (idle_warps == 0 || has_loop(stage.layout)) return in_loops(stage, body);
     const Expr works = is_first_thread(idle_warps);
     emitter_.nest(If{all_of({&works, 1})}, body);
   }

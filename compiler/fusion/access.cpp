@@ -30,7 +30,7 @@ int last_proper_axis(const Shape& shape) {
 }
 
 DenseAxis dense_axis_through(const Node* node, DenseAxis source) {
-  if (source.axis < 0 || is_collective(node)) return {};
+  if (source.axis < 0 || (is_collective(node) && !is_scan(node))) return {};
   if (node->op == Op::view) source.axis = node->subscripts[source.axis].axis;
   if (node->op != Op::reshape) return source;
   for (const AxisGroup& group : reshape_groups(node->operands[0]->shape, node->shape)) {
@@ -52,7 +52,7 @@ std::unordered_map<const Node*, DenseAxis> dense_axes(std::span<const Node* cons
     for (const Node* operand : node->operands) {
       const DenseAxis next = dense_axis_through(node, dense[operand]);
       if (next.axis >= 0 && next.weight > best.weight) best = next;
-      if (!is_map(node->op) && node->op != Op::concatenate) break;
+      if (!is_map(node->op) && node->op != Op::concatenate && !is_scan(node)) break;
     }
     dense[node] = best;
   }
@@ -108,7 +108,11 @@ double streamed_share(const IterationSpace& space) {
 
 const IterationAxis* densest_axis(const IterationSpace& space, const Memory& memory) {
   if (space.axes.empty()) return nullptr;
-  const int axis = dense_axes(space.nodes, memory).at(space.main_domain()).axis;
+  const std::unordered_map<const Node*, DenseAxis> dense = dense_axes(space.nodes, memory);
+  const Node* largest = space.main_domain();
+  if (is_scan(space.main))
+    largest = std::ranges::max(space.main->operands, {}, [&](const Node* each) { return dense.at(each).weight; });
+  const int axis = dense.at(largest).axis;
   const IterationAxis* found = axis_at(space, space.main, space.main_is_reduced, axis);
   return found != nullptr ? found : &space.axes.back();
 }

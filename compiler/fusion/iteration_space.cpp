@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "compiler/shapes.h"
+#include "compiler/unique_indices.h"
 
 namespace frit {
 namespace {
@@ -84,6 +85,9 @@ Step across(const Node* node, int operand, bool down, const Place& place, const 
     case Op::reshape: return across_reshape(down ? node->shape : source, down ? source : node->shape, place, extent);
     case Op::reduce: return across_reduce(node, place, down);
     case Op::concatenate: return across_concatenation(node, place, extent);
+    case Op::search: return operand == 0 && place.axis == node->axes[0] ? Step{} : Step{place};
+    case Op::histogram:
+    case Op::cutoff:
     case Op::top_k:
     case Op::top_values: return place.axis == node->axes[0] ? Step{} : Step{place};
     case Op::matmul: return {};
@@ -132,7 +136,8 @@ class Tracer {
       if (!traced.places.emplace(node, here).second) continue;
       for (const Edge& edge : edges_[node]) {
         const bool down = edge.user == node;
-        const Step step = edge.operand < 0 ? Step{here} : across(edge.user, edge.operand, down, here, extent);
+        Step step = edge.operand < 0 ? Step{here} : across(edge.user, edge.operand, down, here, extent);
+        if (step.picks_part && has_scan_) step = {};  // a scan needs its axis in one piece
         if (step.split && (edge.binding || step.picks_part)) {
           trace({place.axis, place.stride * *step.split}, *exact_div(extent, *step.split));
           return trace(place, *step.split);
@@ -146,7 +151,10 @@ class Tracer {
       }
     }
     for (const auto& [node, demanded] : demands) traced.outer &= traced.places.at(node) == demanded;
-    for (const Node* collective : space_.collectives) traced.outer &= traced.places.contains(collective);
+    for (const Node* collective : space_.collectives) {
+      const std::optional<Place> there = traced.place(collective);
+      traced.outer &= there && !(is_scan(collective) && there->axis == collective->axes[0]);
+    }
     for (const Write& write : space_.writes) {
       const std::optional<Place> there = traced.place(write.value);
       traced.outer &= there && (write.partial == nullptr || there->axis <= write.partial->axes.back());
@@ -185,7 +193,9 @@ class Tracer {
       const Node* input = inputs_.at(parameter);
       const Node* target = graph.view(input, write.value->shape, subscripts, write.indices);
       // Where a slice is read only to be written back, as in x[1:] *= 2, the rest of the tensor does not matter.
-      space_.bound.insert(write.indices.empty() && is_read_only_through(input, target) ? target : input);
+      const bool is_distinct =
+          write.indices.empty() || names_each_place_once(write.subscripts, write.indices, write.value->shape);
+      space_.bound.insert(is_distinct && is_read_only_through(input, target) ? target : input);
       targets_.insert(target);
       add_edge({write.value, -1, target, true});
     }
@@ -197,6 +207,7 @@ class Tracer {
 
   IterationSpace& space_;
   std::unordered_map<const Node*, int> uses_;
+  bool has_scan_ = std::ranges::any_of(space_.collectives, is_scan);
   std::map<int, const Node*> inputs_;
   std::set<const Node*, decltype(&by_id)> targets_{by_id};
   std::unordered_map<const Node*, std::vector<Edge>> edges_;

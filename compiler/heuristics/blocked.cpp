@@ -109,7 +109,9 @@ ScheduleConfig pointwise_config(const Problem& problem, const AxisOrder& order) 
 // The least power of two that holds a row of unknown length; 0 if registers should not.
 std::int64_t choose_capacity(const Problem& problem, const Expr& length, std::int64_t least, std::int64_t most) {
   if (length.as_int()) return length.offset();
-  for (std::int64_t capacity = least; capacity <= most; capacity *= 2) {
+  // A token count has few classes, so that a new one seldom causes a compile.
+  const int step = problem.has_token_count(length) ? 8 : 2;
+  for (std::int64_t capacity = step == 2 ? least : rules::kMaxSortedRow / 64; capacity <= most; capacity *= step) {
     // In a very short row of scalars, padding costs instructions that there is no time for.
     if (least < 8 && capacity >= 16 && capacity <= 32 && problem.prefer(less_equal(length, capacity / 4 * 3)))
       return capacity / 4 * 3;
@@ -299,9 +301,9 @@ ScheduleConfig blocked_config(const Problem& problem) {
   const AxisOrder order = choose_axis_order(problem);
   const std::vector<const Node*>& collectives = problem.space.collectives;
   if (order.inner.empty() && collectives.empty()) return pointwise_config(problem, order);
-  const bool sorts = std::ranges::any_of(collectives, [](const Node* node) { return node->op != Op::reduce; });
-  return !order.inner.empty() && order.densest->outer && !sorts ? columns_config(problem, order)
-                                                                : rows_config(problem, order, sorts);
+  const bool sorts = std::ranges::any_of(collectives, sorts_row);
+  const bool is_columns = !order.inner.empty() && order.densest->outer && !sorts;
+  return adapted_to_ordering(problem, is_columns ? columns_config(problem, order) : rows_config(problem, order, sorts));
 }
 
 ScheduleConfig with_row_cache_if_it_fits(const Problem& problem, const ScheduleConfig& config) {

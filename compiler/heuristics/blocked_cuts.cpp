@@ -57,14 +57,6 @@ Expr column_chunk(const Problem& problem, const Expr& length, const Expr& blocks
   return rules::kColumnChunk * maximum(ceil_div(length, rules::kColumnChunk * maximum(chunks, 1)), 1);
 }
 
-// Whether the group makes the chunks' results of a reduction that has been split already.
-bool is_first_step(const Problem& problem) {
-  return std::ranges::any_of(problem.space.writes, [&](const Write& write) {
-    return problem.work.is_temporary(write.parameter) &&
-           problem.work.temporaries.at(write.parameter) == kSplitReduction;
-  });
-}
-
 // Cuts that give the GPU more blocks, where a few long tiles would leave most of it idle.
 std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& order, const ScheduleConfig& config) {
   const IterationSpace& space = problem.space;
@@ -81,7 +73,7 @@ std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& or
   const auto is_from_split = [&](const Node* node) {
     return node->op == Op::input && problem.work.is_temporary(node->parameter);
   };
-  if (is_first_step(problem) || !problem.prefer(less(limit, length)) ||
+  if (is_split_step(problem) || !problem.prefer(less(limit, length)) ||
       problem.prefer(less_equal(enough, count(order.outer))))
     return std::nullopt;
   Cuts cuts;
@@ -132,6 +124,7 @@ std::optional<Cuts> find_blocked_cuts(const Problem& problem) {
     Cuts cuts = materialise_smallest(problem, "it is needed along two axes whose sizes may change between calls");
     if (!cuts.empty() || !problem.space.overwriting.empty()) return cuts;
   }
+  if (Cuts cuts = find_ordering_cuts(problem, order); !cuts.empty()) return cuts;
   const ScheduleConfig config = blocked_config(problem);
   if (std::optional<Cuts> cuts = share_if_starved(problem, order, config)) return cuts;
   const Scheduled scheduled = apply(config, problem.space, problem.context());

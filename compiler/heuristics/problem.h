@@ -40,7 +40,15 @@ ScheduleConfig with_row_cache_if_it_fits(const Problem& problem, const ScheduleC
 AxisOrder choose_axis_order(const Problem& problem);
 std::optional<Cuts> find_blocked_cuts(const Problem& problem);
 
-// For a group with one.
+// For its scans, sorts and other ops of ordering.cpp.
+ScheduleConfig adapted_to_ordering(const Problem& problem, ScheduleConfig config);
+Cuts find_ordering_cuts(const Problem& problem, const AxisOrder& order);
+// Whether the group works on the chunks of a reduction or a scan that has been split already.
+bool is_split_step(const Problem& problem);
+// Whether the node is a collective op that needs the threads of a row side by side.
+inline bool sorts_row(const Node* node) { return node->op != Op::reduce && !is_scan(node); }
+
+// For a group with a matmul.
 ScheduleConfig matmul_config(const Problem& problem, const Node* matmul);
 bool should_split_k(const Problem& problem, const Node* matmul, const MatmulConfig& config);
 std::optional<Cuts> find_matmul_cuts(const Problem& problem);

@@ -99,7 +99,7 @@ void fix_sizes(const Problem& problem, Specialiser& specialiser) {
   for (std::size_t i = 1; i < order.runs.size() && may_fix; ++i) {
     if (!shape_env.has_token_count(count(order.runs[i]))) specialiser.to_example(count(order.runs[i]));
   }
-  const bool sorts = std::ranges::any_of(space.collectives, [](const Node* node) { return node->op != Op::reduce; });
+  const bool sorts = std::ranges::any_of(space.collectives, sorts_row);
   const auto unknowns = std::ranges::count_if(order.inner, [](const auto* axis) { return !axis->extent.as_int(); });
   if (!specialiser.changed() && unknowns == 1 && (sorts || !order.densest->outer))
     fix_row_length(problem, count(order.inner), sorts, specialiser);

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "compiler/passes/chunks.h"
 #include "compiler/passes/split_reductions.h"
 #include "compiler/shapes.h"
 
@@ -39,6 +40,7 @@ void Cuts::merge(Cuts other) {
   split.merge(other.split);
   dense_axis.merge(other.dense_axis);
   partial.merge(other.partial);
+  chunked.merge(other.chunked);
 }
 
 const Node* add_partial_reduce(Graph& graph, const Node& reduce, const Expr& blocks) {
@@ -49,6 +51,7 @@ const Node* add_partial_reduce(Graph& graph, const Node& reduce, const Expr& blo
 }
 
 WorkGraph apply_cuts(const WorkGraph& source, const Cuts& cuts) {
+  if (!cuts.chunked.empty()) return share_in_chunks(source, cuts.chunked);
   std::vector<const Node*> original(source.graph.size());
   for (const Node* node : source.graph.live_nodes()) original[node->id] = node;
   // Each node has two forms here: the one that is returned loads materialised row reductions, and `fused` computes

@@ -11,6 +11,17 @@ namespace frit {
 inline constexpr char kSplitReduction[] =
     "a long reduction with few results is shared among blocks, and finished later";
 
+// The sorted runs that each merge but the last takes at once.
+inline constexpr int kMergeWays = 8;
+
+// How blocks share a row: see chunks.h.
+struct Chunking {
+  Expr length;
+  Expr count;
+  int merges = 0;                  // of a sort
+  bool each_scans_totals = false;  // of a scan: each block does so for itself, which saves a launch
+};
+
 // Edits that turn work which one kernel cannot do, or cannot do well, into work for several. Nodes are given by id.
 struct Cuts {
   // Values to pass through the workspace, each with the reason that `explain` gives.
@@ -24,8 +35,10 @@ struct Cuts {
   std::map<int, int> dense_axis;
   // Reductions to which each block of the kernel that makes their terms adds its own, each with the number of blocks.
   std::map<int, Expr> partial;
+  // Other collective ops to share among blocks. If there are any, the other cuts wait for the next round.
+  std::map<int, Chunking> chunked;
 
-  bool empty() const { return materialised.empty() && split.empty() && partial.empty(); }
+  bool empty() const { return materialised.empty() && split.empty() && partial.empty() && chunked.empty(); }
   void merge(Cuts other);
 };
 

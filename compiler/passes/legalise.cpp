@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/passes/long_top_k.h"
+#include "compiler/passes/accumulate.h"
+#include "compiler/passes/argmax.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/small_scatter.h"
 #include "compiler/shapes.h"
@@ -41,10 +42,10 @@ const Node* as_sum_of_terms(Graph& graph, const Node& matmul) {
 
 bool is_legal(const Graph& graph, const Node& node, const CompilerOptions& options, Specialiser& specialiser) {
   if (has_zero(node.shape)) return is_full(node) || node.op == Op::input;
-  if (node.op == Op::reduce) return !has_zero(node.operands[0]->shape);
+  if (node.op == Op::reduce || node.op == Op::cutoff) return !has_zero(node.operands[0]->shape);
+  if (node.op == Op::accumulate) return false;
   if (is_matmul(&node)) return !is_thin(node, options, specialiser.guards());
-  return !is_argmax_by_key(node, specialiser.guards()) && !is_long_top_k(node, specialiser.guards()) &&
-         !is_small_scatter(graph, node, specialiser);
+  return !is_argmax_by_reduction(node, specialiser.guards()) && !is_small_scatter(graph, node, specialiser);
 }
 
 const Node* made_legal(Rewriter& rewriter, const Node& node, Guards& guards) {
@@ -54,13 +55,15 @@ const Node* made_legal(Rewriter& rewriter, const Node& node, Guards& guards) {
     case Op::store: return scatter_by_selection(graph, node, guards.shape_env());
     case Op::matmul: return as_sum_of_terms(graph, node);
     case Op::reduce: return graph.full(node.shape, identity_of(node.combine, node.type), node.type);
-    default: return shorten_top_k(rewriter, node, guards);
+    case Op::cutoff: return graph.full(node.shape, -1, node.type);
+    case Op::accumulate: return lower_accumulate(rewriter, node, guards);
+    default: return argmax_by_reduction(graph, node);
   }
 }
 
 }  // namespace
 
-// A rewrite leaves an illegal node only where it has made a sum from a matmul, or halved a top-k, so the loop ends.
+// A rewrite leaves an illegal node only where it has made a sum, a plain store or a sort, so the loop ends.
 WorkGraph legalise(WorkGraph source, const CompilerOptions& options, Guards& guards) {
   Specialiser specialiser(guards);
   while (true) {

@@ -57,6 +57,20 @@ const Node* Rewriter::materialise(const Node* value, const std::string& reason) 
   return graph_->input(parameter);
 }
 
+const Node* Rewriter::scatter(Shape shape, const Node* value, std::vector<Subscript> subscripts, const Node* index,
+                              const std::string& reason) {
+  const Node* loaded = materialise(graph_->full(std::move(shape), 0, value->type), reason);
+  // With the temporary itself as the base, nothing is written before the store.
+  results_.back().value = graph_->store(loaded, value, std::move(subscripts), {&index, 1});
+  return loaded;
+}
+
+std::vector<Subscript> whole_axes(int rank) {
+  std::vector<Subscript> subscripts(rank);
+  for (int axis = 0; axis < rank; ++axis) subscripts[axis].axis = axis;
+  return subscripts;
+}
+
 Node with_one_axis(Graph& graph, Node reduce, int fastest) {
   if (reduce.axes.size() == 1) return reduce;
   const Node* source = reduce.operands[0];

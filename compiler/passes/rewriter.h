@@ -30,6 +30,9 @@ class Rewriter {
   Graph& graph() { return *graph_; }
   // Returns the node that loads the value again.
   const Node* materialise(const Node* value, const std::string& reason);
+  // Likewise, for a temporary of this shape that an indexed store of `value` fills.
+  const Node* scatter(Shape shape, const Node* value, std::vector<Subscript> subscripts, const Node* index,
+                      const std::string& reason);
   // Whether the node at hand is written to a temporary already. If so, its users can be made to load that one.
   bool has_temporary() const { return temporary_ >= 0; }
   const Node* materialise_again(const Node* value);
@@ -45,6 +48,9 @@ class Rewriter {
   std::vector<Result> results_;
   std::map<int, std::string> temporaries_;
 };
+
+// Subscripts that follow each axis from its start.
+std::vector<Subscript> whole_axes(int rank);
 
 // The same reduction, over one axis into which its axes are merged: in their order, but with `fastest` last.
 Node with_one_axis(Graph& graph, Node reduce, int fastest = -1);

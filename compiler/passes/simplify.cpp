@@ -37,6 +37,33 @@ void drop_counting_indices(Node& node, std::size_t first_index) {
   node.operands = std::move(operands);
 }
 
+// Marks, by id, each cast that is the only user of an indexed store. Casting the base and the value instead lets the
+// store go straight to an output.
+std::vector<bool> find_casts_of_scatters(const Graph& graph) {
+  const std::vector<const Node*> nodes = graph.live_nodes();
+  std::vector<int> uses(graph.size());
+  for (const Result& result : graph.results) ++uses[result.value->id];
+  for (const Node* node : nodes) {
+    for (const Node* operand : node->operands) ++uses[operand->id];
+  }
+  std::vector<bool> found(graph.size());
+  for (const Node* node : nodes)
+    found[node->id] = node->op == Op::cast && is_scatter(node->operands[0]) && uses[node->operands[0]->id] == 1;
+  return found;
+}
+
+const Node* cast_before_store(Graph& graph, const Node& cast, bool fast) {
+  Node store = *cast.operands[0];
+  store.type = cast.type;
+  for (const Node*& part : std::span(store.operands).first(2)) {
+    Node own = cast;
+    own.shape = part->shape;
+    own.operands = {part};
+    part = simplifier::add_map(graph, std::move(own), fast);
+  }
+  return graph.add(std::move(store));
+}
+
 }  // namespace
 
 Graph simplify(const Graph& graph, const ShapeEnv& shape_env, const CompilerOptions& options) {
@@ -49,6 +76,7 @@ Graph simplify(const Graph& graph, const ShapeEnv& shape_env, const CompilerOpti
   };
   simplifier::StoreChains stores;
   const std::vector<bool> is_inner_part = simplifier::find_nested_concatenations(graph);
+  const std::vector<bool> casts_scatter = find_casts_of_scatters(graph);
   Graph simple = rewrite(graph, [&](Graph& into, Node node) {
     for (Expr& extent : node.shape) {
       put_in_sizes(extent);
@@ -57,6 +85,7 @@ Graph simplify(const Graph& graph, const ShapeEnv& shape_env, const CompilerOpti
     for (Subscript& subscript : node.subscripts) put_in_sizes(subscript.start);
     put_in_sizes(node.value);
     if (!node.subscripts.empty()) drop_counting_indices(node, node.op == Op::view ? 1 : 2);
+    if (casts_scatter[node.id] && is_scatter(node.operands[0])) return cast_before_store(into, node, options.fast);
     if (is_map(node.op)) return simplifier::add_map(into, std::move(node), options.fast);
     switch (node.op) {
       case Op::scalar: return simplifier::add_scalar(into, std::move(node));
@@ -65,6 +94,7 @@ Graph simplify(const Graph& graph, const ShapeEnv& shape_env, const CompilerOpti
         return simplifier::add_view(into, std::move(node));
       case Op::reshape: return simplifier::add_reshape(into, std::move(node));
       case Op::reduce: return simplifier::add_reduce(into, std::move(node));
+      case Op::scan: return node.shape[node.axes[0]] == 1 ? node.operands[node.component] : into.add(std::move(node));
       case Op::matmul: return simplifier::add_matmul(into, std::move(node));
       case Op::concatenate:
         return is_inner_part[node.id] ? into.add(std::move(node)) : simplifier::add_concatenate(into, std::move(node));

@@ -25,7 +25,7 @@ bool is_well_formed(const ScheduleConfig& config) {
          is_power_of_two(config.tile, 1024) && is_power_of_two(config.tile_across, 1024) &&
          is_power_of_two(config.lanes_across, config.threads) &&
          is_power_of_two(config.tile_threads, 1 << kMaxThreadBits) && config.unroll >= 1 && config.unroll <= 64 &&
-         config.max_unrolled >= 1;
+         config.max_unrolled >= 1 && is_power_of_two(config.run, 32);
 }
 
 Scheduled described(Scheduled result, const std::string& description) {
@@ -154,7 +154,8 @@ class Applier {
 
   Scheduled columns() const {
     if (config_.lanes_across * config_.tile_threads > config_.threads) return unsuited();
-    const MainLayouts layouts = with_inner(config_.vector, 1, bit_field(config_.lanes_across, config_.tile_threads));
+    const MainLayouts layouts =
+        with_inner(config_.vector, config_.run, bit_field(config_.lanes_across, config_.tile_threads));
     return described(
         with_row_cache(build(layouts)),
         fmt::format("columns{}, {} threads a column, vectors of {}", config_.cache_row ? " in shared memory" : "",

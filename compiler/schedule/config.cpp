@@ -27,7 +27,10 @@ void for_each_field(ScheduleConfig& config, std::optional<Kind> kind, Visit visi
     visit("source_vector", config.source_vector);
   }
   if (is(Kind::rows)) visit("peel", config.peel);
-  if (is(Kind::columns)) visit("lanes_across", config.lanes_across);
+  if (is(Kind::columns)) {
+    visit("lanes_across", config.lanes_across);
+    visit("run", config.run);
+  }
   if (is(Kind::rows) || is(Kind::columns)) {
     visit("tile_threads", config.tile_threads);
     visit("max_unrolled", config.max_unrolled);

@@ -41,7 +41,8 @@ void join_loops(std::span<Stage> stages) {
     const std::span<const Stage> loop = stages.subspan(first, next - first);
     results += elements_per_thread(stage.result);
     if (!loop.empty() && reduces(loop[0]) && has_loop(stage.layout) && stage.layout == loop[0].layout &&
-        results <= kMaxResultsInLoop && (reduces(stage) || (stage.kind == Stage::Kind::store && !stage.overwrites))) {
+        loop[0].scans.empty() && stage.scans.empty() && results <= kMaxResultsInLoop &&
+        (reduces(stage) || (stage.kind == Stage::Kind::store && !stage.overwrites))) {
       const bool is_independent = !needs_any(reduces(stage) ? stage.node->operands : sources_of(stage.writes), loop);
       stage.is_running = !is_independent && can_run_beside(stage, loop);
       stage.joins_loop = is_independent || stage.is_running;
@@ -55,6 +56,7 @@ std::optional<RowCache> find_row_cache(const Schedule& schedule, const Iteration
   int loops = 0;
   int elements = 0;
   for (const Stage& stage : schedule.stages) {
+    if (stage.scratch) return std::nullopt;
     for (const LayoutAxis& axis : stage.layout) {
       if (!axis.is_loop() || axis.id < 0 || stage.joins_loop) continue;
       if (row != nullptr && row->id != axis.id) return std::nullopt;

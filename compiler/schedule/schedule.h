@@ -16,6 +16,14 @@ inline constexpr int kMaxStaticSharedBytes = 40 * 1024;
 // A block adds its warps' partial sums up through shared memory, this many from each thread at a time.
 inline constexpr int kPartialsAtOnce = 4;
 
+// The dynamic shared memory in which the threads of each tile work out a top-k, a histogram or a cutoff.
+struct Scratch {
+  std::int64_t offset = 0;  // of the first tile's
+  std::int64_t tile_bytes = 0;
+  int room = 0;            // for a top-k's candidates, or for the digits of a cutoff
+  bool holds_row = false;  // every element is a candidate
+};
+
 // One pass of a block's threads over the elements of a value.
 struct Stage {
   enum class Kind : std::uint8_t {
@@ -38,6 +46,8 @@ struct Stage {
   Layout result;
   Layout shared;
   std::uint32_t combined_bits = 0;  // threads whose numbers differ here have different terms of one result
+  std::optional<Scratch> scratch;
+  std::vector<const Node*> scans;  // that it works out as it goes, operands first: see ordering.h
 
   const Node* domain() const { return is_reduced() ? node->operands[0] : node; }
   bool is_reduced() const { return kind == Kind::partial || (kind == Kind::collective && !is_matmul(node)); }

@@ -7,6 +7,8 @@
 
 #include "compiler/fusion/access.h"
 #include "compiler/schedule/matmul_layouts.h"
+#include "compiler/schedule/ordering.h"
+#include "compiler/unique_indices.h"
 
 namespace frit {
 namespace {
@@ -15,6 +17,8 @@ using Part = LayoutAxis::Part;
 
 // A thread sorts its elements of a top-k with a network, whose code grows faster than their number.
 constexpr int kMaxSorted = 32;
+// Where a tile has several rows, a top-k has no scratch. Rounds then serve up to this k, to save a launch.
+constexpr int kMaxTopKInRounds = 128;
 // Beyond this a thread's elements would not fit its registers.
 constexpr int kMaxElements = 256;
 // Padding that spreads the rows of a tile over the banks: for accesses of one word, and of a fragment's pairs.
@@ -49,7 +53,7 @@ bool is_combined(const Node* collective, const LayoutAxis& axis) {
   return !axis.is_outer() && std::ranges::binary_search(collective->axes, axis.parts[0].place.axis);
 }
 
-// Sets how the threads hold the result of a reduction or a top-k.
+// Sets how the threads hold the result of a collective op, along the axes that it does not combine.
 void find_result_layout(Stage& stage) {
   const Node* node = stage.node;
   for (LayoutAxis axis : stage.layout) {
@@ -63,7 +67,11 @@ void find_result_layout(Stage& stage) {
     }
     stage.result.push_back(std::move(axis));
   }
-  if (node->op != Op::top_k && node->op != Op::top_values) return;
+}
+
+// After k rounds, each thread has all the results.
+void add_top_k_registers(Stage& stage) {
+  const Node* node = stage.node;
   const Expr& k = node->shape[node->axes[0]];
   stage.result.emplace_back(LayoutAxis{.parts = {{{node->axes[0], 1}, k}}, .end = k})
       .add_registers(static_cast<int>(k.offset()));
@@ -85,10 +93,14 @@ class StageBuilder {
       if (each.axis.is_outer()) schedule_.blocks = schedule_.blocks * each.axis.trips();
     }
     for (const Node* node : space_.collectives) {
-      if (!(is_matmul(node) ? add_matmul(node) : add_collective(node)))
+      if (!is_scan(node) && !(is_matmul(node) ? add_matmul(node) : add_collective(node)))
         return {.obstacle = "what depends on it does not fit on the chip with it"};
     }
     if (!add_stores()) return {.obstacle = "its users divide their work in different ways"};
+    for (auto node = space_.collectives.rbegin(); node != space_.collectives.rend(); ++node) {
+      if (is_scan(*node) && !add_scan(*node))
+        return {.obstacle = "what depends on it does not fit on the chip with it"};
+    }
     if (!can_overwrite()) return {.obstacle = "a loop would overwrite what a later turn reads"};
     if (!space_.multiplies()) {
       add_transposes();
@@ -181,6 +193,16 @@ class StageBuilder {
     Stage stage{Stage::Kind::collective, node, *layout};
     find_result_layout(stage);
     const bool sorts = node->op != Op::reduce;
+    if (sorts) {
+      const std::int64_t k = is_top_k(node) ? node->shape[node->axes[0]].as_int().value_or(0) : 0;
+      const bool suits_rounds = k >= 1 && k <= kMaxTopKRounds && !has_loop(*layout);
+      if (!suits_rounds && add_scratch(stage, schedule_, context_)) {
+        const std::int64_t bytes = node->op == Op::cutoff ? lay_out_shared(stage) : 0;
+        return add_with_shared(std::move(stage), bytes);
+      }
+      if (k < 1 || k > kMaxTopKInRounds) return false;
+      add_top_k_registers(stage);
+    }
     if (has_loop(stage.result) || (sorts && (has_loop(*layout) || elements_per_thread(*layout) > kMaxSorted)))
       return false;
     std::int64_t bytes = lay_out_shared(stage);
@@ -189,6 +211,17 @@ class StageBuilder {
       const int partials = rows * (config_.threads >> std::popcount(stage.combined_bits & kLaneBits));
       bytes += partials * (sorts ? kCandidateBytes : cell_bytes(node->type));
     }
+    return add_with_shared(std::move(stage), bytes);
+  }
+
+  // A scan that is not streamed is a stage, whose results must all stay on the chip.
+  bool add_scan(const Node* node) {
+    std::optional<Layout> layout = space_.multiplies() ? std::nullopt : layout_of(node, false, layouts_.main);
+    if (!layout || scanned_axis(node, *layout) == nullptr) return false;
+    if (stream_scan(node, *layout, schedule_)) return true;
+    if (has_loop(*layout)) return false;
+    Stage stage{.kind = Stage::Kind::collective, .node = node, .layout = *layout, .result = *layout};
+    const std::int64_t bytes = lay_out_shared(stage) + scan_shared_bytes(node, *layout, config_.threads);
     return add_with_shared(std::move(stage), bytes);
   }
 
@@ -215,7 +248,8 @@ class StageBuilder {
     }
     if (!schedule_.turns) schedule_.turns = std::exchange(schedule_.blocks, write.partial->shape[0]);
     schedule_.stages.push_back({Stage::Kind::partial, write.partial, layout, {write}});
-    schedule_.dynamic_shared_bytes = std::int64_t{kPartialsAtOnce} * config_.threads * 8;
+    schedule_.dynamic_shared_bytes =
+        std::max(schedule_.dynamic_shared_bytes, std::int64_t{kPartialsAtOnce} * config_.threads * 8);
     return !space_.multiplies() && schedule_.blocks == write.partial->shape[0];
   }
 
@@ -252,13 +286,23 @@ class StageBuilder {
       if (stage.overwrites) stages.push_back(&stage);
     }
     if (std::ranges::none_of(stages, [](const Stage* stage) { return has_loop(stage->layout); })) return true;
-    const std::set<int> moved = read_elsewhere(stages[0]->writes);
+    std::vector<Write> in_loop = stages[0]->writes;
+    for (const Node* scan : stages[0]->scans) {
+      for (const Node* operand : scan->operands) in_loop.push_back({.value = operand});
+    }
+    const std::set<int> moved = read_elsewhere(in_loop);
+    // An input that is not bound is read only through the view that is written back.
     const auto is_moved = [&](const Node* node) {
-      return node->op == Op::input && space_.overwritten.contains(node->parameter) && moved.contains(node->id);
+      const Node* input = node->op == Op::view ? node->operands[0] : node;
+      return input->op == Op::input && space_.overwritten.contains(input->parameter) && space_.bound.contains(node) &&
+             moved.contains(node->id);
     };
-    const auto is_whole = [&](const Write& write) { return write.is_whole(context_.graph); };
+    const auto is_elementwise = [&](const Write& write) {
+      return write.is_whole(context_.graph) ||
+             (!write.indices.empty() && names_each_place_once(write.subscripts, write.indices, write.value->shape));
+    };
     return stages.size() == 1 && std::ranges::none_of(space_.nodes, is_moved) &&
-           std::ranges::all_of(stages[0]->writes, is_whole);
+           std::ranges::all_of(stages[0]->writes, is_elementwise);
   }
 
   // A view that shared memory has no room for is loaded in the main layout, which is only slower.

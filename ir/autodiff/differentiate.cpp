@@ -131,7 +131,7 @@ class BackwardPass {
     switch (node->op) {
       case Op::cast: return {g};
       case Op::where: return {g.only(operand == 1 ? node.operand(0) : ~node.operand(0))};
-      case Op::view: return through_view(node, g, shape_env_, result_.one_hot_sums);
+      case Op::view: return through_view(node, g, shape_env_);
       case Op::reshape:
         return {
             g.moved([&](Formula part) { return part.with(graph_.reshape(part.node(), node->operands[0]->shape)); })};

@@ -43,29 +43,25 @@ Cotangent through_broadcast(const Inverse& inverse, const Cotangent& g, const Sh
   return sum_over(g, repeated, shape_env).view(inverse.shape, subscripts);
 }
 
-// Each place of the source sums the gradients of the reads that name it. That needs no atomics, so it repeats bit for
-// bit, but every read is compared with every place.
+// Each place of the source sums the gradients of the reads that name it.
 class Gather {
  public:
   Gather(Formula node, const std::vector<Subscript>& subscripts, const Inverse& inverse, ShapeEnv& shape_env)
-      : inverse_(inverse), shape_env_(shape_env), cost_{node->position, 1, 1} {
+      : inverse_(inverse), shape_env_(shape_env) {
     for (int axis = 0; axis < node->rank(); ++axis) {
       if (inverse.followed[axis]) continue;
       read_axes_.push_back({axis, shape_env.simplify(node->shape[axis])});
-      cost_.reads = cost_.reads * read_axes_.back().extent;
+      reads_ = reads_ * read_axes_.back().extent;
     }
     for (int axis = 0; axis < std::ssize(subscripts); ++axis) {
       if (subscripts[axis].index < 0) continue;
-      indices_.push_back({axis, resolved_index(node.operand(subscripts[axis].index), inverse.shape[axis], shape_env)});
-      cost_.places = cost_.places * inverse.shape[axis];
+      indices_.push_back({axis, node.operand(subscripts[axis].index)});
     }
   }
 
-  const OneHotSum& cost() const { return cost_; }
-
   Cotangent gradient(const Cotangent& g) const {
-    const std::int64_t reads = cost_.reads.as_int().value_or(0);
-    return reads >= 1 && reads <= kMostUnrolled ? unrolled(g, reads) : reduced(g);
+    const std::int64_t reads = reads_.as_int().value_or(0);
+    return reads >= 1 && reads <= kMostUnrolled ? unrolled(g, reads) : accumulated(g);
   }
 
  private:
@@ -78,7 +74,7 @@ class Gather {
   };
   struct Index {
     int axis;  // of the source
-    Formula coordinates;
+    Formula given;
   };
 
   std::vector<Subscript> followed() const {
@@ -93,7 +89,7 @@ class Gather {
   Cotangent hits(const Cotangent& g, const Shape& shape, const std::vector<Subscript>& reads) const {
     Cotangent result = g.view(shape, reads);
     for (const Index& index : indices_) {
-      const Formula named = index.coordinates.view(shape, reads);
+      const Formula named = resolved_index(index.given, inverse_.shape[index.axis], shape_env_).view(shape, reads);
       result = result.only(equals(named, named.with(named.graph().coordinate(shape, index.axis, named->type))));
     }
     return result;
@@ -115,34 +111,44 @@ class Gather {
     return total;
   }
 
-  Cotangent reduced(const Cotangent& g) const {
-    Shape pairs = inverse_.shape;
-    std::vector<Subscript> reads = followed();
-    std::vector<int> summed;
-    for (const ReadAxis& along : read_axes_) {
-      reads[along.axis] = Subscript::along(summed.emplace_back(static_cast<int>(pairs.size())));
-      pairs.push_back(along.extent);
+  Cotangent accumulated(const Cotangent& g) const {
+    // The gradients, with each axis that the view follows in the piece's direction.
+    const Shape& shape = g.value->shape;
+    std::vector<Subscript> forwards(shape.size()), subscripts(inverse_.shape.size());
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      forwards[axis] = inverse_.followed[axis].value_or(Subscript());
+      if (forwards[axis].axis >= 0) subscripts[forwards[axis].axis].axis = axis;
+      forwards[axis].axis = axis;
     }
-    return sum_over(hits(g, pairs, reads), summed, shape_env_);
+    std::vector<const Node*> indices;
+    for (const Index& index : indices_) {
+      subscripts[index.axis] = Subscript::by_operand(2 + static_cast<int>(indices.size()));
+      indices.push_back(index.given.view(shape, forwards).node());
+    }
+    const auto by_place = [&](Op op, Formula part) {
+      Graph& graph = part.graph();
+      const Node* nothing = graph.full(inverse_.shape, 0, part->type);
+      return part.with(graph.accumulate(op, nothing, part.view(shape, forwards).node(), subscripts, indices));
+    };
+    return {by_place(Op::add, g.settled()), by_place(Op::bit_or, g.whole_mask()), true};
   }
 
   const Inverse& inverse_;
-  const ShapeEnv& shape_env_;
-  OneHotSum cost_;
+  ShapeEnv& shape_env_;
+  Expr reads_ = 1;
   std::vector<ReadAxis> read_axes_;
   std::vector<Index> indices_;
 };
 
 }  // namespace
 
-Piece through_view(Formula node, const Cotangent& g, ShapeEnv& shape_env, std::vector<OneHotSum>& one_hot_sums) {
+Piece through_view(Formula node, const Cotangent& g, ShapeEnv& shape_env) {
   const std::vector<Subscript> subscripts = without_counting_indices(*node.node(), shape_env);
   const Inverse inverse(*node.node(), subscripts);
   if (std::none_of(subscripts.begin(), subscripts.end(), [](const Subscript& s) { return s.index >= 0; })) {
     return {through_broadcast(inverse, g, shape_env), inverse.places};
   }
   const Gather gather(node, subscripts, inverse, shape_env);
-  one_hot_sums.push_back(gather.cost());
   return {gather.gradient(g), inverse.places};
 }
 

@@ -11,7 +11,7 @@ namespace frit::autodiff {
 Cotangent through_map(Formula node, int operand, const Cotangent& g);
 
 // moves.cpp
-Piece through_view(Formula node, const Cotangent& g, ShapeEnv& shape_env, std::vector<OneHotSum>& one_hot_sums);
+Piece through_view(Formula node, const Cotangent& g, ShapeEnv& shape_env);
 Cotangent through_store(Formula node, int operand, const Cotangent& g, ShapeEnv& shape_env);
 // `start` is where the part lies along the joined axis.
 Cotangent through_concatenate(Formula node, int operand, const Expr& start, const Cotangent& g);

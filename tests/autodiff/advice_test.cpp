@@ -40,10 +40,9 @@ TEST(Advice, OtherSumsOfProductsGetNone) {
   EXPECT_EQ(advice_on("where(m, A, B) + A*B", "A=f32[4] B=f32[4] m=bool[4]"), "");
 }
 
-TEST(Advice, OnlyAWideGatherWithManyReadsIsCostly) {
-  expect_advice("y = table[ids]\ngrad(sum(y), table)", "table=f32[5000,8] ids=i64[2,64]",
-                "1:", "128 indices with each of 5000");
-  expect_advice("grad(sum(table[ids]), table)", "table=f32[5000,8] ids=i64[?]", "1:", "one-hot");
+TEST(Advice, NoGatherHasACostlyGradient) {
+  EXPECT_EQ(advice_on("y = table[ids]\ngrad(sum(y), table)", "table=f32[5000,8] ids=i64[2,64]"), "");
+  EXPECT_EQ(advice_on("grad(sum(table[ids]), table)", "table=f32[5000,8] ids=i64[?]"), "");
   EXPECT_EQ(advice_on("table[ids]", "table=f32[5000,8] ids=i64[128]"), "");
   EXPECT_EQ(advice_on("grad(sum(x[arange(len(x)), t]), x)", "x=f32[?,5000] t=i64[?]"), "");
   EXPECT_EQ(advice_on("grad(sum(topk(x, 8)[0]), x)", "x=f32[512,256]"), "");

@@ -79,7 +79,7 @@ TEST(Errors, InNames) {
       {"sigmod(x)", kX, "unknown function 'sigmod'; did you mean 'sigmoid'?"},
       {"x.sqtr()", kX, "did you mean 'sqrt'?"},
       {"torch.sofmax(x)", kX, "did you mean 'softmax'?"},
-      {"sort(x)", kX, "unknown function 'sort'; NumPy or PyTorch has it, but frit does not"},
+      {"svd(x)", kX, "unknown function 'svd'; NumPy or PyTorch has it, but frit does not"},
       {"x.svd()", kX, "unknown method 'svd'; NumPy or PyTorch has it"},
       {"torch.clamp_(x, 0, 1)", kX, "no function works in place"},
       {"x.shpe", kX, "did you mean 'shape'?"},

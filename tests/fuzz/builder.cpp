@@ -268,8 +268,9 @@ Case Builder::finish() {
 }
 
 Case generate(Family family, std::uint64_t seed) {
-  Builder builder(seed * 3 + static_cast<int>(family), family == Family::selection);
-  const std::span<const Step> families[] = {pointwise_steps(), row_steps(), selection_steps(), product_steps()};
+  Builder builder(seed * 3 + static_cast<int>(family), family == Family::selection || family == Family::ordering);
+  const std::span<const Step> families[] = {pointwise_steps(), row_steps(), selection_steps(), product_steps(),
+                                            ordering_steps()};
   const int length = builder.random.among({1, 2, 3, 3, 4, 4, 5, 6, 8, 12});
   const int own_step = builder.random.below(length);
   while (builder.statement_count() < length) {

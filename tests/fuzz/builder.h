@@ -85,6 +85,7 @@ std::span<const Step> pointwise_steps();
 std::span<const Step> row_steps();
 std::span<const Step> selection_steps();
 std::span<const Step> product_steps();
+std::span<const Step> ordering_steps();
 
 // Adds an exact or approximate arithmetic operation on the two.
 void combine(Builder& builder, const Value& a, const Value& b);

@@ -87,7 +87,9 @@ def has_documented_type(text, got, expected):
     """Indices and aranges are i32, as is arithmetic on bools, and a product of integers is at least that."""
     if got == torch.int32 and expected in (torch.int64, torch.bool, torch.uint8):
         return bool(
-            re.search(r"arange|arg|max|min|topk|full|matmul|mm|linear|square|pow|abs|clamp|clip|sign| [-+*@] ", text)
+            re.search(
+                r"arange|arg|max|min|topk|sort|full|matmul|mm|linear|square|pow|abs|clamp|clip|sign| [-+*@] ", text
+            )
         )
     return False
 
@@ -115,6 +117,12 @@ class OpInfo(unittest.TestCase):
         self.compared += 1
         self.assertEqual(len(got), len(expected))
         got = [torch.as_tensor(each) for each in got]  # with no tensor among the arguments, they are NumPy's
+        is_stable = any(arguments[name] for name in re.findall(r"stable=(\w+)", text))
+        if "sort(" in text and not is_stable:
+            # Unless it is asked to be stable, PyTorch may order equal values in any way.
+            axis = arguments.get("a1", -1)
+            got[-1], expected[-1] = (arguments["a0"].gather(axis, each[-1].long()).detach() for each in (got, expected))
+            leaves = [] if len(arguments["a0"].unique()) < arguments["a0"].numel() else leaves
         if "topk" in text:
             # Where values tie, or need not be sorted, PyTorch's order is unspecified.
             axis = arguments.get("a2", -1)

@@ -1,0 +1,159 @@
+// Configs and cuts for groups with scans, sorts, long top-ks, histograms and cutoffs.
+
+#include "compiler/schedule/ordering.h"
+
+#include <algorithm>
+
+#include "compiler/heuristics/problem.h"
+#include "compiler/heuristics/rules.h"
+#include "compiler/passes/chunks.h"
+#include "compiler/shapes.h"
+
+namespace frit::heuristics {
+namespace {
+
+using Kind = ScheduleConfig::Kind;
+
+// These ops keep several words for each element, so a thread takes fewer elements than it does for a reduction.
+constexpr int kMaxUnrolled = 32;
+constexpr int kLoopElements = 16;
+constexpr int kSearchesAtOnce = 8;
+// Of a column that is scanned, a thread takes up to this many neighbours, which it combines with no exchange.
+constexpr int kColumnRun = 8;
+// Each block of a scan that is shared goes through all the chunks' totals.
+constexpr int kMaxChunks = 1024;
+constexpr int kMaxComponentsScannedByEach = 2;
+// A chunk's top k must be far fewer than its elements, and the chunks must be worth a second launch.
+constexpr int kChunkOverK = 8;
+constexpr int kMinTopKChunks = 4;
+// The last merge of a sort takes up to this many runs.
+constexpr int kMaxLastMergeWays = 32;
+// Past this many elements, looking up small results is worth a launch of its own, in which all blocks can help.
+constexpr int kLongLookup = 1 << 14;
+
+Expr length_of(const Node* node) { return node->operands[0]->shape[node->axes[0]]; }
+
+bool has(const IterationSpace& space, Op op) { return std::ranges::count(space.collectives, op, &Node::op) > 0; }
+
+// At most `most` chunks, each a multiple of `quantum` long.
+Chunking chunks_of(const Expr& length, const Expr& most, int quantum) {
+  const Expr each = quantum * maximum(ceil_div(length, quantum * most), 1);
+  return {each, minimum(ceil_div(length, each), kMaxChunks)};
+}
+
+// A row that no block can sort, and whose top k are too many to select.
+std::optional<Chunking> chunks_to_sort(const Problem& problem, const Node* node) {
+  const int room = sorting_room(node->operands[0]->type, problem.target);
+  const Expr length = length_of(node);
+  if (node->shape[node->axes[0]].as_int().value_or(room) <= room / 2 || problem.guards.choose(less_equal(length, room)))
+    return std::nullopt;
+  Chunking chunks{room, ceil_div(length, room), 1};
+  for (std::int64_t run = room; run * kMaxLastMergeWays <= INT32_MAX &&
+                                !problem.guards.choose(less_equal(ceil_div(length, run), kMaxLastMergeWays));
+       run *= kMergeWays)
+    ++chunks.merges;
+  return chunks;
+}
+
+bool has_few_rows(const Problem& problem, const AxisOrder& order) {
+  return !problem.prefer(less_equal(problem.target.multiprocessors, count(order.outer)));
+}
+
+// For a top-k or a histogram, whose chunks have small results.
+std::optional<Chunking> chunks_if_starved(const Problem& problem, const AxisOrder& order, const Node* node) {
+  const Node* source = under_views(node->operands[0]);
+  const std::optional<std::int64_t> results =
+      node->op == Op::histogram ? std::optional<std::int64_t>(1) : node->shape[node->axes[0]].as_int();
+  if (!results || is_split_step(problem) || (source->op == Op::input && problem.work.is_temporary(source->parameter)))
+    return std::nullopt;
+  const std::int64_t each = std::max<std::int64_t>(rules::kRowChunk, kChunkOverK * *results);
+  if (!problem.prefer(less(kMinTopKChunks * each, length_of(node))) || !has_few_rows(problem, order))
+    return std::nullopt;
+  if (node->op == Op::histogram) return chunks_of(length_of(node), kMaxChunks, rules::kRowChunk);
+  const Chunking chunks{each, ceil_div(length_of(node), each)};
+  // ShapeEnv cannot work this out from the row's length, and would list a variant for a row with no chunks.
+  problem.guards.expect(less(kMinTopKChunks, chunks.count));
+  return chunks;
+}
+
+Cuts share_scans(const Problem& problem, const AxisOrder& order) {
+  const Node* main = problem.space.main;
+  if (!is_scan(main) || is_split_step(problem)) return {};
+  const Expr length = length_of(main);
+  const ScheduleConfig config = blocked_config(problem);
+  const bool is_rows = config.kind == Kind::rows;
+  const Expr blocks = ceil_div(count(order.outer), is_rows ? 1 : config.vector * config.lanes_across);
+  const int multiprocessors = problem.target.multiprocessors;
+  if ((problem.options.batch_invariant && !problem.has_token_count(length)) ||
+      !problem.prefer(less(is_rows ? rules::kLongRow : kMaxChunks, length)) ||
+      problem.prefer(less_equal(multiprocessors, blocks)))
+    return {};
+  const int wanted = std::min(kMaxChunks, rules::kColumnBlocksPerMultiprocessor * multiprocessors);
+  Chunking chunks = is_rows
+                        ? chunks_of(length, kMaxChunks, rules::kRowChunk)
+                        : chunks_of(length, maximum(ceil_div(wanted, maximum(blocks, 1)), 1), 2 * rules::kColumnChunk);
+  Cuts cuts;
+  for (const Node* scan : problem.space.collectives) {
+    chunks.each_scans_totals = is_rows && std::ssize(scan->operands) <= kMaxComponentsScannedByEach;
+    if (length_of(scan) == length && scan->axes == main->axes) cuts.chunked[scan->id] = chunks;
+  }
+  return cuts;
+}
+
+// A long row that only looks up the results of short collective ops would otherwise be left to one block.
+Cuts cut_looked_up(const Problem& problem, const AxisOrder& order) {
+  const IterationSpace& space = problem.space;
+  const bool scatters = std::ranges::any_of(space.writes, [](const Write& write) { return !write.indices.empty(); });
+  if (space.main_is_reduced || !(scatters || has(space, Op::scan) || has(space, Op::histogram)) ||
+      !order.outer.empty() || !problem.prefer(less(kLongLookup, count(order.inner))))
+    return {};
+  Cuts cuts;
+  for (const Node* node : space.collectives) cuts.materialised[node->id] = "each of many tiles needs it";
+  return cuts;
+}
+
+}  // namespace
+
+bool is_split_step(const Problem& problem) {
+  const auto is_for = [&](int parameter, std::string_view reason) {
+    return problem.work.is_temporary(parameter) && problem.work.temporaries.at(parameter) == reason;
+  };
+  return std::ranges::any_of(problem.space.writes,
+                             [&](const Write& write) {
+                               return is_for(write.parameter, kSplitReduction) || is_for(write.parameter, kSplitScan);
+                             }) ||
+         (has(problem.space, Op::scan) &&
+          std::ranges::any_of(problem.space.reads, [&](int parameter) { return is_for(parameter, kSplitScan); }));
+}
+
+ScheduleConfig adapted_to_ordering(const Problem& problem, ScheduleConfig config) {
+  const IterationSpace& space = problem.space;
+  const bool searches = std::ranges::count(space.nodes, Op::search, &Node::op) > 0;
+  if (searches) config.loop_elements = std::min(config.loop_elements, kSearchesAtOnce);
+  if (searches && config.kind == Kind::columns) {
+    // Each step of a search waits for the last, so it takes many threads to hide that, and vectors do not help.
+    config.vector = config.unroll = 1;
+    config.max_unrolled = kSearchesAtOnce;
+  }
+  if (!has(space, Op::scan) && !has(space, Op::histogram) && !has(space, Op::cutoff) && !is_top_k(space.main))
+    return config;
+  config.max_unrolled = std::min(config.max_unrolled, has(space, Op::cutoff) ? kLoopElements : kMaxUnrolled);
+  config.loop_elements = std::min(config.loop_elements, kLoopElements);
+  if (config.kind == Kind::columns) config.run = std::min(kColumnRun, kMaxUnrolled / config.vector / config.unroll);
+  config.run = std::max(config.run, 1);
+  return config;
+}
+
+Cuts find_ordering_cuts(const Problem& problem, const AxisOrder& order) {
+  const IterationSpace& space = problem.space;
+  Cuts cuts;
+  for (const Node* node : space.collectives) {
+    std::optional<Chunking> chunks = is_top_k(node) ? chunks_to_sort(problem, node) : std::nullopt;
+    if (!chunks && (is_top_k(node) || node->op == Op::histogram)) chunks = chunks_if_starved(problem, order, node);
+    if (chunks) cuts.chunked[node->id] = *chunks;
+  }
+  if (cuts.empty() && std::ranges::all_of(space.collectives, is_scan)) cuts = share_scans(problem, order);
+  return cuts.empty() ? cut_looked_up(problem, order) : cuts;
+}
+
+}  // namespace frit::heuristics

@@ -1,0 +1,41 @@
+// What scans, sorts and masked stores promise of their traffic and their variants. tests/python checks their values.
+
+#include <gtest/gtest.h>
+
+#include "tests/codegen/trial.h"
+
+namespace frit::testing {
+namespace {
+
+TEST(MaskedTiles, LoadNothing) {
+  // `live` holds for the first 3 of each expert's 64 rows.
+  const std::string masks =
+      "first = x; t = arange(64); live = t < minimum(i32(n[:, None]) + 3, 3)\n"
+      "rows = where(live, t, 64); experts = arange(len(x))[:, None]\n";
+  for (const std::string store : {"y[...] = where(live[..., None], x * 2, y)", "y[experts, rows] = softmax(x)",
+                                  "y[experts, rows] = cumsum(x > 0, -1)"}) {
+    for (const int width : {256, 4096}) {
+      const std::string shape = "[2,64," + std::to_string(width) + "]";
+      const std::string signature = "x=bf16" + shape + " y=bf16" + shape + " n=u8[2]";
+      expect_as_reference(masks + store, signature);
+      // Tiles that share a warp leave together.
+      EXPECT_LE(Trial(masks + store, signature, {.device = "sim"}).run().traffic.at(0).loaded, 2 * 4 * width * 2)
+          << store;
+    }
+  }
+}
+
+TEST(LongRows, AreReadOnceByAScanOrATopK) {
+  for (const std::string text : {"cumsum(x, 1)", "topk(x, 100)[1]"}) {
+    const LaunchReport report = Trial(text, "x=f32[2,20000]", {.device = "sim"}).run();
+    EXPECT_EQ(report.kernels, 1) << text;
+    EXPECT_EQ(report.traffic.at(0).loaded, 2 * 20000 * 4) << text;
+  }
+}
+
+TEST(Sorts, FuseWithTheirNeighbours) {
+  EXPECT_EQ(expect_as_reference("cumsum(sort(i32(x * 9), descending=True), -1) % 7", "x=f32[3,600]").kernels, 1);
+}
+
+}  // namespace
+}  // namespace frit::testing
