@@ -38,7 +38,7 @@ BundleEntry plan_entry(const ManifestKernel& kernel, const std::string& arch, st
   for (const std::string& warning : elaboration.warnings) {
     warnings.push_back(kernel.origin.empty() ? warning : fmt::format("{}:\n{}", kernel.origin, warning));
   }
-  entry.plan = build_plan(elaboration.graph, elaboration.shape_env, parse_target(arch),
+  entry.plan = build_plan(elaboration.graph, elaboration.shape_env, enabled_target(arch),
                           {kernel.fast, kernel.batch_invariant}, kernel.dense_only ? Variants::dense : Variants::all);
   entry.code.resize(entry.plan.variants.size());
   return entry;

@@ -45,6 +45,12 @@ void pick_configs(const Program& program, ConfigPicker picker);
 // The GPU that the device means on this thread; null for "ref". A system Error says why there is none.
 Gpu* resolve(const Device& device, void* stream = nullptr);
 
+// The architecture, less what FRIT_DISABLE names.
+Target enabled_target(std::string_view arch);
+
+// Tells the compiler how many multiprocessors the chip has, and how large a cluster it takes.
+void set_chip(ShapeEnv& shape_env, int multiprocessors, int cluster_limit);
+
 // Why "cuda" cannot be used; empty if it can.
 std::string why_no_gpu();
 

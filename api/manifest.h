@@ -20,6 +20,9 @@ struct ManifestKernel {
   bool batch_invariant = false;
   bool dense_only = false;
   std::string origin;  // "kernels.toml:12", for errors
+  bool dependent_launch = true;
+  std::vector<std::string> constant_inputs;
+  std::string tuning;  // the path of a file of tuning records, if there is one
 };
 
 struct Manifest {

@@ -14,6 +14,15 @@ Elaboration elaborate(const ParsedProgram& program, std::span<const ArgumentSpec
   return elaboration;
 }
 
+Target enabled_target(std::string_view arch) { return without(parse_target(arch), environment().disabled); }
+
+void set_chip(ShapeEnv& shape_env, int multiprocessors, int cluster_limit) {
+  shape_env.set_example(Expr::multiprocessors(), Number::of_integer(multiprocessors));
+  shape_env.set_example(Expr::cluster_limit(), Number::of_integer(cluster_limit));
+}
+
+int cluster_limit(Gpu& gpu) { return enabled_target(gpu.arch()).has(Feature::clusters) ? gpu.cluster_limit() : 1; }
+
 Plan interface_of(const Elaboration& elaboration) {
   return {.parameters = elaboration.graph.parameters,
           .requirements = elaboration.shape_env.requirements(),
@@ -23,7 +32,7 @@ Plan interface_of(const Elaboration& elaboration) {
 Prepared::Prepared(Elaboration elaboration) : flat_(interface_of(elaboration)), graph_(std::move(elaboration.graph)) {}
 
 Prepared::Prepared(Plan plan, Gpu& gpu, Executable::CodeSource source)
-    : flat_(std::move(plan), gpu.multiprocessors()),
+    : flat_(std::move(plan), gpu.multiprocessors(), cluster_limit(gpu)),
       gpu_(&gpu),
       executable_(std::in_place, flat_.plan(), gpu, std::move(source)) {}
 
@@ -65,9 +74,9 @@ std::unique_ptr<Prepared> prepare_for_jit(const Source& source, std::span<const 
     if (options.bundles.empty()) throw;
     fail_system("there is {}\nIt cannot be compiled: {}", missing, error.what());
   }
-  const Target target = parse_target(jit_arch(gpu, *nvrtc));
+  const Target target = enabled_target(jit_arch(gpu, *nvrtc));
   ShapeEnv shape_env = elaboration.shape_env;
-  shape_env.set_example(Expr::multiprocessors(), Number::of_integer(gpu.multiprocessors()));
+  set_chip(shape_env, gpu.multiprocessors(), cluster_limit(gpu));
   const auto compile = [nvrtc, forbid](const Plan& plan, int variant) {
     auto code = compile_cached(plan.variants[variant], plan.arch, *nvrtc, !environment().no_jit);
     if (!code) forbid();

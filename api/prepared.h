@@ -20,7 +20,9 @@ struct Source {
   Options options;
   PipelineHooks hooks;
 
-  CompilerOptions compiler_options() const { return {options.fast, options.batch_invariant}; }
+  CompilerOptions compiler_options() const {
+    return {options.fast, options.batch_invariant, options.dependent_launch, options.constant_inputs};
+  }
 };
 
 // A plan, and the means to run it on one device.
@@ -56,6 +58,9 @@ class Prepared {
 
 // The parameters and requirements, and one variant with no guards and no kernels.
 Plan interface_of(const Elaboration& elaboration);
+
+// The GPU's Expr::cluster_limit(), which is 1 if FRIT_DISABLE names clusters.
+int cluster_limit(Gpu& gpu);
 
 // Plans the program for the GPU. Its code comes from the caches or from NVRTC, when a variant is first needed.
 // `bundle_notes` go into the error if no code can be had.

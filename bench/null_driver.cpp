@@ -52,7 +52,7 @@ GIVES_HANDLE(cuDevicePrimaryCtxRetain) GIVES_HANDLE(cuCtxGetCurrent) GIVES_HANDL
 GIVES_HANDLE(cuLibraryGetKernel) GIVES_HANDLE(cuKernelGetFunction)
 
 SUCCEEDS(cuInit) SUCCEEDS(cuLaunchKernel) SUCCEEDS(cuLibraryUnload) SUCCEEDS(cuThreadExchangeStreamCaptureMode)
-SUCCEEDS(cuFuncSetAttribute) SUCCEEDS(cuKernelSetAttribute)
+SUCCEEDS(cuLaunchKernelEx) SUCCEEDS(cuOccupancyMaxActiveClusters) SUCCEEDS(cuFuncSetAttribute) SUCCEEDS(cuKernelSetAttribute)
 
 FAILS(cuGetErrorName) FAILS(cuGetErrorString) FAILS(cuDeviceGetName) FAILS(cuDeviceTotalMem_v2)
 FAILS(cuCtxPushCurrent_v2) FAILS(cuCtxPopCurrent_v2) FAILS(cuStreamGetCtx) FAILS(cuStreamSynchronize)

@@ -86,7 +86,8 @@ class PlacedPlan {
   Plan plan_for_views(const std::string& arch, const PipelineHooks& hooks) const {
     ShapeEnv shape_env = job_.elaboration.shape_env;
     const auto give_example = [&](const Expr& leaf) { shape_env.set_example(leaf, value(leaf)); };
-    shape_env.set_example(Expr::multiprocessors(), Number::of_integer(parse_target(arch).multiprocessors));
+    const Target target = enabled_target(arch);
+    set_chip(shape_env, target.multiprocessors, target.cluster_limit());
     for (int parameter = 0; parameter < std::ssize(parameters_); ++parameter) {
       if (!parameters_[parameter].is_tensor()) continue;
       give_example(Expr::address(parameter));
@@ -94,7 +95,7 @@ class PlacedPlan {
         give_example(Expr::stride(parameter, axis));
       }
     }
-    return build_plan(job_.elaboration.graph, shape_env, parse_target(arch), job_.compiler, Variants::all, hooks);
+    return build_plan(job_.elaboration.graph, shape_env, target, job_.compiler, Variants::all, hooks);
   }
 
   const Json* view_of(const PlanParameter& parameter) const {
@@ -118,6 +119,8 @@ class PlacedPlan {
     return Json::Object{{"name", kernel.name},
                         {"blocks", integer(kernel.blocks)},
                         {"threads", kernel.threads},
+                        {"cluster_blocks", kernel.cluster_blocks},
+                        {"dependent_launch", kernel.dependent_launch},
                         {"arguments", arguments},
                         {"registers", used.registers},
                         {"local_bytes", used.local_bytes},
@@ -134,6 +137,7 @@ class PlacedPlan {
     return substitute(expr, [&](const Expr& leaf) -> Expr {
       if (leaf.fn() == Fn::workspace) return address_after(parameters_);
       if (leaf.fn() == Fn::multiprocessors) return parse_target(plan_.arch).multiprocessors;
+      if (leaf.fn() == Fn::cluster_limit) return enabled_target(plan_.arch).cluster_limit();
       const PlanParameter& parameter = parameters_[leaf.parameter()];
       const Json* view = view_of(parameter);
       if (leaf.fn() == Fn::address) {

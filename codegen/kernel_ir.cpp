@@ -77,7 +77,9 @@ KernelLaunch Kernel::launch() const {
       .threads = threads,
       .description = description,
       .shared_bytes = dynamic_shared_bytes,
-      .max_shared_bytes = static_cast<int>(dynamic_shared_bytes.as_int().value_or(max_dynamic_shared_bytes))};
+      .max_shared_bytes = static_cast<int>(dynamic_shared_bytes.as_int().value_or(max_dynamic_shared_bytes)),
+      .cluster_blocks = cluster_blocks,
+      .dependent_launch = dependent_launch};
   std::int64_t bytes = 0;
   int tensors = 0;
   for (const Symbols::Parameter& parameter : symbols.parameters()) {

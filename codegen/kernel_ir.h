@@ -200,6 +200,8 @@ struct Kernel {
   const Variable* dynamic_shared = nullptr;
   Block body;
   std::vector<Footprint> footprints;
+  int cluster_blocks = 1;  // as in KernelLaunch
+  bool dependent_launch = false;
 
   KernelLaunch launch() const;
 };

@@ -1,8 +1,11 @@
 #include "compiler/target.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "support/error.h"
+#include "support/text.h"
+#include "symbolic/expr.h"
 
 namespace frit {
 namespace {
@@ -15,7 +18,16 @@ constexpr std::uint32_t with(Features... features) {
 }
 
 constexpr std::uint32_t kAmpere = with(async_copy, warp_reduce, packed_min_max, bf16_mma);
-constexpr std::uint32_t kHopper = kAmpere | with(packed_bf16);
+constexpr std::uint32_t kHopper = kAmpere | with(packed_bf16, dependent_launch, clusters);
+
+struct OptionalFeature {
+  std::string_view name;
+  std::uint32_t features;
+};
+
+// No kernel uses wgmma or tensor copies, so their names remove nothing.
+constexpr OptionalFeature kOptionalFeatures[] = {
+    {"pdl", with(dependent_launch)}, {"clusters", with(clusters)}, {"wgmma", 0}, {"tma", 0}};
 
 struct Architecture {
   int capability;
@@ -40,6 +52,8 @@ constexpr Architecture kArchitectures[] = {
 
 }  // namespace
 
+int Target::cluster_limit() const { return has(clusters) ? kMaxClusterBlocks : 1; }
+
 Target parse_target(std::string_view name) {
   int capability = 0;
   std::string_view suffix = name;
@@ -54,6 +68,26 @@ Target parse_target(std::string_view name) {
   for (const Architecture& row : kArchitectures) found = row.capability <= capability ? &row : found;
   if (found == nullptr) fail("{} is too old: frit supports sm_75 and later", name);
   return {std::string(name), capability, found->multiprocessors, found->shared_kibibytes * 1024, found->features};
+}
+
+Target without(Target target, std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    const auto* found = std::ranges::find(kOptionalFeatures, name, &OptionalFeature::name);
+    if (found == std::end(kOptionalFeatures)) {
+      fail("FRIT_DISABLE has '{}', which is not a feature; the features are {}", name,
+           join(kOptionalFeatures, ", ", [](const OptionalFeature& known) { return std::string(known.name); }));
+    }
+    target.features &= ~found->features;
+  }
+  return target;
+}
+
+std::vector<std::string> optional_features(const Target& target) {
+  std::vector<std::string> names;
+  for (const auto& [name, features] : kOptionalFeatures) {
+    if ((target.features & features) != 0) names.emplace_back(name);
+  }
+  return names;
 }
 
 }  // namespace frit

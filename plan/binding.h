@@ -41,7 +41,7 @@ inline Number leaf_value(Fn leaf, const Binding& binding, int axis) {
 inline Number evaluate(const Expr& expr, std::span<const Binding> bindings) {
   return *substitute(expr, [&](const Expr& leaf) -> Expr {
             if (leaf.fn() == Fn::workspace) return 0;
-            if (leaf.fn() == Fn::multiprocessors) return 1;
+            if (leaf.fn() == Fn::multiprocessors || leaf.fn() == Fn::cluster_limit) return 1;
             return Expr(leaf_value(leaf.fn(), bindings[leaf.parameter()], leaf.axis()));
           }).constant();
 }

@@ -38,6 +38,14 @@ void ByteWriter::texts(const std::vector<std::string>& values) {
   list(values, [&](const std::string& value) { text(value); });
 }
 
+void ByteWriter::fields(const std::vector<TaggedField>& tagged) {
+  list(tagged, [&](const TaggedField& field) {
+    text(field.tag);
+    integer(field.is_essential ? 1 : 0);
+    text(field.value);
+  });
+}
+
 std::int64_t ByteReader::integer() {
   const llvm::StringRef bytes = llvm::StringRef(rest_.data(), rest_.size()).take_front(kMaxIntegerBytes);
   unsigned length = 0;
@@ -72,6 +80,19 @@ std::vector<std::string> ByteReader::texts() {
   return list([&] { return text(); });
 }
 
+void ByteReader::fields(const std::function<bool(std::string_view tag, ByteReader& value)>& read_field) {
+  for (std::size_t left = has_fields_ ? length() : 0; left > 0; --left) {
+    const std::string tag = text();
+    const bool is_essential = flag();
+    const std::string bytes = text();
+    if (ByteReader value(bytes); read_field && read_field(tag, value)) {
+      value.expect_end();
+    } else if (is_essential) {
+      fail("it needs '{}', which this release of frit does not know; upgrade frit, or build it again", tag);
+    }
+  }
+}
+
 void ByteReader::expect_end() const {
   if (!rest_.empty()) fail("{} bytes are left over", rest_.size());
 }
@@ -85,11 +106,13 @@ std::string seal(const FileKind& kind, std::string_view payload) {
   return file += payload;
 }
 
+std::uint32_t version_of(std::string_view file) { return endian::read32le(&file[kVersionAt]); }
+
 std::string_view unseal(const FileKind& kind, std::string_view file) {
   if (file.empty()) fail("it is empty");
   if (!kind.magic.starts_with(file.substr(0, kind.magic.size()))) fail("it is not a frit {}", kind.name);
   if (file.size() < kHeaderBytes) fail("it is cut short, within its header");
-  const std::uint64_t version = endian::read32le(&file[kVersionAt]);
+  const std::uint64_t version = version_of(file);
   if (version > kind.version) {
     fail(
         "it has format version {}, and this release of frit reads up to version {}; upgrade frit, or build the {} "

@@ -42,6 +42,9 @@ struct KernelLaunch {
   std::string description;   // for `explain`: its schedule, and why it is a kernel of its own
   Expr shared_bytes;         // dynamic shared memory
   int max_shared_bytes = 0;  // a bound on it, which the driver is told of when the kernel is loaded
+  int cluster_blocks = 1;    // `blocks` is a multiple of it, and a guard must keep it within Expr::cluster_limit()
+  // It may start while the kernel before it runs, since its code waits for that one.
+  bool dependent_launch = false;
 };
 
 // The code for one class of arguments.

@@ -14,6 +14,28 @@ using Role = PlanParameter::Role;
 constexpr std::string_view kRoles[] = {"scalar", "input", "output", "updated"};
 constexpr int kMaxThreads = 1024;
 
+std::vector<TaggedField> attributes_of(const KernelLaunch& kernel) {
+  std::vector<TaggedField> fields;
+  if (kernel.cluster_blocks != 1) {
+    ByteWriter value;
+    value.integer(kernel.cluster_blocks);
+    fields.push_back({"cluster_blocks", /*is_essential=*/true, value.bytes()});
+  }
+  if (kernel.dependent_launch) fields.push_back({"dependent_launch", /*is_essential=*/false});
+  return fields;
+}
+
+bool read_attribute(KernelLaunch& kernel, std::string_view tag, ByteReader& value) {
+  if (tag == "dependent_launch") {
+    kernel.dependent_launch = true;
+    return true;
+  }
+  if (tag != "cluster_blocks") return false;
+  kernel.cluster_blocks = value.index(kMaxClusterBlocks + 1, "cluster size");
+  if (kernel.cluster_blocks == 0) fail("a cluster has no blocks");
+  return true;
+}
+
 // Everything after the table of expressions, which it fills.
 void write_body(ByteWriter& out, const Plan& plan, Tape& tape) {
   const auto expr = [&](const Expr& value) { out.integer(tape.add(value)); };
@@ -23,6 +45,7 @@ void write_body(ByteWriter& out, const Plan& plan, Tape& tape) {
     out.text(kRoles[static_cast<int>(parameter.role)]);
     out.text(dtype_name(parameter.type));
     out.list(parameter.shape, expr);
+    out.fields();
   });
   out.list(plan.requirements, [&](const Requirement& requirement) {
     expr(requirement.condition);
@@ -45,8 +68,11 @@ void write_body(ByteWriter& out, const Plan& plan, Tape& tape) {
         expr(argument.value);
       });
       out.text(kernel.description);
+      out.fields(attributes_of(kernel));
     });
+    out.fields();
   });
+  out.fields();
 }
 
 bool is_leaf(Fn fn) { return fn <= Fn::variable; }
@@ -74,6 +100,7 @@ class PlanReader {
     plan.parameters = in_.list([&] { return read_parameter(); });
     plan.requirements = in_.list([&] { return Requirement{read_expr(), in_.text()}; });
     plan.variants = in_.list([&] { return read_variant(); });
+    in_.fields();
     for (const Expr& expr : table_) check_leaf(expr, plan.parameters);
     return plan;
   }
@@ -110,6 +137,7 @@ class PlanReader {
     }
     if (fn == Fn::workspace) return Expr::workspace();
     if (fn == Fn::multiprocessors) return Expr::multiprocessors();
+    if (fn == Fn::cluster_limit) return Expr::cluster_limit();
     const int parameter = in_.index(INT32_MAX, "parameter");
     if (fn == Fn::scalar) return Expr::scalar(parameter, is_real);
     if (fn == Fn::address) return Expr::address(parameter);
@@ -143,6 +171,7 @@ class PlanReader {
     parameter.type = read_type();
     parameter.shape = in_.list([&] { return read_integer_expr(); });
     if (!parameter.is_tensor() && !parameter.shape.empty()) fail("a scalar has a shape");
+    in_.fields();
     return parameter;
   }
 
@@ -162,8 +191,10 @@ class PlanReader {
       kernel.max_shared_bytes = in_.index(INT32_MAX, "shared memory size");
       kernel.arguments = in_.list([&] { return KernelArgument{read_type(), read_expr()}; });
       kernel.description = in_.text();
+      in_.fields(std::bind_front(read_attribute, std::ref(kernel)));
       return kernel;
     });
+    in_.fields();
     return variant;
   }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <tuple>
 
+#include "runtime/launch.h"
 #include "runtime/loader.h"
 #include "support/dtype.h"
 #include "support/error.h"
@@ -37,8 +38,8 @@ class Table {
   void launch(const Gpu& gpu, void* kernel, void* stream) {
     std::vector<void*> pointers = {first_blocks_.data()};
     for (std::vector<char>& column : columns_) pointers.push_back(column.data());
-    const int result = gpu.driver().launch_kernel(kernel, blocks_, 1, 1, launch_.threads, 1, 1, shared_bytes_, stream,
-                                                  pointers.data(), nullptr);
+    // Each call has a whole number of clusters, so no cluster spans two.
+    const int result = queue_kernel(gpu.driver(), kernel, launch_, blocks_, shared_bytes_, stream, pointers.data());
     if (result != 0) gpu.driver().fail(result, fmt::format("launching {} on {}", layout_.name, gpu.name()));
   }
 

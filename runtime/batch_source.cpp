@@ -38,7 +38,8 @@ static __device__ __forceinline__ int find_call(const Column<unsigned, kCalls>& 
 
 bool can_differ(const KernelArgument& argument, const std::vector<bool>& varies) {
   return std::ranges::any_of(leaves(argument.value), [&](const Expr& leaf) {
-    return leaf.fn() == Fn::workspace || (leaf.fn() != Fn::multiprocessors && varies[leaf.parameter()]);
+    const bool is_of_chip = leaf.fn() == Fn::multiprocessors || leaf.fn() == Fn::cluster_limit;
+    return leaf.fn() == Fn::workspace || (!is_of_chip && varies[leaf.parameter()]);
   });
 }
 

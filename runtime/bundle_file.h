@@ -24,6 +24,7 @@ struct BundleEntry {
   bool dense_only = false;
   Plan plan;
   std::vector<std::shared_ptr<const Code>> code;  // for each variant
+  std::vector<std::string> constant_inputs;       // its kernels may load these before they wait
 };
 
 std::string encode_bundle(std::span<const BundleEntry> entries);

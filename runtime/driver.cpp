@@ -61,6 +61,8 @@ void find_functions(void* library, Driver& driver) {
   need("cuKernelGetFunction", driver.kernel_get_function);
   need("cuKernelSetAttribute", driver.kernel_set_attribute);
   need("cuLaunchKernel", driver.launch_kernel);
+  need("cuLaunchKernelEx", driver.launch_kernel_ex);
+  need("cuOccupancyMaxActiveClusters", driver.max_active_clusters);
   need("cuMemAlloc_v2", driver.allocate);
   need("cuMemFree_v2", driver.free);
   need("cuMemAllocAsync", driver.allocate_async);

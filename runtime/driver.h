@@ -55,6 +55,8 @@ struct Driver {
   int (*kernel_set_attribute)(int, int, void*, int);
   int (*launch_kernel)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**,
                        void**);
+  int (*launch_kernel_ex)(const void*, void*, void**, void**);
+  int (*max_active_clusters)(int*, void*, const void*);
   int (*allocate)(void**, std::size_t);
   int (*free)(void*);
   int (*allocate_async)(void**, std::size_t, void*);

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 #include <llvm/ADT/SmallString.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FileSystem.h>
 
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
+#include <set>
 
 namespace frit {
 namespace {
@@ -19,6 +21,13 @@ std::string variable(const char* name) {
 bool is_on(const char* name) {
   const std::string value = variable(name);
   return !value.empty() && value != "0" && value != "false" && value != "off" && value != "no";
+}
+
+std::vector<std::string> names_in(const std::string& list) {
+  llvm::SmallVector<llvm::StringRef> words;
+  llvm::SplitString(list, words, ", ");
+  const std::set<llvm::StringRef> names(words.begin(), words.end());
+  return {names.begin(), names.end()};
 }
 
 // The process may change its working folder later.
@@ -41,7 +50,9 @@ Environment read_environment() {
                     .nvrtc = variable("FRIT_NVRTC"),
                     .no_jit = is_on("FRIT_NO_JIT"),
                     .record = absolute(variable("FRIT_RECORD")),
-                    .log = is_on("FRIT_LOG")};
+                    .log = is_on("FRIT_LOG"),
+                    .disabled = names_in(variable("FRIT_DISABLE")),
+                    .tuning = absolute(variable("FRIT_TUNING"))};
   for (const char* name : {"CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (std::string prefix = variable(name); !prefix.empty()) found.cuda_prefixes.push_back(std::move(prefix));
   }

@@ -16,7 +16,9 @@ struct Environment {
   bool no_jit = false;
   std::string record;  // a manifest to add signatures to
   bool log = false;
-  std::vector<std::string> ignored;  // a sentence for each setting that made no sense
+  std::vector<std::string> disabled;  // the names in FRIT_DISABLE, sorted, and not checked
+  std::string tuning;                 // a file of tuning records
+  std::vector<std::string> ignored;   // a sentence for each setting that made no sense
 };
 
 Environment read_environment();

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "runtime/host_mapping.h"
+#include "runtime/launch.h"
 #include "runtime/loader.h"
 #include "runtime/overlap.h"
 #include "support/error.h"
@@ -66,9 +67,8 @@ int Executable::queue(Call& call, void* stream, const void* workspace) const {
     pointers.resize_for_overwrite(launch.arguments.size());
     call.write_arguments(kernel, values.data());
     std::iota(pointers.begin(), pointers.end(), values.data());
-    const int result =
-        driver.launch_kernel(kernels_of(call.variant())[kernel], call.blocks(kernel), 1, 1, launch.threads, 1, 1,
-                             call.shared_bytes(kernel), stream, pointers.data(), nullptr);
+    const int result = queue_kernel(driver, kernels_of(call.variant())[kernel], launch, call.blocks(kernel),
+                                    call.shared_bytes(kernel), stream, pointers.data());
     if (result != 0) driver.fail(result, fmt::format("launching {} on {}", launch.name, gpu_.name()));
     ++made;
   }

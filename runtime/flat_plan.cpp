@@ -51,8 +51,8 @@ std::string describe(const Binding& binding) {
   return fmt::format("{}[{}]", dtype_name(binding.type), join(binding.shape, ","));
 }
 
-FlatPlan::FlatPlan(Plan plan, int multiprocessors)
-    : plan_(std::move(plan)), formulas_(plan_.parameters, multiprocessors) {
+FlatPlan::FlatPlan(Plan plan, int multiprocessors, int cluster_limit)
+    : plan_(std::move(plan)), formulas_(plan_.parameters, multiprocessors, cluster_limit) {
   const std::vector<PlanParameter>& parameters = plan_.parameters;
   if (!std::is_partitioned(parameters.begin(), parameters.end(), std::not_fn(is_output))) {
     fail("a plan has an input after an output");

@@ -15,8 +15,8 @@ namespace frit {
 // A plan with its expressions flattened, so that testing and launching it walk no trees.
 class FlatPlan {
  public:
-  // For a GPU with this many multiprocessors. An input Error for a plan that needs a value before a launch has it.
-  explicit FlatPlan(Plan plan, int multiprocessors = 1);
+  // For a GPU with these values of their leaves. An input Error for a plan that needs a value before a launch has it.
+  explicit FlatPlan(Plan plan, int multiprocessors = 1, int cluster_limit = 1);
 
   const Plan& plan() const { return plan_; }
   int input_count() const { return input_count_; }

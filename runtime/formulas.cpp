@@ -18,7 +18,8 @@ bool is_truth(const Expr& expr) { return expr.range().low >= 0 && expr.range().h
 
 }  // namespace
 
-Formulas::Formulas(std::span<const PlanParameter> parameters, int multiprocessors) : multiprocessors_(multiprocessors) {
+Formulas::Formulas(std::span<const PlanParameter> parameters, int multiprocessors, int cluster_limit)
+    : multiprocessors_(multiprocessors), cluster_limit_(cluster_limit) {
   for (const PlanParameter& parameter : parameters) {
     first_slots_.push_back(slot_count_);
     slot_count_ += 1 + 2 * static_cast<int>(parameter.shape.size());
@@ -33,6 +34,7 @@ Formulas::Value Formulas::emit(Op op, const std::array<Value, 3>& operands, Fn f
 Formulas::Value Formulas::add_leaf(const Expr& leaf) {
   if (leaf.fn() == Fn::variable) fail_internal("a plan depends on a kernel's variable");
   if (leaf.fn() == Fn::multiprocessors) return constant(multiprocessors_);
+  if (leaf.fn() == Fn::cluster_limit) return constant(cluster_limit_);
   if (leaf.fn() == Fn::workspace) {
     reads_workspace_ = true;
     return {.slot = kWorkspaceSlot, .weight = 1};

@@ -33,7 +33,7 @@ class Formulas {
     }
   };
 
-  Formulas(std::span<const PlanParameter> parameters, int multiprocessors);
+  Formulas(std::span<const PlanParameter> parameters, int multiprocessors, int cluster_limit = 1);
 
   // Both append the steps that are still missing.
   Value add(const Expr& expr);
@@ -79,6 +79,7 @@ class Formulas {
   Value emit(Op op, const std::array<Value, 3>& operands, Fn fn = {}, bool is_real = false);
 
   int multiprocessors_;
+  int cluster_limit_;
   std::vector<Step> steps_;
   std::vector<int> first_slots_;  // of each parameter
   std::unordered_map<Fingerprint, Value, Fingerprint::Hash> values_;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include "runtime/loader.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "symbolic/expr.h"
@@ -106,6 +107,11 @@ std::size_t Gpu::memory_bytes() const {
 }
 
 int Gpu::multiprocessors() const { return std::clamp(attribute(kMultiprocessorCount), 1, kMaxMultiprocessors); }
+
+int Gpu::cluster_limit() {
+  if (cluster_limit_ == 0) cluster_limit_ = find_cluster_limit(*this);
+  return cluster_limit_;
+}
 
 int Gpu::attribute(int which) const {
   int value = 0;

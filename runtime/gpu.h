@@ -26,6 +26,8 @@ class Gpu {
   std::string model() const;                      // "NVIDIA H100 80GB HBM3"
   std::size_t memory_bytes() const;
   int multiprocessors() const;
+  // Expr::cluster_limit(). The driver is asked once.
+  int cluster_limit();
   int attribute(int which) const;  // a CUdevice_attribute
 
   void synchronise(void* stream = nullptr);
@@ -42,6 +44,7 @@ class Gpu {
   int handle_ = 0;
   int capability_ = 0;
   std::atomic<void*> primary_context_ = nullptr;  // retained only if a caller has no context of its own
+  std::atomic<int> cluster_limit_ = 0;
   Gpu* next_ = nullptr;
 };
 

@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/ScopeExit.h>
 
+#include "runtime/environment.h"
+#include "runtime/launch.h"
 #include "runtime/once_map.h"
 #include "support/error.h"
 
@@ -19,6 +21,7 @@ enum Result {
 };
 constexpr int kRelaxedCapture = 2;
 constexpr int kSharedBytesOnRequest = 97;  // of a device
+constexpr int kHasClusters = 120;          // of a device
 constexpr int kMaxDynamicSharedBytes = 8;  // of a kernel
 
 bool is_refusal(int result) {
@@ -107,6 +110,33 @@ std::vector<void*> load_kernels(Gpu& gpu, const Code& code, std::span<const Kern
     if (launches[i].max_shared_bytes != 0) allow_shared_memory(gpu, code, launches[i], kernels[i]);
   }
   return kernels;
+}
+
+// The driver answers only about a kernel. A block of this one fills a multiprocessor, so the answer holds for any
+// other.
+int find_cluster_limit(Gpu& gpu) {
+  if (gpu.attribute(kHasClusters) == 0) return 1;
+  const Code code{.key = "cluster probe",
+                  .arch = "sm_90",
+                  .compiler = "frit",
+                  .ptx = ".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry probe() { ret; }\n"};
+  KernelLaunch probe{.name = "probe", .threads = 1024, .max_shared_bytes = gpu.attribute(kSharedBytesOnRequest)};
+  const Driver& driver = gpu.driver();
+  const ContextScope scope(gpu);
+  void* function = nullptr;
+  try {
+    driver.check(driver.kernel_get_function(&function, load_kernels(gpu, code, {&probe, 1})[0]), "loading a kernel");
+  } catch (const Error& error) {
+    // Such as a driver with no PTX compiler, which can still run cubins.
+    log_line(fmt::format("clusters are off, since the driver cannot be asked about them: {}", error.what()));
+    return 1;
+  }
+  for (probe.cluster_blocks = kMaxClusterBlocks; probe.cluster_blocks > 1; probe.cluster_blocks /= 2) {
+    const LaunchConfig config(probe, probe.cluster_blocks, probe.max_shared_bytes, nullptr);
+    int clusters = 0;
+    if (driver.max_active_clusters(&clusters, function, &config) == 0 && clusters > 0) break;
+  }
+  return probe.cluster_blocks;
 }
 
 }  // namespace frit

@@ -13,4 +13,7 @@ namespace frit {
 // PTX. Code is loaded once and never unloaded, since a captured graph may hold it.
 std::vector<void*> load_kernels(Gpu& gpu, const Code& code, std::span<const KernelLaunch> launches);
 
+// Asks the driver for Expr::cluster_limit(). A partition of a GPU may have room for less than the whole chip has.
+int find_cluster_limit(Gpu& gpu);
+
 }  // namespace frit

@@ -15,6 +15,7 @@
 
 #include "plan/bytes.h"
 #include "runtime/counters.h"
+#include "runtime/environment.h"
 #include "runtime/imports.h"
 #include "runtime/library.h"
 #include "support/error.h"
@@ -232,6 +233,7 @@ std::string Nvrtc::key(const std::string& source, std::span<const std::string> o
   writer.integer(file_bytes_);
   writer.texts(all_options(version_, options, arch));
   writer.text(source);
+  writer.texts(environment().disabled);
   return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(writer.bytes())), /*LowerCase=*/true);
 }
 

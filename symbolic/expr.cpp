@@ -69,6 +69,7 @@ struct Printer {
       case Fn::scalar: text += name(expr); return;
       case Fn::workspace: text += "address(workspace)"; return;
       case Fn::multiprocessors: text += "multiprocessors"; return;
+      case Fn::cluster_limit: text += "cluster_limit"; return;
       case Fn::variable: text += fmt::format("v{}", expr.parameter()); return;
       default: break;
     }
@@ -163,6 +164,8 @@ Expr Expr::workspace() { return ExprBuilder::make({.fn = Fn::workspace}); }
 Expr Expr::multiprocessors() {
   return ExprBuilder::make({.fn = Fn::multiprocessors, .range = {1, kMaxMultiprocessors}});
 }
+
+Expr Expr::cluster_limit() { return ExprBuilder::make({.fn = Fn::cluster_limit, .range = {1, kMaxClusterBlocks}}); }
 
 Expr Expr::variable(int id, Range range, std::uint32_t tags) {
   return ExprBuilder::make({.fn = Fn::variable, .parameter = id, .range = range, .tags = tags});

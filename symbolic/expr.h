@@ -43,6 +43,9 @@ class Expr {
   static Expr workspace();  // its address
   // How many the GPU that runs the plan has. Chips of one architecture differ in this.
   static Expr multiprocessors();
+  // The most blocks in a cluster that it has room for, whatever their size: a power of two, and 1 if it has no
+  // clusters.
+  static Expr cluster_limit();
   // A value that differs between threads. `tags` are bits that every expression over it inherits.
   static Expr variable(int id, Range range, std::uint32_t tags);
 
@@ -85,6 +88,8 @@ struct Expr::Term {
 
 // The most that Expr::multiprocessors() can be.
 inline constexpr int kMaxMultiprocessors = 1024;
+// Likewise for Expr::cluster_limit(). A larger cluster is not portable between chips.
+inline constexpr int kMaxClusterBlocks = 8;
 
 // No expression is deeper than this, so walks may recurse. Building a deeper one is an input error.
 inline constexpr int kMaxExprDepth = 1000;

@@ -9,13 +9,13 @@ namespace frit {
 namespace {
 
 constexpr std::string_view kNames[] = {
-    "constant", "size",     "stride",   "address",      "scalar",      "workspace", "multiprocessors",
-    "variable", "add",      "multiply", "floor_divide", "modulo",      "power",     "minimum",
-    "maximum",  "negate",   "abs",      "less",         "less_equal",  "equal",     "to_integer",
-    "bit_and",  "bit_or",   "bit_xor",  "shift_left",   "shift_right", "bit_width", "to_real",
-    "divide",   "copysign", "sqrt",     "exp",          "exp2",        "expm1",     "log",
-    "log2",     "log1p",    "sin",      "cos",          "tanh",        "erf",       "floor",
-    "ceil",     "trunc",    "rint",     "select",       "fma"};
+    "constant",      "size",     "stride",   "address",  "scalar",       "workspace",   "multiprocessors",
+    "cluster_limit", "variable", "add",      "multiply", "floor_divide", "modulo",      "power",
+    "minimum",       "maximum",  "negate",   "abs",      "less",         "less_equal",  "equal",
+    "to_integer",    "bit_and",  "bit_or",   "bit_xor",  "shift_left",   "shift_right", "bit_width",
+    "to_real",       "divide",   "copysign", "sqrt",     "exp",          "exp2",        "expm1",
+    "log",           "log2",     "log1p",    "sin",      "cos",          "tanh",        "erf",
+    "floor",         "ceil",     "trunc",    "rint",     "select",       "fma"};
 static_assert(std::size(kNames) == static_cast<int>(Fn::fma) + 1);
 
 std::uint64_t integer_power(std::uint64_t base, std::int64_t exponent) {

@@ -44,6 +44,7 @@ enum class Fn : std::uint8_t {
   scalar,
   workspace,
   multiprocessors,
+  cluster_limit,
   variable,
   // As in Python, but integers wrap at 64 bits, and a zero divisor gives 0 (integers) or what IEEE 754 does (reals).
   add,

@@ -17,4 +17,8 @@ void name_indices(Kernel& kernel);
 // instruction that waits for one. Loads are volatile, so the CUDA compiler would not do this.
 void hoist_loads(Kernel& kernel);
 
+// Makes the kernel fit for programmatic dependent launch: each thread waits for the kernel before this one, and then
+// lets the next one start. Only loads of the `constant` parameters, which no kernel in flight writes, come earlier.
+void wait_for_earlier_kernel(Kernel& kernel, std::span<const int> constant);
+
 }  // namespace frit::kir

@@ -52,6 +52,10 @@ std::vector<std::pair<const Node*, bool>> find_first_leading_reductions(std::spa
 
 }  // namespace
 
+bool ConfigSpace::operator()(const ScheduleConfig& config) const {
+  return static_cast<bool>(apply(config, problem.space, problem.context()));
+}
+
 void Heuristics::specialise(const WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) {
   const Problem problem{work, space, target_, options_, memory_, guards_, &specialiser};
   fix_sizes(problem, specialiser);
@@ -106,11 +110,7 @@ std::vector<ScheduleConfig> Heuristics::choose_configs(const Partition& partitio
   for (const FusionGroup& group : partition.groups) {
     const Problem problem = problem_of(group);
     ScheduleConfig& config = configs.emplace_back(with_row_cache_if_it_fits(problem, config_for(problem)));
-    if (picker) {
-      config = picker(config, [&](const ScheduleConfig& other) {
-        return static_cast<bool>(apply(other, group.space, problem.context()));
-      });
-    }
+    if (picker) config = picker(config, {problem, static_cast<int>(configs.size()) - 1, guards_});
     if (!group.space.multiplies()) most_threads[group.level] = std::max(most_threads[group.level], config.threads);
   }
   for (std::size_t i = 0; i < configs.size(); ++i) {

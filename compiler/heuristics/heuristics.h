@@ -9,9 +9,25 @@
 // which config a group gets. Any answers here give right results.
 namespace frit {
 
+namespace heuristics {
+struct Problem;
+}
+
+// The configs that one group may have.
+struct ConfigSpace {
+  const heuristics::Problem& problem;
+  int group;             // its place among the variant's groups
+  const Guards& guards;  // they hold the variant's class of arguments, as far as it is settled
+
+  // Whether the config is legal.
+  bool operator()(const ScheduleConfig& config) const;
+  // The legal configs that are a step from this one, the quickest first by the cost model, given each leaf's value.
+  std::vector<ScheduleConfig> neighbours(const ScheduleConfig& config,
+                                         const std::function<Expr(const Expr& leaf)>& values) const;
+};
+
 // Lets a tuner or a fuzzer replace the config that the heuristics chose for a group with any other that is legal.
-using ConfigPicker = std::function<ScheduleConfig(const ScheduleConfig& chosen,
-                                                  const std::function<bool(const ScheduleConfig&)>& is_legal)>;
+using ConfigPicker = std::function<ScheduleConfig(const ScheduleConfig& chosen, const ConfigSpace& is_legal)>;
 
 class Heuristics : public FusionAdvisor {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -20,6 +21,22 @@ struct Options {
   bool batch_invariant = false;  // a row's bits do not depend on how many rows there are
   bool dense_only = false;       // compile() makes code only for contiguous, aligned tensors under 2^31 elements
   std::vector<Bundle> bundles;   // searched before anything is compiled
+  // From sm_90, a kernel may start while the one before it in the stream ends. It waits before it touches memory.
+  bool dependent_launch = true;
+  // Inputs that no queued kernel writes, such as weights. A kernel may load them before that wait.
+  std::vector<std::string> constant_inputs = {};
+};
+
+struct TuneOptions {
+  int candidates = 6;        // to time for each fused group of the program, beside the default
+  std::string save_to = {};  // a file of records to add the winner to, as well as the cache
+  std::function<void(const std::string& line)> progress = {};
+};
+
+// The times of one call, with a cold L2 cache.
+struct Tuned {
+  double default_microseconds = 0;
+  double best_microseconds = 0;
 };
 
 // An argument that has a value for each call of Program::for_each. It owns nothing.
@@ -57,6 +74,10 @@ class FRIT_API Program {
   // Compiles and loads all the code that arguments of this signature can need.
   Kernel compile(List<NamedType> signature) const;
   Kernel compile(List<NamedType> signature, const Device& device) const;
+
+  // Times other schedules for arguments like these, and records the quickest for this and later processes. It works on
+  // memory of its own, so pointers may be null, and outputs may be left off. It waits for the GPU.
+  Tuned tune(List<NamedArgument> arguments, const TuneOptions& options = {}) const;
 
   // The warnings from compiling so far, oldest first and each once.
   std::vector<std::string> warnings() const;

@@ -105,9 +105,9 @@ TEST(PlanFile, IsReadAsDocumented) {
       "\6add\0\1\2\6\0"s;  // x.shape[0], then -1 + 3 * that
   const std::string parameters =
       "\4"
-      "\2x\12input\10bf16\2\0"
-      "\2y\14output\4u8\2\2"s;
-  const Plan plan = plan_of(expressions + "\12sm_80" + parameters + "\0\0"s);
+      "\2x\12input\10bf16\2\0\0"
+      "\2y\14output\4u8\2\2\0"s;
+  const Plan plan = plan_of(expressions + "\12sm_80" + parameters + "\0\0\0"s);
   EXPECT_EQ(plan.arch, "sm_80");
   ASSERT_EQ(plan.parameters.size(), 2);
   EXPECT_EQ(plan.parameters[0].type, bf16);

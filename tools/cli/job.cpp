@@ -68,9 +68,9 @@ Options Job::library_options(const Device& device) const {
 }
 
 Plan Job::dense_plan(const std::string& arch, const PipelineHooks& hooks) const {
-  const Target target = parse_target(arch);
+  const Target target = enabled_target(arch);
   ShapeEnv shape_env = elaboration.shape_env;
-  shape_env.set_example(Expr::multiprocessors(), Number::of_integer(target.multiprocessors));
+  set_chip(shape_env, target.multiprocessors, target.cluster_limit());
   return build_plan(elaboration.graph, shape_env, target, compiler, Variants::first, hooks);
 }
 
