@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
@@ -9,6 +10,7 @@ from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from bench.launches import Compiled, build_path
 
 L2_BYTES, MAJOR, MINOR = 38, 75, 76  # device attributes
+CLUSTER_DIMENSION = 4  # a launch's attribute
 MAX_DYNAMIC_SHARED_BYTES = 8  # a function attribute
 GLOBAL_CAPTURE = 0  # the mode that bars the most
 SIMULATOR_COUNTERS = (
@@ -120,5 +122,10 @@ class Loaded:
             packed = launch.packed(addresses)
             block, size = ctypes.create_string_buffer(packed), c_size_t(len(packed))
             extra = (c_void_p * 5)(1, ctypes.addressof(block), 2, ctypes.addressof(size), 0)
+            # A CUlaunchAttribute, then a CUlaunchConfig. With no dependent launch, each kernel is timed by itself.
+            cluster = struct.pack("i4x3I52x", CLUSTER_DIMENSION, launch.cluster_blocks, 1, 1)
+            attributes = ctypes.create_string_buffer(cluster)
             shape = (launch.blocks, 1, 1, launch.threads, 1, 1, launch.dynamic_shared_bytes)
-            self.device.call("cuLaunchKernel", function, *shape, self.device.stream, None, extra)
+            stream, count = self.device.stream.value or 0, int(launch.cluster_blocks > 1)
+            config = struct.pack("7IPPI4x", *shape, stream, ctypes.addressof(attributes), count)
+            self.device.call("cuLaunchKernelEx", config, function, None, extra)

@@ -38,6 +38,8 @@ class Launch:
     local_bytes: int
     shared_bytes: int  # static and dynamic
     dynamic_shared_bytes: int = 0
+    cluster_blocks: int = 1
+    dependent_launch: bool = False
 
     def packed(self, addresses: list[int] | None = None) -> bytes:
         """The parameter block, with the tensors at these addresses or else at their placeholders."""
