@@ -8,6 +8,6 @@ frit_library(codegen
           cuda/device_library.cpp cuda/print.cpp
   USES frit_compiler frit_plan)
 
-foreach(name types memory arithmetic conversions collectives running_sums ordering matrices)
+foreach(name types memory arithmetic conversions collectives running_sums clusters ordering matrices)
   frit_embed(frit_codegen ${CMAKE_CURRENT_SOURCE_DIR}/device/${name}.cuh ${name})
 endforeach()

@@ -35,6 +35,10 @@ const Variable* Symbols::tensor(int parameter, const PlanParameter& tensor, cons
   return entry.variable;
 }
 
+int Symbols::parameter_of(const Variable* tensor) const {
+  return std::ranges::find(tensors_, tensor, [](const auto& entry) { return entry.second.variable; })->first;
+}
+
 const Variable* Symbols::argument(const Expr& value, DType type) {
   Parameter& entry = arguments_[{value, type}];
   if (entry.variable == nullptr) {

@@ -34,6 +34,7 @@ class Symbols {
 
   const Variable* add(Variable variable) { return &variables_.emplace_back(std::move(variable)); }
   const Variable* tensor(int parameter, const PlanParameter& tensor, const Expr& address);
+  int parameter_of(const Variable* tensor) const;
   const Variable* argument(const Expr& value, DType type);
 
   // Notes that the code reads an argument. Those that are read together lie together, and so load as one.

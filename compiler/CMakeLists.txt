@@ -5,7 +5,7 @@ frit_library(compiler
           passes/simplify_concatenations.cpp passes/simplify_maps.cpp passes/simplify_top.cpp passes/simplify_views.cpp
           passes/running_sums.cpp passes/small_scatter.cpp passes/split_reductions.cpp
           fusion/access.cpp fusion/groups.cpp fusion/inspect.cpp fusion/iteration_space.cpp fusion/levels.cpp
-          fusion/partition.cpp fusion/writes.cpp
+          fusion/atomic_writes.cpp fusion/moved_writes.cpp fusion/partition.cpp fusion/writes.cpp
           schedule/apply.cpp schedule/axis_order.cpp schedule/config.cpp schedule/distribute.cpp schedule/inspect.cpp
           schedule/kernels.cpp schedule/layout.cpp schedule/loops.cpp schedule/matmul_layouts.cpp
           schedule/ordering.cpp schedule/stages.cpp schedule/workspace.cpp
@@ -13,6 +13,7 @@ frit_library(compiler
 
 # These come after codegen/, whose kernel IR they use.
 frit_library(pipeline
-  SOURCES heuristics/blocked.cpp heuristics/blocked_cuts.cpp heuristics/heuristics.cpp heuristics/matmul.cpp
-          heuristics/ordering.cpp heuristics/sizes.cpp pipeline.cpp
+  SOURCES heuristics/block_work.cpp heuristics/blocked.cpp heuristics/blocked_cuts.cpp heuristics/cost.cpp
+          heuristics/heuristics.cpp heuristics/matmul.cpp heuristics/ordering.cpp heuristics/ranking.cpp
+          heuristics/long_rows.cpp heuristics/sizes.cpp pipeline.cpp
   USES frit_codegen)

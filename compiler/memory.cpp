@@ -128,7 +128,11 @@ Buffer fit_buffer(const PlanParameter& tensor, int p, bool wants_vectors, const 
   needs.push_back(equal(apply(Fn::bit_and, {buffer.address, buffer.alignment - 1}), 0));
   for (int axis : free) {
     const Expr actual = Expr::stride(p, axis);
-    needs.push_back(equal(actual, buffer.strides[axis] = vectors ? quantum * floor_div(actual, quantum) : actual));
+    Expr& stride = buffer.strides[axis] = vectors ? quantum * floor_div(actual, quantum) : actual;
+    // Rows that are evenly spaced over several axes need no division to tell those apart.
+    if (std::ranges::count(free, axis + 1) > 0 && value(actual) == value(buffer.strides[axis + 1] * shape[axis + 1]))
+      stride = buffer.strides[axis + 1] * shape[axis + 1];
+    needs.push_back(equal(actual, stride));
   }
   return buffer;
 }
@@ -168,8 +172,14 @@ Memory classify_memory(const Graph& graph, Guards& guards, bool dense_only) {
   return candidate(MemoryClass::unaligned, graph, guards.shape_env()).memory;
 }
 
+Memory with_known_sizes(Memory memory, const ShapeEnv& shape_env) {
+  for (Buffer& buffer : memory.buffers) buffer.strides = simplified(buffer.strides, shape_env);
+  return memory;
+}
+
 Memory settle_offsets(Memory memory, const Graph& graph, Guards& guards, bool dense_only) {
   const ShapeEnv& shape_env = guards.shape_env();
+  memory = with_known_sizes(std::move(memory), shape_env);
   std::set<Shape> shapes;
   for (const Node* node : graph.live_nodes()) shapes.insert(node->shape);
   std::set<Expr> reaches;
@@ -177,8 +187,7 @@ Memory settle_offsets(Memory memory, const Graph& graph, Guards& guards, bool de
   for (std::size_t p = 0; p < graph.parameters.size(); ++p) {
     Expr reach = 0;
     for (std::size_t axis = 0; axis < graph.parameters[p].shape.size(); ++axis) {
-      Expr& stride = memory.buffers[p].strides[axis];
-      stride = shape_env.simplify(stride);
+      const Expr& stride = memory.buffers[p].strides[axis];
       reach = reach + (graph.parameters[p].shape[axis] - 1) * apply(Fn::abs, std::vector{stride});
     }
     if (memory.kind != MemoryClass::contiguous) reaches.insert(shape_env.simplify(reach));

@@ -41,7 +41,9 @@ struct Memory {
 // A call by name with other strides gets a class that is fitted to each of its tensors.
 Memory classify_memory(const Graph& graph, Guards& guards, bool dense_only);
 
-// Puts the sizes that have become known into the strides, and picks the width of offsets.
+// Puts the sizes that have become known into the strides.
+Memory with_known_sizes(Memory memory, const ShapeEnv& shape_env);
+// Does that, and picks the width of offsets.
 Memory settle_offsets(Memory memory, const Graph& graph, Guards& guards, bool dense_only);
 
 std::vector<Expr> dense_strides(const Shape& shape);

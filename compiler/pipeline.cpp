@@ -48,6 +48,7 @@ Variant compile_variant(const Graph& graph, Guards& guards, const Target& target
   std::vector<kir::Kernel> kernels = lower(scheduled, cut, memory, target, options);
   for (kir::Kernel& kernel : kernels) {
     kir::cache_rows(kernel);
+    if (hooks.inspect) hooks.inspect(kernel, cut);
     kir::name_indices(kernel);
     kir::hoist_loads(kernel);
     kir::verify(kernel);

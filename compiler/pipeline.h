@@ -11,6 +11,9 @@
 #include "plan/plan.h"
 
 namespace frit {
+namespace kir {
+struct Kernel;
+}  // namespace kir
 
 enum class Variants {
   all,    // every one that the examples in `shape_env` leave open: just one, if every size, stride and address has one
@@ -24,6 +27,8 @@ struct PipelineHooks {
   // Gets the state after the stage that `dump_after` names, "fused", "schedule" or "kernel", for each variant.
   std::string dump_after;
   std::function<void(const std::string& text)> dump;
+  // Gets each kernel while its indices are still symbolic, as the cost model needs them, with the graph of its tensors.
+  std::function<void(const kir::Kernel& kernel, const Graph& graph)> inspect;
 };
 
 // The whole compiler: from an elaborated graph to CUDA source and the launches that run it.

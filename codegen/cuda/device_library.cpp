@@ -17,6 +17,7 @@ std::string_view arithmetic();
 std::string_view conversions();
 std::string_view collectives();
 std::string_view running_sums();
+std::string_view clusters();
 std::string_view ordering();
 std::string_view matrices();
 }  // namespace embedded
@@ -32,7 +33,7 @@ std::vector<Paragraph> read_paragraphs() {
   std::vector<Paragraph> paragraphs;
   for (std::string_view file :
        {embedded::types(), embedded::memory(), embedded::arithmetic(), embedded::conversions(), embedded::collectives(),
-        embedded::running_sums(), embedded::ordering(), embedded::matrices()}) {
+        embedded::running_sums(), embedded::clusters(), embedded::ordering(), embedded::matrices()}) {
     llvm::SmallVector<llvm::StringRef> parts;
     llvm::StringRef(file.data(), file.size()).split(parts, "\n\n");
     for (llvm::StringRef part : parts) {

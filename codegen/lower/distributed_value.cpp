@@ -37,7 +37,7 @@ DistributedValue DistributedValue::in_shared(LowerContext& context, const Schedu
 }
 
 DistributedValue DistributedValue::in_scratch(LowerContext& context, const Schedule& schedule, const Stage& stage) {
-  DistributedValue value(context, schedule, stage, {}, {}, stage.scratch.value_or(Scratch{}).offset);
+  DistributedValue value(context, schedule, stage, {}, {}, stage.scratch.value_or(RowScratch{}).offset);
   value.declare_shared();
   return value;
 }

@@ -313,7 +313,8 @@ std::vector<Point> ElementalEmitter::targets(const Write& write, const std::vect
   const Shape& extents = context_.graph.parameters[write.parameter].shape;
   std::vector<Point> result;
   for (std::size_t i = 0; i < points.size(); ++i) {
-    Point& target = result.emplace_back(through_subscripts(points[i], write.subscripts));
+    Point& target = result.emplace_back(write.moves.empty() ? through_subscripts(points[i], write.subscripts)
+                                                            : through_moves(points[i], write.moves));
     // Unlike a load, a store from a point that does not exist is wrong even where its address is in range.
     for (const Condition& condition : points[i].conditions) target.require(condition.test, kNoAxis);
     apply_indices(target, i, subscripts, extents, indices);

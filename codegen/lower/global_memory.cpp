@@ -1,5 +1,7 @@
 #include "codegen/lower/global_memory.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace frit {
@@ -68,9 +70,11 @@ Value GlobalMemory::load(const Node* source, std::span<const Point> points) {
       missing.push_back(std::move(location));
     if (is_input) footprint.reads[source->parameter].points.insert(point.fingerprint());
   }
-  // In every other element of a row, say, the gaps are within the row, and may be wanted next.
+  // In every other element of a row, say, the gaps are within the tensor, and may be wanted next.
   const std::vector<Piece> pieces = plan_pieces(missing, array.widest(), [&](int width) {
-    return exact_div(array.shape.back(), width) && array.buffer.strides.back() == 1;
+    const bool is_one_line =
+        array.buffer.strides == dense_strides(array.shape) && exact_div(product(array.shape), width);
+    return is_one_line || (exact_div(array.shape.back(), width) && array.buffer.strides.back() == 1);
   });
   if (!pieces.empty()) {
     if (is_input) footprint.reads[source->parameter].time = ++clock_;
@@ -122,8 +126,18 @@ void GlobalMemory::announce(std::span<const Store> stores, std::uint32_t replica
     kir::Footprint::Use& use = footprint.writes[store.parameter];
     if (use.points.empty()) use.time = ++clock_;
     use.points.insert(store.point.fingerprint());
-    use.shared |= replicas != 0 || store.indexed;
+    use.shared |= replicas != 0 || store.indexed || store.replicated;
   }
+}
+
+void GlobalMemory::combine_atomically(int parameter, const Element& element, const kir::Term& combine,
+                                      const Expr& test) {
+  footprint.writes[parameter] = {.time = ++clock_, .shared = true};
+  const Variable* to = tensor(parameter).variable;
+  context_.nest(kir::If{kir::all_of({&test, 1})}, [&] {
+    context_.add(kir::Call{kir::call(fmt::format("combine_atomically<u{}>", dtype_bits(to->type)),
+                                     {kir::address(to, kir::number(0)), element.term(), combine})});
+  });
 }
 
 void GlobalMemory::store(std::span<const Store> stores, std::uint32_t replicas) {

@@ -22,12 +22,16 @@ class GlobalMemory {
     int parameter;
     Point point;
     Element element;
-    bool indexed;  // other threads may store to the same place
+    bool indexed;             // other threads may store to the same place
+    bool replicated = false;  // other blocks work out the same element
   };
   // Of the threads that differ in `replicas`, only the first does the stores. They must be announced first, which notes
   // them in the footprint.
   void announce(std::span<const Store> stores, std::uint32_t replicas);
   void store(std::span<const Store> stores, std::uint32_t replicas);
+
+  // Where `test` holds, folds the element into the parameter's only one.
+  void combine_atomically(int parameter, const Element& element, const kir::Term& combine, const Expr& test);
 
   kir::Footprint footprint;
   ScopedMap<std::pair<int, Fingerprint>, Element> loaded;  // by node id and location

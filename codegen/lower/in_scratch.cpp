@@ -24,7 +24,7 @@ class ScratchLowering {
         node_(stage.node),
         axis_(node_->axes[0]),
         length_(stage.domain()->shape[axis_]),
-        scratch_(stage.scratch.value_or(Scratch{})),
+        scratch_(stage.scratch.value_or(RowScratch{})),
         team_(schedule.tile_bits + 1),
         key_type_(dtype_bits(stage.domain()->type) == 64 ? u64 : u32) {
     const Expr tile = thread_field((schedule.config.threads - 1) & ~schedule.tile_bits);
@@ -150,7 +150,7 @@ class ScratchLowering {
   const Node* node_;
   int axis_;
   Expr length_;
-  Scratch scratch_;
+  RowScratch scratch_;
   std::uint32_t team_;
   DType key_type_;
   Term room_;

@@ -23,12 +23,13 @@ void lower_schedules(LowerContext& context, std::span<const Schedule* const> sch
       const Expr block = schedule->blocks == 1 ? 0 : context.index_variable("block", number);
       kernel.footprints.push_back(lower_stages(context, *schedule, block));
     };
-    if (schedule == schedules.back()) return body();
+    if (schedule == schedules.back() && schedule->config.cluster == kernel.cluster_blocks) return body();
     context.nest(If{infix(symbol("blockIdx.x"), "<", index(kernel.blocks))}, [&] {
       body();
       context.add(Return{});
     });
   }
+  kernel.blocks = kernel.cluster_blocks * ceil_div(kernel.blocks, kernel.cluster_blocks);
 }
 
 // Left to itself, the assembler saves registers for more blocks than these schedules have, by putting loads off.
@@ -58,6 +59,7 @@ std::vector<Kernel> lower(std::span<const ScheduledKernel> scheduled, const Grap
                .description = join(schedules, "; ", [](const Schedule* schedule) { return schedule->description; }),
                .index_type = memory.wide_offsets ? i64 : i32,
                .threads = source.threads()});
+    kernel.cluster_blocks = source.cluster();
     for (const Schedule* schedule : schedules) {
       kernel.max_dynamic_shared_bytes =
           std::max(kernel.max_dynamic_shared_bytes, static_cast<int>(schedule->dynamic_shared_bytes));

@@ -17,7 +17,7 @@ void cut(const Piece& vector, int first, int width, const std::function<bool(int
   const std::int64_t wanted = count_wanted(part);
   if (wanted == 0) return;
   const bool spans_halves = count_wanted(part.first(width / 2)) > 0 && count_wanted(part.subspan(width / 2)) > 0;
-  if (wanted == width || (may_bridge && spans_halves && 2 * wanted >= width && may_bridge(width)))
+  if (wanted == width || (may_bridge && spans_halves && 4 * wanted >= width && may_bridge(width)))
     return pieces.push_back({{vector.first.offset + first, vector.first.tests}, {part.begin(), part.end()}});
   cut(vector, first, width / 2, may_bridge, pieces);
   cut(vector, first + width / 2, width / 2, may_bridge, pieces);

@@ -24,8 +24,8 @@ struct Piece {
   std::vector<int> members;  // for each element, its number among the locations; -1 if none wants it
 };
 
-// `widest` elements are aligned where their offset is a multiple of that. A piece that is at least half wanted takes
-// the gaps with it if `may_bridge` its width.
+// `widest` elements are aligned where their offset is a multiple of that. A piece that is at least a quarter wanted
+// takes the gaps with it if `may_bridge` its width.
 std::vector<Piece> plan_pieces(std::span<const Location> locations, int widest,
                                const std::function<bool(int width)>& may_bridge = {});
 

@@ -32,6 +32,26 @@ Expr divide_by_extent(const Expr& value, const Expr& extent) {
   return floor_div(floor_div(value, common), floor_div(extent, common));
 }
 
+Point reshaped(const Point& point, const Shape& shape, const Shape& source, std::span<const AxisGroup> groups) {
+  std::vector<std::uint64_t> image(point.index.size());
+  for (const AxisGroup& group : groups) {
+    for (int from : group.first) {
+      for (int to : group.second) image[from] |= axis_bit(to);
+    }
+  }
+  Point result = moved(point, source.size(), image);
+  for (const AxisGroup& group : groups) {
+    Expr flat = 0;
+    for (int axis : group.first) flat = flat * shape[axis] + point.index[axis];
+    for (auto axis = group.second.rbegin(); axis != group.second.rend(); ++axis) {
+      const Expr quotient = *axis == group.second[0] ? 0 : divide_at(result, flat, source[*axis]);
+      result.index[*axis] = flat - quotient * source[*axis];
+      flat = quotient;
+    }
+  }
+  return result;
+}
+
 // What one axis of a layout adds to a point.
 struct Contribution {
   std::vector<Expr> coordinates;  // one for each part
@@ -183,24 +203,21 @@ Point through_subscripts(const Point& point, std::span<const Subscript> subscrip
 }
 
 Point through_reshape(const Point& point, const Node* reshape, std::span<const AxisGroup> groups) {
-  const Shape& source = reshape->operands[0]->shape;
-  std::vector<std::uint64_t> image(point.index.size());
-  for (const AxisGroup& group : groups) {
-    for (int from : group.first) {
-      for (int to : group.second) image[from] |= axis_bit(to);
+  return reshaped(point, reshape->shape, reshape->operands[0]->shape, groups);
+}
+
+Point through_moves(Point point, std::span<const Write::Move> moves) {
+  for (const auto& [from, to, subscripts, cropped] : moves) {
+    point = subscripts.empty() ? reshaped(point, from, to, reshape_groups(from, to))
+                               : through_subscripts(point, subscripts);
+    for (int axis : cropped) {
+      const Expr& at = point.index[axis];
+      if (!point.require(less(at, to[axis]), kNoAxis) ||
+          (subscripts[axis].start != 0 && !point.require(less_equal(0, at), kNoAxis)))
+        point.conditions = {{0, kNoAxis}};
     }
   }
-  Point result = moved(point, source.size(), image);
-  for (const AxisGroup& group : groups) {
-    Expr flat = 0;
-    for (int axis : group.first) flat = flat * reshape->shape[axis] + point.index[axis];
-    for (auto axis = group.second.rbegin(); axis != group.second.rend(); ++axis) {
-      const Expr quotient = *axis == group.second[0] ? 0 : divide_at(result, flat, source[*axis]);
-      result.index[*axis] = flat - quotient * source[*axis];
-      flat = quotient;
-    }
-  }
-  return result;
+  return point;
 }
 
 Point without_axes(const Point& point, std::span<const int> axes) {

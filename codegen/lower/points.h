@@ -39,7 +39,7 @@ inline constexpr std::uint64_t kNoAxis = std::uint64_t{1} << 63;
 // How far a thread has come along an axis of a layout.
 struct Progress {
   Expr trip;             // a part of the block's number, a loop's counter, or 0
-  Expr turn;             // the counter of a loop that has a digit on the axis
+  Expr turn;             // as for thread_position()
   bool at_ends = false;  // of a peeled row: it is at the elements that the vectors leave
 };
 
@@ -57,6 +57,8 @@ Expr divide_at(const Point& point, const Expr& value, const Expr& divisor);
 // The point that subscripts lead to. Axes that an index tensor sets get 0.
 Point through_subscripts(const Point& point, std::span<const Subscript> subscripts);
 Point through_reshape(const Point& point, const Node* reshape, std::span<const AxisGroup> groups);
+// Where a moved write puts the point. If it drops the point, a condition fails.
+Point through_moves(Point point, std::span<const Write::Move> moves);
 // The point in the result of a reduction over `axes`.
 Point without_axes(const Point& point, std::span<const int> axes);
 

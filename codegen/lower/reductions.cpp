@@ -17,8 +17,6 @@ using namespace kir;
 // From here on it is cheaper for each lane to read one warp's result than for all to read all.
 constexpr int kPartialsWorthShuffling = 16;
 
-Term combiner(Op op, DType type) { return lambda(type, map_term(op, type, {symbol("a"), symbol("b")})); }
-
 Term as_tree(std::span<const Term> terms, const std::function<Term(Term, Term)>& combine) {
   const std::size_t half = terms.size() / 2;
   return half == 0 ? terms[0] : combine(as_tree(terms.first(half), combine), as_tree(terms.subspan(half), combine));
@@ -46,6 +44,8 @@ void combine_lanes(LowerContext& context, std::uint32_t lanes, std::uint32_t cop
 }
 
 }  // namespace
+
+Term combiner(Op op, DType type) { return lambda(type, map_term(op, type, {symbol("a"), symbol("b")})); }
 
 void combine_threads(LowerContext& context, const Schedule& schedule, const Stage& stage, Op op,
                      const Variable* array) {
@@ -106,6 +106,16 @@ void combine_in_first_thread(LowerContext& context, std::uint32_t bits, Op op, c
   context.add(Call{call(fmt::format("into_first_warp<{:#x}, {}, {}>", bits & ~kLaneBits, kPartialsAtOnce, threads),
                         {address(array, number(0)), combiner(op, array->type)})});
   context.need_dynamic_shared(byte_count(array->type, kPartialsAtOnce * threads));
+}
+
+void combine_blocks(LowerContext& context, const Expr& rank, Op op, const Variable* array) {
+  Symbols& symbols = context.kernel.symbols;
+  const int blocks = context.kernel.cluster_blocks;
+  const Variable* slots =
+      symbols.add({Variable::Kind::shared, u8, symbols.fresh("slots"), array->size * blocks * kClusterSlotBytes, true});
+  context.add(Declare{slots});
+  context.add(Call{call(fmt::format("across_blocks<{}>", blocks), {address(array, number(0)), address(slots, number(0)),
+                                                                   index(rank), combiner(op, array->type)})});
 }
 
 Accumulators::Accumulators(LowerContext& context, const Node* reduce, std::span<const Point> points)

@@ -6,6 +6,9 @@
 // A reduction combines a vector, then a thread's vectors, then the lanes of a warp, and then warps.
 namespace frit {
 
+// The function of two values that a reduction by `op` applies.
+kir::Term combiner(Op op, DType type);
+
 // Combines each element of the array among the threads that share the stage's results. All get the same bits.
 void combine_threads(LowerContext& context, const Schedule& schedule, const Stage& stage, Op op,
                      const kir::Variable* array);
@@ -13,6 +16,9 @@ void combine_threads(LowerContext& context, const Schedule& schedule, const Stag
 // Combines the elements of an array that is too long for that among the threads that differ in `bits`. Only the first
 // gets the result.
 void combine_in_first_thread(LowerContext& context, std::uint32_t bits, Op op, const kir::Variable* array);
+
+// Combines each element, which all of a block's threads have, among the blocks of a cluster. All get the same bits.
+void combine_blocks(LowerContext& context, const Expr& rank, Op op, const kir::Variable* array);
 
 // The running results of one reduction in one thread.
 class Accumulators {

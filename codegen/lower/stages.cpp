@@ -34,6 +34,12 @@ class StageLowering {
     context_.add(Fence{});
     if (schedule_.turns) {
       take_turns(block);
+    } else if (const int blocks = schedule_.config.cluster; blocks > 1) {
+      rank_ = mod(block, blocks);
+      find_tiles(floor_div(block, blocks));
+      context_.add(Call{call("cluster_started", {})});
+      lower_all(schedule_.stages);
+      wait_for_cluster();
     } else {
       find_tiles(block);
       const std::span<const Stage> rest = multiply(schedule_.stages);
@@ -47,6 +53,17 @@ class StageLowering {
   }
 
  private:
+  void wait_for_cluster() {
+    if (!std::exchange(cluster_runs_, true)) context_.add(Call{call("wait_for_cluster_start", {})});
+  }
+
+  // Makes all the threads of a tile wait for each other, in whichever blocks they are.
+  void add_tile_barrier() {
+    if (schedule_.config.cluster == 1) return context_.add_barrier(schedule_);
+    wait_for_cluster();
+    context_.add(Call{call("sync_cluster", {})});
+  }
+
   // Splits the block's number into a trip on each outer axis.
   void find_tiles(Expr block) {
     tiles_.assign(outer_.size(), {});
@@ -79,7 +96,7 @@ class StageLowering {
       // Loops over one axis share a counter, so that their points compare equal.
       const auto [counter, is_new] = counters_.try_emplace(layout[i].id >= 0 ? layout[i].id : -1 - static_cast<int>(i));
       if (is_new) counter->second = context_.counter(context_.kernel.symbols.fresh("trip"));
-      result.back() = {.trip = counter->second, .at_ends = at_ends_};
+      result.back() = {.trip = counter->second, .turn = rank_, .at_ends = at_ends_};
     }
     return result;
   }
@@ -157,6 +174,12 @@ class StageLowering {
     const std::uint32_t tile_number_bits = (schedule_.config.threads - 1) & ~schedule_.tile_bits;
     for (const auto& [stage, totals] : partials_) {
       combine_in_first_thread(context_, tile_number_bits, stage->node->combine, totals.variable());
+      if (const Write& write = stage->writes[0]; write.is_atomic) {
+        memory_.combine_atomically(write.parameter, {totals.variable(), 0},
+                                   combiner(stage->node->combine, stage->node->type),
+                                   is_first_thread(schedule_.config.threads - 1));
+        continue;
+      }
       Stores stores;
       for (Point point : totals.results()) {
         point.index.insert(point.index.begin(), block);
@@ -291,6 +314,10 @@ class StageLowering {
       if (stage.is_running) running.at(stage.node).finish(emitter_);
       const Accumulators& own = totals.at(stage.node);
       combine_threads(context_, schedule_, stage, stage.node->combine, own.variable());
+      if (spans_cluster(stage.layout)) {
+        wait_for_cluster();
+        combine_blocks(context_, rank_, stage.node->combine, own.variable());
+      }
       emitter_.provide(stage,
                        {context_, schedule_, stage, own.results(), elements_of(own.variable(), own.results().size())});
     }
@@ -311,13 +338,16 @@ class StageLowering {
   std::uint32_t replicas(const Stage& stage) const { return schedule_.tile_bits & ~thread_bits_of(stage.layout); }
 
   Stores prepare_stores(const Stage& stage) {
+    const bool is_in_every_block = schedule_.config.cluster > 1 && !spans_cluster(stage.layout);
     const std::vector<Point> own = points(stage);
     Stores stores;
     for (const Write& write : own.empty() ? std::span<const Write>() : stage.writes) {
       const Value value = emitter_.emit(write.value, own);
       std::vector<Point> targets = emitter_.targets(write, own);
-      for (std::size_t i = 0; i < own.size(); ++i)
-        stores.push_back({write.parameter, std::move(targets[i]), value[i], !write.indices.empty()});
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        if (is_in_every_block) targets[i].require(less(rank_, 1), kNoAxis);
+        stores.push_back({write.parameter, std::move(targets[i]), value[i], !write.indices.empty(), is_in_every_block});
+      }
     }
     return stores;
   }
@@ -333,7 +363,7 @@ class StageLowering {
       postponed_.emplace_back(prepare_stores(stage), replicas(stage));
       return;
     }
-    if (stage.overwrites) context_.add_barrier(schedule_);
+    if (stage.overwrites) add_tile_barrier();
     const auto body = [&] { store_now(stage); };
     // Warps that would store nothing need not work it out.
     const std::uint32_t idle_warps = replicas(stage) & ~kLaneBits;
@@ -346,7 +376,7 @@ class StageLowering {
   void overwrite() {
     for (const auto& [stores, bits] : postponed_) memory_.announce(stores, bits);
     const auto is_private = [&](int parameter) { return memory_.footprint.is_private(parameter, parameter); };
-    if (!postponed_.empty() && !std::ranges::all_of(schedule_.overwritten, is_private)) context_.add_barrier(schedule_);
+    if (!postponed_.empty() && !std::ranges::all_of(schedule_.overwritten, is_private)) add_tile_barrier();
     for (const auto& [stores, bits] : postponed_) memory_.store(stores, bits);
   }
 
@@ -358,7 +388,9 @@ class StageLowering {
   std::vector<Progress> tiles_;  // on the outer axes
   std::vector<Expr> assumed_;    // what holds for every thread that has not left
   std::map<int, Expr> counters_;
-  bool at_ends_ = false;  // of a peeled row
+  Expr rank_;                  // of the block in its cluster
+  bool cluster_runs_ = false;  // its blocks are known to have started
+  bool at_ends_ = false;       // of a peeled row
   std::map<const Stage*, Accumulators> partials_;
   std::vector<std::pair<Stores, std::uint32_t>> postponed_;
 };

@@ -95,17 +95,6 @@ std::int64_t streamed_bytes(const IterationSpace& space, int vector) {
   return bytes;
 }
 
-double streamed_share(const IterationSpace& space) {
-  double share = 0;
-  int inputs = 0;
-  for (const Node* node : space.nodes) {
-    if (node->op != Op::input || !is_streamed(node, space)) continue;
-    share += std::min(1.0, nominal_count(node->shape) / nominal_count(space.main_domain()->shape));
-    ++inputs;
-  }
-  return inputs == 0 ? 1 : share / inputs;
-}
-
 const IterationAxis* densest_axis(const IterationSpace& space, const Memory& memory) {
   if (space.axes.empty()) return nullptr;
   const std::unordered_map<const Node*, DenseAxis> dense = dense_axes(space.nodes, memory);
@@ -165,12 +154,12 @@ bool only_broadcasts(const IterationSpace& space, const Graph& graph) {
   return std::all_of(space.writes.begin(), space.writes.end(), [&](const Write& w) { return w.is_whole(graph); });
 }
 
-std::set<int> read_elsewhere(std::span<const Write> writes) {
+std::set<int> read_elsewhere(std::span<const Write> writes, const std::function<bool(const Node*)>& keeps_place) {
   const std::vector<const Node*> nodes = reachable_within_stage(sources_of(writes));
   std::set<int> moved;
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     const bool is_moved = moved.contains((*node)->id);
-    if (is_collective(*node) || (is_map((*node)->op) && !is_moved)) continue;
+    if (is_collective(*node) || (!is_moved && (is_map((*node)->op) || (keeps_place && keeps_place(*node))))) continue;
     const bool keeps_base = !is_moved && (*node)->op == Op::store;
     for (const Node* operand : std::span((*node)->operands).subspan(keeps_base ? 1 : 0)) moved.insert(operand->id);
   }
@@ -184,27 +173,27 @@ const IterationAxis* fastest_axis(const IterationSpace& space, const Node* value
 Transposed find_transposed(const IterationSpace& space, const Memory& memory) {
   Transposed found;
   if (space.axes.size() < 2) return found;
-  const std::set<int> moved = read_elsewhere(space.writes);
+  // A view that only puts the iteration axes in another order asks for elements of its own tile.
+  const std::set<int> moved = read_elsewhere(space.writes, [&](const Node* node) {
+    return node->op == Op::view && !is_gather(node) && node->rank() == node->operands[0]->rank() &&
+           product(node->shape) == product(node->operands[0]->shape) &&
+           std::ranges::all_of(space.axes, [&](const IterationAxis& axis) {
+             return axis.place(node) && axis.place(node, true) &&
+                    axis.place(node, true) == axis.place(node->operands[0]);
+           });
+  });
   const std::unordered_map<const Node*, DenseAxis> dense = dense_axes(space.nodes, memory);
   const auto agree = [&](const Node* a, const Node* b) {
     return std::ranges::all_of(
         space.axes, [&](const IterationAxis& axis) { return axis.place(a) && axis.place(a) == axis.place(b); });
   };
-  std::vector<const Node*> needed_otherwise;  // by the writes whose axes are in another order than the first view's
   for (const Node* node : space.nodes) {
     if ((node->op != Op::view && node->op != Op::input) || moved.contains(node->id) || !agree(node, node) ||
         !is_streamed(node->op == Op::view ? node->operands[0] : node, space))
       continue;
     const IterationAxis* along = axis_at(space, node, false, dense.at(node).axis);
     if (along == nullptr || along == fastest_axis(space, node)) continue;
-    if (found.views.empty()) {
-      std::vector<Write> others = space.writes;
-      std::erase_if(others, [&](const Write& write) { return agree(write.value, node); });
-      needed_otherwise = reachable(sources_of(others));
-    } else if (along != found.dense.back() || !agree(node, found.views[0])) {
-      continue;
-    }
-    if (std::ranges::binary_search(needed_otherwise, node->id, {}, &Node::id)) continue;
+    if (!found.views.empty() && (along != found.dense.back() || !agree(node, found.views[0]))) continue;
     found.views.push_back(node);
     if (found.views.size() > 1) continue;
     for (const IterationAxis& axis : space.axes) found.dense.push_back(&axis);

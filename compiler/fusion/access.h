@@ -13,9 +13,6 @@ int natural_vector(const IterationSpace& space);
 // The bytes in a vector of each streamed input.
 std::int64_t streamed_bytes(const IterationSpace& space, int vector);
 
-// How many of the main domain's elements a streamed input supplies, on average. Parts of a concatenation supply some.
-double streamed_share(const IterationSpace& space);
-
 // The iteration axis along which the largest input is dense; else the last one.
 const IterationAxis* densest_axis(const IterationSpace& space, const Memory& memory);
 
@@ -40,7 +37,8 @@ std::vector<Expr> stepped_rows_along(const IterationSpace& space, const Iteratio
 bool only_broadcasts(const IterationSpace& space, const Graph& graph);
 
 // The ids of the nodes that a write may read at another element than it writes. What collective ops read is left out.
-std::set<int> read_elsewhere(std::span<const Write> writes);
+// Maps read their operands in place, and so do the nodes for which `keeps_place` holds.
+std::set<int> read_elsewhere(std::span<const Write> writes, const std::function<bool(const Node*)>& keeps_place = {});
 
 struct Transposed {
   std::vector<const Node*> views;  // or inputs

@@ -36,16 +36,28 @@ void cut_every_collective(const IterationSpace& space, Cuts& cuts) {
   for (const Node* node : space.collectives) cuts.materialised.emplace(node->id, reason);
 }
 
+// The parameters that get direct writes. One whose group then no longer fits loses them, and is not tried again.
+struct DirectWrites {
+  std::set<int> chosen;
+  std::set<int> tried;
+};
+
 // One attempt to divide a graph. It ends with groups, or with what must change before the next attempt.
 class Round {
  public:
-  Round(WorkGraph& work, Hazards& hazards, Guards& guards, FusionAdvisor& advisor, bool is_patient)
-      : work_(work), hazards_(hazards), specialiser_(guards), advisor_(advisor), is_patient_(is_patient) {}
+  Round(WorkGraph& work, Hazards& hazards, DirectWrites& direct, Guards& guards, FusionAdvisor& advisor,
+        bool is_patient)
+      : work_(work),
+        hazards_(hazards),
+        direct_(direct),
+        specialiser_(guards),
+        advisor_(advisor),
+        is_patient_(is_patient) {}
 
   std::optional<std::vector<FusionGroup>> run() {
     Graph& graph = work_.graph;
     const Overwrites& overwrites = hazards_.overwrites;
-    const std::vector<Write> writes = list_writes(graph, specialiser_.guards().shape_env());
+    const std::vector<Write> writes = list_writes(graph, specialiser_.guards().shape_env(), direct_.chosen);
     cuts_ = find_forced_cuts(graph, writes, hazards_);
     if (!cuts_.empty()) return std::nullopt;
     std::vector<FusionGroup> groups = group_writes(graph, writes, assign_levels(work_, writes, hazards_), overwrites);
@@ -68,6 +80,7 @@ class Round {
       std::optional<Cuts> cuts = advisor_.find_cuts(work_, group.space);
       if (!cuts) continue;
       fit = false;
+      if (drop_atomics(group.space) || fits_with_direct_writes(group.space)) continue;
       // These change which axes are outer in every group that they touch, so other cuts may then be needless.
       if (Cuts partial = advisor_.find_partial_reductions(work_, group.space); !partial.empty()) {
         cuts_ = std::move(partial);
@@ -76,6 +89,37 @@ class Round {
       remedy(group.space, std::move(*cuts));
     }
     return fit;
+  }
+
+  bool drop_atomics(const IterationSpace& space) {
+    return std::ranges::count_if(space.writes, [&](const Write& write) {
+             return write.is_atomic && direct_.chosen.erase(write.parameter) > 0;
+           }) > 0;
+  }
+
+  bool fits_with_direct_writes(const IterationSpace& space) {
+    Graph& graph = work_.graph;
+    std::set<int> parameters;
+    std::vector<Write> writes;
+    for (const Write& write : space.writes) {
+      const int p = write.parameter;
+      const bool is_aliased = hazards_.overwrites.contains(p) && hazards_.overwrites.at(p) != std::set{p};
+      const auto is_result = [&](const Result& result) { return result.parameter == p && result.value == write.value; };
+      const bool may_change = !is_aliased && !work_.is_temporary(p) && !direct_.tried.contains(p) &&
+                              std::ranges::any_of(graph.results, is_result);
+      std::vector<Write> parts = may_change ? direct_writes(graph, write) : std::vector<Write>();
+      parts.empty() ? writes.push_back(write) : void(parameters.insert(p));
+      // Padding will be a group of its own.
+      std::ranges::copy_if(parts, std::back_inserter(writes), [](const Write& part) {
+        return part.is_atomic ||
+               std::ranges::any_of(reachable(part.sources()), [](const Node* node) { return is_collective(node); });
+      });
+    }
+    if (parameters.empty() || writes.empty() ||
+        advisor_.find_cuts(work_, find_iteration_space(graph, writes, hazards_.overwrites)))
+      return false;
+    for (std::set<int>* each : {&direct_.chosen, &direct_.tried}) each->insert(parameters.begin(), parameters.end());
+    return true;
   }
 
   void remedy(const IterationSpace& space, Cuts cuts) {
@@ -93,6 +137,7 @@ class Round {
 
   WorkGraph& work_;
   Hazards& hazards_;
+  DirectWrites& direct_;
   Specialiser specialiser_;
   FusionAdvisor& advisor_;
   bool is_patient_;
@@ -104,6 +149,7 @@ class Round {
 Partition partition(WorkGraph work, const Overwrites& aliases, const CompilerOptions& options, Guards& guards,
                     FusionAdvisor& advisor) {
   Hazards hazards{aliases};
+  DirectWrites direct;
   for (int p = 0; p < std::ssize(work.graph.parameters); ++p) {
     if (work.graph.parameters[p].role == PlanParameter::Role::updated && !work.is_temporary(p))
       hazards.overwrites[p].insert(p);
@@ -111,7 +157,7 @@ Partition partition(WorkGraph work, const Overwrites& aliases, const CompilerOpt
   // Each round cuts a node or fixes a size, so a fault that did neither would otherwise hang.
   const int most_rounds = 8 * (static_cast<int>(work.graph.size()) + kPatientRounds);
   for (int number = 0; number < most_rounds; ++number) {
-    Round round(work, hazards, guards, advisor, number < kPatientRounds);
+    Round round(work, hazards, direct, guards, advisor, number < kPatientRounds);
     if (std::optional<std::vector<FusionGroup>> groups = round.run())
       return {std::move(work), std::move(*groups), std::move(hazards.overwrites)};
     work = legalise(round.cuts().empty() ? std::move(work) : apply_cuts(work, round.cuts()), options, guards);

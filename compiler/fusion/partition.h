@@ -33,9 +33,9 @@ class FusionAdvisor {
 // Fuses all that must or can run together, and cuts the graph wherever a group does not fit. `aliases` lists, for an
 // output, the inputs that are the same memory.
 //
-// This is the compiler's one loop over stages. Each round either settles the form of a size, delays a write, or moves
-// a node into a kernel of its own, and none of these is ever undone. A round treats all groups at once, so the rounds
-// stay few however long the program is.
+// This is the compiler's one loop over stages. Each round either settles the form of a size, changes how or when a
+// parameter is written, or puts a node into a kernel of its own, and none of these is done twice. A round treats all
+// groups at once, so the rounds stay few however long the program is.
 Partition partition(WorkGraph work, const Overwrites& aliases, const CompilerOptions& options, Guards& guards,
                     FusionAdvisor& advisor);
 

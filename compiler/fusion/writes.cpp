@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/fusion/atomic_writes.h"
+#include "compiler/fusion/moved_writes.h"
 #include "compiler/region.h"
 
 namespace frit {
@@ -84,7 +86,8 @@ std::vector<const Node*> Write::sources() const {
 }
 
 bool Write::is_whole(const Graph& graph) const {
-  return value->shape == graph.parameters[parameter].shape && subscripts == whole_write(parameter, value).subscripts;
+  return moves.empty() && value->shape == graph.parameters[parameter].shape &&
+         subscripts == whole_write(parameter, value).subscripts;
 }
 
 std::vector<const Node*> sources_of(std::span<const Write> writes) {
@@ -96,12 +99,23 @@ std::vector<const Node*> sources_of(std::span<const Write> writes) {
   return sources;
 }
 
-std::vector<Write> list_writes(const Graph& graph, const ShapeEnv& shape_env) {
+std::vector<Write> direct_writes(Graph& graph, const Write& whole) {
+  if (graph.parameters[whole.parameter].role != PlanParameter::Role::updated) return as_moved_writes(graph, whole);
+  const std::optional<Write> atomic = as_atomic_write(graph, whole);
+  return atomic ? std::vector{*atomic} : std::vector<Write>();
+}
+
+std::vector<Write> list_writes(Graph& graph, const ShapeEnv& shape_env, const std::set<int>& direct) {
   std::vector<Write> writes;
   for (const Result& result : graph.results) {
     if (product(result.value->shape) == 0) continue;
     const int first = static_cast<int>(writes.size());
-    for (Write& write : writes_of(result, shape_env)) {
+    std::vector<Write> own = writes_of(result, shape_env);
+    if (direct.contains(result.parameter)) {
+      if (std::vector<Write> parts = direct_writes(graph, whole_write(result.parameter, result.value)); !parts.empty())
+        own = std::move(parts);
+    }
+    for (Write& write : own) {
       for (int& earlier : write.after) earlier += first;
       writes.push_back(std::move(write));
     }

@@ -58,15 +58,6 @@ int choose_vector(const Problem& problem, const Axes& axes) {
   return own > 1 && vector >= 4 ? vector : 1;
 }
 
-// How many times a thread must repeat its `elements` to have `bytes` of loads in flight.
-int repeats_for(const Problem& problem, int bytes, std::int64_t elements, int vector) {
-  const auto streamed = static_cast<std::int64_t>(static_cast<double>(streamed_bytes(problem.space, vector)) *
-                                                  streamed_share(problem.space));
-  const std::int64_t loaded = std::max<std::int64_t>(streamed, 1) * elements / vector;
-  const std::int64_t most = vector == 1 ? rules::kMaxScalarLoads / elements : 4;
-  return static_cast<int>(std::max<std::int64_t>(std::min(bytes / std::max<std::int64_t>(loaded, 1), most), 1));
-}
-
 // Nothing if the written lines are so short that a warp's lanes read whole sectors anyway.
 std::optional<ScheduleConfig> transpose_config(const Problem& problem, const Transposed& found) {
   if (found.views.empty() || !problem.prefer(less_equal(rules::kMinTransposeExtent, count(found.written))))
@@ -77,6 +68,8 @@ std::optional<ScheduleConfig> transpose_config(const Problem& problem, const Tra
   const Expr dense = count({found.dense.end() - (found.dense.size() > 2 ? 2 : 1), found.dense.end()});
   if (problem.prefer(less_equal(rules::kMinTransposeExtent, dense))) {
     config.source_vector = choose_vector(problem, found.dense);
+    // A thread needs four lines to store vectors to shared memory.
+    config.threads = std::min(config.threads, config.tile * config.tile_across / config.source_vector / kWordsInVector);
   } else {
     config.tile = problem.prefer(less_equal(dense, rules::kThinTile)) ? rules::kThinTile : rules::kMinTransposeExtent;
     config.tile_across = rules::kTransposeThreads * rules::kMaxScalarLoads / config.tile;
@@ -84,6 +77,11 @@ std::optional<ScheduleConfig> transpose_config(const Problem& problem, const Tra
   }
   config.loads_first = config.source_vector == 1;
   return config;
+}
+
+// All loads come before the first store, so a thread with many writes has registers for few elements of each.
+int most_pointwise_elements(const IterationSpace& space) {
+  return std::max(1, rules::kMaxPointwiseElements / static_cast<int>(space.writes.size()));
 }
 
 ScheduleConfig pointwise_config(const Problem& problem, const AxisOrder& order) {
@@ -97,20 +95,15 @@ ScheduleConfig pointwise_config(const Problem& problem, const AxisOrder& order) 
   if (has_odd_rows && !order.outer.empty() && is_one_line(problem, *order.outer.back()) &&
       only_broadcasts(space, problem.work.graph))
     vector = natural_vector(space);
-  // All loads come before the first store, so a thread with many writes has registers for few elements of each.
-  const int most = std::max(1, rules::kMaxPointwiseElements / static_cast<int>(space.writes.size()));
-  while (vector > most) vector /= 2;
-  return {.threads = rules::kBlockThreads,
-          .vector = vector,
-          .unroll = std::clamp(most / vector, 1, repeats_for(problem, rules::kBytesInFlight, vector, vector)),
-          .loads_first = has_odd_rows};
+  while (vector > most_pointwise_elements(space)) vector /= 2;
+  return {.threads = rules::kBlockThreads, .vector = vector, .loads_first = has_odd_rows};
 }
 
 // The least power of two that holds a row of unknown length; 0 if registers should not.
 std::int64_t choose_capacity(const Problem& problem, const Expr& length, std::int64_t least, std::int64_t most) {
   if (length.as_int()) return length.offset();
-  // A token count has few classes, so that a new one seldom causes a compile.
-  const int step = problem.has_token_count(length) ? 8 : 2;
+  // A sort is slow to compile, so one whose length may be a token count has few classes.
+  const int step = least == rules::kMinSortedRow && problem.has_leading_size(length) ? 8 : 2;
   for (std::int64_t capacity = step == 2 ? least : rules::kMaxSortedRow / 64; capacity <= most; capacity *= step) {
     // In a very short row of scalars, padding costs instructions that there is no time for.
     if (least < 8 && capacity >= 16 && capacity <= 32 && problem.prefer(less_equal(length, capacity / 4 * 3)))
@@ -124,6 +117,7 @@ std::int64_t choose_capacity(const Problem& problem, const Expr& length, std::in
 // That many make up for what each lane does once for the row.
 int threads_per_scalar_row(const Problem& problem, const AxisOrder& order, const Expr& length, std::int64_t capacity) {
   if (capacity == 0 || capacity > rules::kMaxScalarRow) {
+    if (has_few_rows(problem, order)) return rules::kMaxRowThreads;
     for (const auto& [longest, threads] : rules::kScalarLoopThreads) {
       if (problem.prefer(less_equal(length, longest))) return threads;
     }
@@ -165,9 +159,10 @@ bool can_peel(const Problem& problem, const AxisOrder& order, std::int64_t capac
          seams_along(problem.space, *order.inner.back()).empty() && std::ranges::all_of(order.outer, is_before_row);
 }
 
-ScheduleConfig peeled_config(const Problem& problem, int scalar_threads) {
-  const bool is_long = scalar_threads == rules::kMaxRowThreads;
-  const int threads = is_long ? scalar_threads : scalar_threads / 2;
+ScheduleConfig peeled_config(const Problem& problem, const Expr& length, int scalar_threads) {
+  const bool is_long =
+      scalar_threads == rules::kMaxRowThreads || !problem.prefer(less_equal(length, rules::kMaxRowInRegisters));
+  const int threads = is_long ? rules::kMaxRowThreads : scalar_threads / 2;
   return {.kind = Kind::rows,
           .threads = std::max(threads, rules::kBlockThreads),
           .vector = std::min(natural_vector(problem.space), kWarpSize / 2),
@@ -187,9 +182,8 @@ ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool 
   const int longest = vector > 1 || has_partial ? rules::kMaxRowInRegisters
                       : sorts                   ? rules::kMaxSortedRow
                                                 : rules::kMaxScalarRow;
-  const bool is_streamed = !sorts && problem.has_token_count(length);
-  const std::int64_t capacity =
-      is_streamed ? 0 : choose_capacity(problem, length, sorts ? rules::kMinSortedRow : 4 * vector, longest);
+  const std::int64_t capacity = choose_capacity(
+      problem, length, sorts ? rules::kMinSortedRow : std::min(4 * vector, rules::kMinSortedRow / 2), longest);
   // Every top-k needs a bound on its row, whether or not the main domain has that axis.
   for (const Node* node : space.collectives) {
     if (node->op == Op::reduce) continue;
@@ -204,7 +198,7 @@ ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool 
   int threads =
       is_narrow ? threads_per_scalar_row(problem, order, length, capacity) : threads_per_row(capacity, vector, sorts);
   if (is_narrow && !has_partial && can_peel(problem, order, capacity)) {
-    const ScheduleConfig peeled = peeled_config(problem, threads);
+    const ScheduleConfig peeled = peeled_config(problem, length, threads);
     if (apply(peeled, space, problem.context())) return peeled;
   }
   // Each partial sum takes a register for each element.
@@ -218,22 +212,14 @@ ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool 
     // Padding costs a sort more than a narrower load does. A sum must keep the order that an unknown length gives it.
     if (sorts && !sums_row(space) && order.inner.size() == 1 && capacity % threads == 0)
       vector = static_cast<int>(std::gcd<std::int64_t>(vector, capacity / threads));
-    // With too few rows to fill the chip, each is spread over more threads, and waits only once for its loads.
     const int most = std::min(padded / vector, rules::kMaxRowThreads);
-    if (most > threads && vector > 1 && !sorts && !has_partial && !problem.options.batch_invariant &&
-        !problem.prefer(less_equal(problem.target.multiprocessors, count(order.outer))))
+    if (most > threads && vector > 1 && !sorts && !has_partial && has_few_rows(problem, order))
       std::tie(threads, early_loads) = std::pair(most, true);
   }
-  // A thread takes several short rows, and more of them where some of its elements are padding.
-  const int wanted =
-      has_partial ? 2 * rules::kBytesInFlight : rules::kBytesInFlight / (length.as_int() && !is_narrow ? 2 : 1);
-  const bool is_short = !sorts && capacity > 0 && capacity <= rules::kMaxScalarRow && order.serial.empty() &&
-                        !order.outer.empty() && !early_loads;
-  const int unroll = is_short ? repeats_for(problem, wanted, (capacity + threads - 1) / threads, vector) : 1;
   return {.kind = Kind::rows,
           .threads = std::max(threads, has_partial ? rules::kPartialThreads : rules::kBlockThreads),
           .vector = vector,
-          .unroll = unroll,
+
           .loads_first = is_narrow || has_partial,
           .tile_threads = threads,
           .max_unrolled = is_narrow && !has_partial ? 2 * rules::kMaxScalarLoads : 64,
@@ -241,7 +227,7 @@ ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool 
           .serial = !order.serial.empty(),
           .reload = reload,
           // With one block on a multiprocessor, nothing else hides a wait.
-          .early_loads = (early_loads || has_partial) && !reload};
+          .early_loads = (early_loads || has_partial || (sorts && threads <= kWarpSize)) && !reload};
 }
 
 ScheduleConfig columns_config(const Problem& problem, const AxisOrder& order) {
@@ -255,10 +241,7 @@ ScheduleConfig columns_config(const Problem& problem, const AxisOrder& order) {
     // A window, whose elements may each come from another view, has no loop.
     const std::int64_t held = length.as_int().value_or(0) * config.vector;
     if (held > 0 && held <= rules::kMaxWindowElements) config.max_unrolled = rules::kMaxWindowElements;
-    if (config.vector == 1)
-      config.unroll = held > 0 ? static_cast<int>((rules::kMaxScalarLoads + held - 1) / held)
-                               : repeats_for(problem, rules::kBytesInFlight, 4, 1);
-
+    if (held == 0 && config.vector == 1) config.max_unrolled = config.loop_elements = rules::kMaxScalarLoads / 4;
     return config;
   }
   config.threads = rules::kColumnThreads;
@@ -281,20 +264,12 @@ ScheduleConfig columns_config(const Problem& problem, const AxisOrder& order) {
   return config;
 }
 
-std::optional<ScheduleConfig> with_row_cache(const Problem& problem, ScheduleConfig config, int blocks) {
-  const Scheduled plain = apply(config, problem.space, problem.context());
-  const std::optional<RowCache> cache =
-      plain ? find_row_cache(plain.schedules[0], problem.space, problem.target) : std::nullopt;
-  config.cache_row = true;
-  return cache && problem.prefer(cache->fits(blocks)) ? std::optional(config) : std::nullopt;
-}
-
 }  // namespace
 
 AxisOrder choose_axis_order(const Problem& problem) {
   AxisOrder order = order_axes(problem.space, problem.memory, true);
-  const auto may_be_long = [&](const IterationAxis* axis) { return problem.has_token_count(axis->extent); };
-  return std::ranges::any_of(order.serial, may_be_long) ? order_axes(problem.space, problem.memory, false) : order;
+  const bool is_few = order.serial.empty() || problem.prefer(less_equal(count(order.serial), rules::kMaxSerial));
+  return is_few ? order : order_axes(problem.space, problem.memory, false);
 }
 
 ScheduleConfig blocked_config(const Problem& problem) {
@@ -306,25 +281,29 @@ ScheduleConfig blocked_config(const Problem& problem) {
   return adapted_to_ordering(problem, is_columns ? columns_config(problem, order) : rows_config(problem, order, sorts));
 }
 
-ScheduleConfig with_row_cache_if_it_fits(const Problem& problem, const ScheduleConfig& config) {
-  if (config.kind == Kind::rows && !config.serial) {
-    // Slightly shorter turns may pad the row less.
-    ScheduleConfig finer = config;
-    finer.loop_elements -= finer.loop_elements / 8;
-    const std::optional<ScheduleConfig> cached = with_row_cache(problem, config, 1);
-    return cached ? *cached : with_row_cache(problem, finer, 1).value_or(config);
+// A thread that takes more vectors, or more tiles, has more loads in flight.
+std::vector<ScheduleConfig> blocked_candidates(const Problem& problem) {
+  std::vector candidates = {blocked_config(problem)};
+  const ScheduleConfig base = candidates[0];
+  const bool is_spread = base.early_loads && !base.loads_first;
+  const bool sorts = std::ranges::any_of(problem.space.collectives, sorts_row);
+  const bool is_shared_column = base.kind == Kind::columns && (base.tile_threads > 1 || base.run > 1);
+  if (base.kind == Kind::transpose || base.serial || base.peel || is_spread || is_shared_column || sorts)
+    return candidates;
+  const Scheduled scheduled = apply(base, problem.space, problem.context());
+  int held = 1;
+  for (const Stage& stage : scheduled ? scheduled.schedules[0].stages : std::span<const Stage>()) {
+    if (stage.layout[0].parts.empty() || (base.kind == Kind::rows && has_loop(stage.layout))) return candidates;
+    held = std::max(held, elements_per_thread(stage.layout));
   }
-  if (config.kind != Kind::columns) return config;
-  // Longer columns fit if a block takes fewer of them, down to a sector's worth. It takes two such blocks, or one of
-  // twice the size, to have enough loads in flight.
-  ScheduleConfig narrow = config;
-  for (;; narrow.lanes_across /= 2, narrow.tile_threads *= 2) {
-    if (const std::optional<ScheduleConfig> cached = with_row_cache(problem, narrow, 2)) return *cached;
-    if (narrow.lanes_across * narrow.vector * kVectorBytes <= kSectorBytes * natural_vector(problem.space)) break;
+  const int most = std::min(rules::kMaxUnrolledElements, most_pointwise_elements(problem.space));
+  for (int unroll = 2; unroll * held <= most && unroll <= rules::kMaxScalarLoads; unroll *= 2) {
+    ScheduleConfig& next = candidates.emplace_back(base);
+    next.unroll = unroll;
+    next.max_unrolled *= unroll;
+    next.loop_elements *= unroll;
   }
-  narrow.threads *= 2;
-  narrow.tile_threads *= 2;
-  return with_row_cache(problem, narrow, 1).value_or(config);
+  return candidates;
 }
 
 }  // namespace frit::heuristics

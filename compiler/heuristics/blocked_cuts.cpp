@@ -44,7 +44,8 @@ Cuts cut_what_widens_tiles(const Problem& problem, const AxisOrder& order) {
     if (space.main_is_reduced && node->op == Op::reduce && std::ranges::any_of(order.inner, widens) &&
         std::ranges::none_of(reachable_within_stage(node->operands),
                              [](const Node* each) { return is_collective(each); }) &&
-        problem.prefer(less(rules::kLargeTensor, product(space.main_domain()->shape))))
+        problem.prefer(less(rules::kLargeTensor, product(space.main_domain()->shape))) &&
+        !problem.prefer(less_equal(count(order.inner), rules::kMaxWidenedTile)))
       cuts.materialised[node->id] = "each of many tiles needs it";
   }
   return cuts;
@@ -63,7 +64,7 @@ std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& or
   const bool is_rows = config.kind == ScheduleConfig::Kind::rows;
   if (order.inner.empty() || config.tile_threads < (is_rows ? rules::kMaxRowThreads : 2)) return std::nullopt;
   const Expr length = count(order.inner);
-  if (problem.options.batch_invariant && !problem.has_token_count(length)) return std::nullopt;
+  if (problem.options.batch_invariant && problem.has_leading_size(count(order.outer))) return std::nullopt;
   const bool is_used_again = uses_result_on_tile(space);
   const int limit = is_rows ? (is_used_again ? rules::kLongRowUsedAgain : rules::kLongRow)
                             : (is_used_again ? rules::kLongColumnUsedAgain : rules::kLongColumn);
@@ -76,6 +77,10 @@ std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& or
   if (is_split_step(problem) || !problem.prefer(less(limit, length)) ||
       problem.prefer(less_equal(enough, count(order.outer))))
     return std::nullopt;
+  const bool has_clusters = is_rows && spread_over_cluster(problem, config).has_value();
+  if (has_clusters && problem.prefer(less_equal(length, rules::kLongRowUsedAgain))) return std::nullopt;
+  // Clusters fill the chip with so few chunks that each user of a single result can finish it, which saves a launch.
+  const bool has_few_chunks = has_clusters && is_used_again && order.outer.empty() && space.collectives.size() == 1;
   Cuts cuts;
   for (const Node* node : space.collectives) {
     const Node* source = node->operands[0];
@@ -83,8 +88,11 @@ std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& or
     const Expr own = product(extents_on(source->shape, node->axes));
     if (!problem.prefer(less(is_rows ? rules::kRowChunk : rules::kColumnChunk, own))) continue;
     const Expr blocks = ceil_div(count(order.outer), tiles_per_block);
-    cuts.split[node->id] = is_rows ? rules::kRowChunk : column_chunk(problem, own, blocks);
-    cuts.dense_axis[node->id] = dense_axis(source, problem.memory);
+    Split& split = cuts.split[node->id] = {is_rows ? rules::kRowChunk : column_chunk(problem, own, blocks),
+                                           dense_axis(source, problem.memory)};
+    if (!has_few_chunks || product(node->shape) != 1) continue;
+    split.count = rules::kFewChunks;
+    split.length = split.length * maximum(ceil_div(own, split.length * split.count), 1);
   }
   if (!cuts.empty()) return cuts;
   // Here only overwriting an input keeps the tile whole.

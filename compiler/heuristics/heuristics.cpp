@@ -12,7 +12,8 @@ namespace {
 using namespace heuristics;
 
 ScheduleConfig config_for(const Problem& problem) {
-  return problem.space.multiplies() ? matmul_config(problem, problem.space.main) : blocked_config(problem);
+  if (problem.space.multiplies()) return matmul_config(problem, problem.space.main);
+  return adapted_to_long_rows(problem, cheapest(problem, blocked_candidates(problem)));
 }
 
 // The same work in a larger block, if there is a way.
@@ -73,7 +74,7 @@ std::optional<Cuts> Heuristics::find_cuts(const WorkGraph& work, const Iteration
   if (!cuts) return cuts;
   Cuts by_chunks;
   for (const Write& write : space.writes) {
-    if (write.partial != nullptr) by_chunks.split[write.partial->id] = 0;
+    if (write.partial != nullptr) by_chunks.split[write.partial->id] = {};
   }
   return by_chunks.empty() ? cuts : by_chunks;
 }
@@ -109,7 +110,7 @@ std::vector<ScheduleConfig> Heuristics::choose_configs(const Partition& partitio
   std::map<int, int> most_threads;  // by level
   for (const FusionGroup& group : partition.groups) {
     const Problem problem = problem_of(group);
-    ScheduleConfig& config = configs.emplace_back(with_row_cache_if_it_fits(problem, config_for(problem)));
+    ScheduleConfig& config = configs.emplace_back(config_for(problem));
     if (picker) config = picker(config, {problem, static_cast<int>(configs.size()) - 1, guards_});
     if (!group.space.multiplies()) most_threads[group.level] = std::max(most_threads[group.level], config.threads);
   }

@@ -318,7 +318,7 @@ std::optional<Cuts> find_matmul_cuts(const Problem& problem) {
         cuts.materialised[under_views(matmul->operands[side])->id] =
             "each tile of a matrix product would work it out again";
     }
-    if (cuts.empty() && should_split_k(problem, matmul, own)) cuts.split[matmul->id] = rules::kKChunk;
+    if (cuts.empty() && should_split_k(problem, matmul, own)) cuts.split[matmul->id] = {rules::kKChunk};
   }
   if (!cuts.empty()) return cuts;
   if (!are_alike) return cut_matmuls(problem, "its tiles do not fit on the chip with those of another product");

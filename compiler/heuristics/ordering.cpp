@@ -55,7 +55,7 @@ std::optional<Chunking> chunks_to_sort(const Problem& problem, const Node* node)
   return chunks;
 }
 
-bool has_few_rows(const Problem& problem, const AxisOrder& order) {
+bool has_few_tiles(const Problem& problem, const AxisOrder& order) {
   return !problem.prefer(less_equal(problem.target.multiprocessors, count(order.outer)));
 }
 
@@ -67,7 +67,7 @@ std::optional<Chunking> chunks_if_starved(const Problem& problem, const AxisOrde
   if (!results || is_split_step(problem) || (source->op == Op::input && problem.work.is_temporary(source->parameter)))
     return std::nullopt;
   const std::int64_t each = std::max<std::int64_t>(rules::kRowChunk, kChunkOverK * *results);
-  if (!problem.prefer(less(kMinTopKChunks * each, length_of(node))) || !has_few_rows(problem, order))
+  if (!problem.prefer(less(kMinTopKChunks * each, length_of(node))) || !has_few_tiles(problem, order))
     return std::nullopt;
   if (node->op == Op::histogram) return chunks_of(length_of(node), kMaxChunks, rules::kRowChunk);
   const Chunking chunks{each, ceil_div(length_of(node), each)};
@@ -84,7 +84,7 @@ Cuts share_scans(const Problem& problem, const AxisOrder& order) {
   const bool is_rows = config.kind == Kind::rows;
   const Expr blocks = ceil_div(count(order.outer), is_rows ? 1 : config.vector * config.lanes_across);
   const int multiprocessors = problem.target.multiprocessors;
-  if ((problem.options.batch_invariant && !problem.has_token_count(length)) ||
+  if ((problem.options.batch_invariant && problem.has_leading_size(count(order.outer))) ||
       !problem.prefer(less(is_rows ? rules::kLongRow : kMaxChunks, length)) ||
       problem.prefer(less_equal(multiprocessors, blocks)))
     return {};

@@ -22,9 +22,9 @@ struct Problem {
   const ShapeEnv& shape_env() const { return guards.shape_env(); }
   ScheduleContext context() const { return {work.graph, target, memory, shape_env()}; }
   bool prefer(const Expr& condition) const { return guards.prefer(condition); }
-  // Whether the extent changes from call to call. A first size does, unless it is also a row's length, as a matmul's K
-  // is.
-  bool has_token_count(const Expr& extent) const;
+  // Whether the extent involves a size that is no tensor's row length. Any such size may be a count of tokens, which
+  // changes from call to call, and so must not be compiled in.
+  bool has_leading_size(const Expr& extent) const;
   // While sizes may still change, this adds a guard that makes the extent a multiple. Later it says whether one did.
   bool is_multiple(const Expr& extent, std::int64_t n) const {
     return specialiser != nullptr ? specialiser->to_multiple(extent, n) : exact_div(extent, n).has_value();
@@ -36,9 +36,18 @@ void fix_sizes(const Problem& problem, Specialiser& specialiser);
 
 // For a group with no matmul.
 ScheduleConfig blocked_config(const Problem& problem);
-ScheduleConfig with_row_cache_if_it_fits(const Problem& problem, const ScheduleConfig& config);
+// That config, and then others that give the same bits with more code.
+std::vector<ScheduleConfig> blocked_candidates(const Problem& problem);
+
 AxisOrder choose_axis_order(const Problem& problem);
 std::optional<Cuts> find_blocked_cuts(const Problem& problem);
+
+// For its loops over long rows. The first adds a cluster and a row cache, where they would help.
+ScheduleConfig adapted_to_long_rows(const Problem& problem, const ScheduleConfig& config);
+// The config with the largest cluster, if the GPU has such and the group allows it.
+std::optional<ScheduleConfig> spread_over_cluster(const Problem& problem, ScheduleConfig config);
+// Too few to fill the chip, so that each should be spread over more threads, and wait only once for its loads.
+bool has_few_rows(const Problem& problem, const AxisOrder& order);
 
 // For its scans, sorts and other ops of ordering.cpp.
 ScheduleConfig adapted_to_ordering(const Problem& problem, ScheduleConfig config);
@@ -52,6 +61,9 @@ inline bool sorts_row(const Node* node) { return node->op != Op::reduce && !is_s
 ScheduleConfig matmul_config(const Problem& problem, const Node* matmul);
 bool should_split_k(const Problem& problem, const Node* matmul, const MatmulConfig& config);
 std::optional<Cuts> find_matmul_cuts(const Problem& problem);
+
+// The first candidate that the cost model finds bound by memory; or else the quickest.
+ScheduleConfig cheapest(const Problem& problem, std::span<const ScheduleConfig> candidates);
 
 int count_unknown_runs(const AxisOrder& order);
 

@@ -10,14 +10,20 @@ inline constexpr int kMaxRowThreads = 512;
 inline constexpr int kMaxRowInRegisters = 16384;
 inline constexpr int kMinSortedRow = 64;  // the classes of a top-k's row
 inline constexpr int kMaxSortedRow = 8192;
-// A thread of a pointwise kernel takes enough vectors to have this many bytes of loads in flight.
-inline constexpr int kBytesInFlight = 32;
+// The cost model guesses registers, so it is asked for this much more than the loads in flight that it thinks enough.
+inline constexpr double kLatencyMargin = 1.3;
+inline constexpr double kLeastGain = 1.05;         // for which more code is worth compiling
+inline constexpr int kMaxRankedNodes = 200;        // a longer program is bound by its instructions
+inline constexpr int kMaxUnrolledElements = 32;    // for a thread that takes several tiles or vectors
 inline constexpr int kMaxPointwiseElements = 192;  // for a thread, over all its writes
 // Each load takes a register, so a thread has no more than this many elements in flight if they come one at a time.
 inline constexpr int kMaxScalarLoads = 16;
 // A row with no vectors stays in registers up to here. A longer one is a loop, of so many threads up to each length.
 inline constexpr int kMaxScalarRow = 512;
-inline constexpr int kScalarLoopThreads[][2] = {{4096, 64}, {49152, 256}};
+inline constexpr int kScalarLoopThreads[][2] = {{4096, 64}, {24576, 256}};
+
+// The most rows that a thread adds up alone, on the way to a reduction along them.
+inline constexpr int kMaxSerial = 64;
 
 // A reduction along a slow axis: 8 lanes read a line of 128 bytes, and the rest of the block shares out the rows.
 inline constexpr int kColumnThreads = 256;
@@ -39,6 +45,9 @@ inline constexpr int kSmallTensor = 1024;
 // From here on, a launch more or less hardly matters.
 inline constexpr int kLargeTensor = 1 << 20;
 
+// A tile this small is no harm, even where it is larger than its main reduction needs.
+inline constexpr int kMaxWidenedTile = 4096;
+
 // With fewer tiles than multiprocessors, a reduction longer than this is shared among blocks. The limit is higher
 // where its result is used on the whole tile again, which takes another kernel and another read.
 inline constexpr int kLongRow = 1 << 15;
@@ -47,7 +56,11 @@ inline constexpr int kLongColumn = 512;
 inline constexpr int kLongColumnUsedAgain = 1024;
 inline constexpr int kColumnBlocksPerMultiprocessor = 6;
 inline constexpr int kRowChunk = 8192;
+inline constexpr int kFewChunks = 32;
 inline constexpr int kColumnChunk = 128;
+
+// Where few rows have a cluster each, a thread takes so many elements in a turn, for rows up to each length.
+inline constexpr int kClusterLoopElements[] = {8, 16, 40};
 
 // A kernel that keeps partial sums has one large block for each multiprocessor, so that there are few to add up.
 inline constexpr int kPartialThreads = 512;

@@ -47,7 +47,7 @@ bool is_common_length(std::int64_t length, bool sorts) {
 }
 
 void fix_row_length(const Problem& problem, const Expr& length, bool sorts, Specialiser& specialiser) {
-  if (length.as_int() || problem.has_token_count(length)) return;
+  if (length.as_int() || problem.has_leading_size(length)) return;
   if (const std::optional<Number> example = problem.shape_env().example(length)) {
     if (is_common_length(example->integer, sorts)) specialiser.to_example(length);
     return;
@@ -70,15 +70,16 @@ bool is_small_nested_reduction(const Problem& problem, const AxisOrder& order) {
 
 }  // namespace
 
-bool Problem::has_token_count(const Expr& extent) const {
+bool Problem::has_leading_size(const Expr& extent) const {
   const auto is_in_rows = [&](const Expr& size) {
     return std::ranges::any_of(space.nodes, [&](const Node* node) {
       return node->op == Op::input && node->rank() > 1 && !work.is_temporary(node->parameter) &&
              std::ranges::count(leaves(shape_env().simplify(node->shape.back())), size) > 0;
     });
   };
-  return std::ranges::any_of(leaves(shape_env().simplify(extent)),
-                             [&](const Expr& size) { return shape_env().has_token_count(size) && !is_in_rows(size); });
+  return std::ranges::any_of(leaves(shape_env().simplify(extent)), [&](const Expr& size) {
+    return (size.fn() == Fn::scalar || shape_env().is_leading(size)) && !is_in_rows(size);
+  });
 }
 
 void fix_sizes(const Problem& problem, Specialiser& specialiser) {
@@ -96,8 +97,11 @@ void fix_sizes(const Problem& problem, Specialiser& specialiser) {
   const AxisOrder order = choose_axis_order(problem);
   // A result that is kept along several runs needs a bound on all but one of them.
   const bool may_fix = !order.outer.empty() || is_small_nested_reduction(problem, order);
-  for (std::size_t i = 1; i < order.runs.size() && may_fix; ++i) {
-    if (!shape_env.has_token_count(count(order.runs[i]))) specialiser.to_example(count(order.runs[i]));
+  const auto outermost = std::ranges::min_element(order.runs, {}, [&](const Axes& run) {
+    return std::pair(!problem.has_leading_size(count(run)), *std::ranges::min_element(run));
+  });
+  for (auto run = order.runs.begin(); run != order.runs.end() && may_fix; ++run) {
+    if (run != outermost) specialiser.to_example(count(*run));
   }
   const bool sorts = std::ranges::any_of(space.collectives, sorts_row);
   const auto unknowns = std::ranges::count_if(order.inner, [](const auto* axis) { return !axis->extent.as_int(); });

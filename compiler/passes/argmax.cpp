@@ -48,11 +48,9 @@ const Node* order_key(Graph& g, const Node* source) {
 
 bool is_argmax_by_reduction(const Node& node, Guards& guards) {
   if (!is_top_k(&node) || node.shape[node.axes[0]] != 1) return false;
-  const bool has_keys = dtype_bits(node.operands[0]->type) <= 32;
-  if (has_keys && product(std::span(node.shape).subspan(node.axes[0] + 1)) != 1) return true;
+  if (dtype_bits(node.operands[0]->type) <= 32) return true;
   const Expr& length = node.operands[0]->shape[node.axes[0]];
-  return !guards.prefer(less_equal(length, kMaxRowInRounds)) &&
-         (has_keys || guards.prefer(less_equal(length, kMaxSearchedRow)));
+  return !guards.prefer(less_equal(length, kMaxRowInRounds)) && guards.prefer(less_equal(length, kMaxSearchedRow));
 }
 
 const Node* argmax_by_reduction(Graph& graph, const Node& node) {

@@ -38,7 +38,7 @@ void Cuts::merge(Cuts other) {
   materialised.merge(other.materialised);
   read_from_output.merge(other.read_from_output);
   split.merge(other.split);
-  dense_axis.merge(other.dense_axis);
+
   partial.merge(other.partial);
   chunked.merge(other.chunked);
 }
@@ -68,11 +68,10 @@ WorkGraph apply_cuts(const WorkGraph& source, const Cuts& cuts) {
                                                  "each block has added up only its own rows");
       return own = graph.reduce(node.combine, partial, {0});
     }
-    if (const auto length = cuts.split.find(node.id); length != cuts.split.end()) {
+    if (const auto split = cuts.split.find(node.id); split != cuts.split.end()) {
       if (node.op == Op::partial_reduce) return own = partial_by_chunks(graph, node);
-      if (is_matmul(&node)) return own = split_matmul(rewriter, node, length->second);
-      return own = splitter.split(rewriter, original[node.id], length->second,
-                                  cuts.dense_axis.contains(node.id) ? cuts.dense_axis.at(node.id) : -1);
+      if (is_matmul(&node)) return own = split_matmul(rewriter, node, split->second.length);
+      return own = splitter.split(rewriter, original[node.id], split->second);
     }
     const auto reason = cuts.materialised.find(node.id);
     const bool is_materialised = reason != cuts.materialised.end();

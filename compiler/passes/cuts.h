@@ -22,17 +22,23 @@ struct Chunking {
   bool each_scans_totals = false;  // of a scan: each block does so for itself, which saves a launch
 };
 
+// How a reduction or a matmul is done in two steps.
+struct Split {
+  Expr length;  // of the first step's chunks
+  // Of a reduction over several axes, the one that is dense in memory, which a chunk should run along.
+  int dense_axis = -1;
+  // If not 0, there are just so many chunks. Their results are combined by maps, in whichever kernel needs the total.
+  int count = 0;
+};
+
 // Edits that turn work which one kernel cannot do, or cannot do well, into work for several. Nodes are given by id.
 struct Cuts {
   // Values to pass through the workspace, each with the reason that `explain` gives.
   std::map<int, std::string> materialised;
   // Those of them that an output ends as, and that their users can load from that output instead.
   std::set<int> read_from_output;
-  // Reductions and matmuls to do in two steps, each with the length of the first step's chunks. A partial reduction
-  // that is listed here becomes an ordinary one over chunks, whatever the length.
-  std::map<int, Expr> split;
-  // For a split reduction over several axes, the one that is dense in memory, which a chunk should run along.
-  std::map<int, int> dense_axis;
+  // A partial reduction that is listed here becomes an ordinary one over chunks, whatever the length.
+  std::map<int, Split> split;
   // Reductions to which each block of the kernel that makes their terms adds its own, each with the number of blocks.
   std::map<int, Expr> partial;
   // Other collective ops to share among blocks. If there are any, the other cuts wait for the next round.

@@ -40,6 +40,26 @@ const Node* as_sum_of_terms(Graph& graph, const Node& matmul) {
   return graph.reduce(Op::add, graph.map(Op::multiply, factors), {k_axis});
 }
 
+// With a sum for each column, one thread has all of a row's results, and so loads the row once.
+const Node* as_sums_of_terms(Graph& graph, const Node& matmul, Specialiser& specialiser) {
+  int columns = kMaxThinColumns;
+  while (columns > 1 && !specialiser.to_value(matmul.shape.back(), columns)) --columns;
+  if (columns == 1) return as_sum_of_terms(graph, matmul);
+  const Node* weights = matmul.operands[1];
+  std::vector<Subscript> subscripts(weights->rank());
+  for (int axis = 0; axis < weights->rank(); ++axis) subscripts[axis].axis = axis;
+  Shape shape = weights->shape;
+  Node one = matmul;
+  one.shape.back() = shape.back() = 1;
+  std::vector<const Node*> sums;
+  for (int column = 0; column < columns; ++column) {
+    subscripts.back() = Subscript::at(column);
+    one.operands[1] = graph.view(weights, shape, subscripts);
+    sums.push_back(as_sum_of_terms(graph, one));
+  }
+  return graph.reshape(graph.concatenate(sums, matmul.rank() - 1), matmul.shape);
+}
+
 bool is_legal(const Graph& graph, const Node& node, const CompilerOptions& options, Specialiser& specialiser) {
   if (has_zero(node.shape)) return is_full(node) || node.op == Op::input;
   if (node.op == Op::reduce || node.op == Op::cutoff) return !has_zero(node.operands[0]->shape);
@@ -48,12 +68,13 @@ bool is_legal(const Graph& graph, const Node& node, const CompilerOptions& optio
   return !is_argmax_by_reduction(node, specialiser.guards()) && !is_small_scatter(graph, node, specialiser);
 }
 
-const Node* made_legal(Rewriter& rewriter, const Node& node, Guards& guards) {
+const Node* made_legal(Rewriter& rewriter, const Node& node, Specialiser& specialiser) {
   Graph& graph = rewriter.graph();
+  Guards& guards = specialiser.guards();
   if (has_zero(node.shape)) return graph.full(node.shape, 0, node.type);
   switch (node.op) {
     case Op::store: return scatter_by_selection(graph, node, guards.shape_env());
-    case Op::matmul: return as_sum_of_terms(graph, node);
+    case Op::matmul: return as_sums_of_terms(graph, node, specialiser);
     case Op::reduce: return graph.full(node.shape, identity_of(node.combine, node.type), node.type);
     case Op::cutoff: return graph.full(node.shape, -1, node.type);
     case Op::accumulate: return lower_accumulate(rewriter, node, guards);
@@ -73,7 +94,7 @@ WorkGraph legalise(WorkGraph source, const CompilerOptions& options, Guards& gua
     source = Rewriter::run(source, [&](Rewriter& rewriter, Node node) {
       Graph& graph = rewriter.graph();
       return is_legal(graph, node, options, specialiser) ? graph.add(std::move(node))
-                                                         : made_legal(rewriter, node, guards);
+                                                         : made_legal(rewriter, node, specialiser);
     });
   }
 }

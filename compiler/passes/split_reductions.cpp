@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "compiler/passes/cuts.h"
 #include "compiler/passes/simplify_parts.h"
 #include "compiler/shapes.h"
 
@@ -13,11 +12,10 @@ namespace {
 // Builds nodes in two shapes: that of the chunks' terms, [..., chunks, length, ...], and that of their results.
 class Chunks {
  public:
-  Chunks(Graph& graph, const Node* reduce, Expr length, int fastest)
+  Chunks(Graph& graph, const Node* reduce, const Split& how)
       : graph_(graph),
         reduce_(reduce),
-        length_(std::move(length)),
-        fastest_(fastest),
+        how_(how),
         axis_(reduce->axes.back() + 1 - static_cast<int>(reduce->axes.size())) {}
 
   const Node* terms(const Node* value, const Expr& fill) const {
@@ -26,10 +24,14 @@ class Chunks {
       return graph_.cast(terms(value->operands[0], fill), f64);
     Node whole = *reduce_;
     whole.operands = {value};
-    return in_chunks(graph_, with_one_axis(graph_, whole, fastest_).operands[0], axis_, length_, fill);
+    return in_chunks(graph_, with_one_axis(graph_, whole, how_.dense_axis).operands[0], axis_, how_.length, fill,
+                     how_.count == 0 ? std::nullopt : std::optional<Expr>(how_.count));
   }
   const Node* first_step(Op combine, const Node* terms) const { return graph_.reduce(combine, terms, {axis_ + 1}); }
-  const Node* second_step(Op combine, const Node* results) const { return graph_.reduce(combine, results, {axis_}); }
+  const Node* second_step(Op combine, const Node* results) const {
+    return how_.count == 0 ? graph_.reduce(combine, results, {axis_})
+                           : combined_by_maps(combine, results, 0, how_.count);
+  }
 
   const Node* for_each_term(const Node* results, const Node* terms) const {
     std::vector<Subscript> subscripts(results->rank());
@@ -51,17 +53,26 @@ class Chunks {
   // The last chunk has fewer than the others.
   const Node* count_terms(const Node* results) const {
     const auto full = [&](const Expr& value) { return graph_.full(results->shape, value, i64); };
-    const Node* before = graph_.map(Op::multiply, {graph_.coordinate(results->shape, axis_, i64), full(length_)});
+    const Node* before = graph_.map(Op::multiply, {graph_.coordinate(results->shape, axis_, i64), full(how_.length)});
     const Expr all = product(extents_on(reduce_->operands[0]->shape, reduce_->axes));
-    return graph_.cast(graph_.map(Op::minimum, {graph_.map(Op::subtract, {full(all), before}), full(length_)}),
+    return graph_.cast(graph_.map(Op::minimum, {graph_.map(Op::subtract, {full(all), before}), full(how_.length)}),
                        results->type);
   }
 
  private:
+  const Node* combined_by_maps(Op combine, const Node* results, int first, int count) const {
+    if (count > 1)
+      return graph_.map(combine, {combined_by_maps(combine, results, first, count / 2),
+                                  combined_by_maps(combine, results, first + count / 2, count - count / 2)});
+    std::vector<Subscript> subscripts;
+    for (int axis = 0; axis < results->rank(); ++axis)
+      subscripts.push_back(axis == axis_ ? Subscript::at(first) : Subscript::along(axis - (axis > axis_ ? 1 : 0)));
+    return graph_.view(results, reduce_->shape, subscripts);
+  }
+
   Graph& graph_;
   const Node* reduce_;
-  Expr length_;
-  int fastest_;
+  const Split& how_;
   int axis_;
 };
 
@@ -115,9 +126,9 @@ const Node* ReductionSplitter::materialise_once(Rewriter& rewriter, const Node* 
   return load = load != nullptr ? load : rewriter.materialise(partial, kSplitReduction);
 }
 
-const Node* ReductionSplitter::split(Rewriter& rewriter, const Node* reduce, const Expr& length, int fastest) {
+const Node* ReductionSplitter::split(Rewriter& rewriter, const Node* reduce, const Split& how) {
   Graph& graph = rewriter.graph();
-  const Chunks chunks(graph, reduce, length, fastest);
+  const Chunks chunks(graph, reduce, how);
   const Materialise materialise = [&](const Node* partial) { return materialise_once(rewriter, partial); };
   std::optional<RunningSum> sum = find_running_sum(reduce);
   if (!sum || sum->mask != nullptr) {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "compiler/passes/rewriter.h"
+#include "compiler/passes/cuts.h"
 #include "compiler/passes/running_sums.h"
 
 namespace frit {
@@ -14,8 +14,8 @@ class ReductionSplitter {
   // `rewritten` has the new node for each id of the old graph, as far as the rewrite has come.
   explicit ReductionSplitter(const std::vector<const Node*>& rewritten) : rewritten_(rewritten) {}
 
-  // `reduce` is in the old graph. Chunks have `length` elements, and run along `fastest` if it is one of its axes.
-  const Node* split(Rewriter& rewriter, const Node* reduce, const Expr& length, int fastest);
+  // `reduce` is in the old graph.
+  const Node* split(Rewriter& rewriter, const Node* reduce, const Split& how);
 
  private:
   const Node* materialise_once(Rewriter& rewriter, const Node* partial);

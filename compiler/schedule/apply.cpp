@@ -25,6 +25,7 @@ bool is_well_formed(const ScheduleConfig& config) {
          is_power_of_two(config.tile, 1024) && is_power_of_two(config.tile_across, 1024) &&
          is_power_of_two(config.lanes_across, config.threads) &&
          is_power_of_two(config.tile_threads, 1 << kMaxThreadBits) && config.unroll >= 1 && config.unroll <= 64 &&
+         is_power_of_two(config.cluster, kMaxClusterBlocks) && (config.cluster == 1 || config.kind == Kind::rows) &&
          config.max_unrolled >= 1 && is_power_of_two(config.run, 32);
 }
 
@@ -84,7 +85,12 @@ class Applier {
           .axis.add_vector(vectors[side])
           .add_threads(bit_field(1, along))
           .add_registers(tile[side] / vectors[side] / along);
-      layout[1 - side].axis.add_threads(bit_field(along, across)).add_registers(tile[1 - side] / across);
+      // A thread loads neighbouring lines, so that it can store a vector of each of their columns.
+      const int lines = side == 0 ? std::min(tile[1] / across, config_.vector > 1 ? kWordsInVector : 1) : 1;
+      layout[1 - side]
+          .axis.add_registers(lines)
+          .add_threads(bit_field(along, across))
+          .add_registers(tile[1 - side] / across / lines);
       return layout;
     };
     return described(build({dense_along(1), all_threads(), found.views, dense_along(0)}),
@@ -122,8 +128,22 @@ class Applier {
     row.peel = config_.vector * kSectorBytes / kVectorBytes;
     row.capacity = 0;
     return main.size() == 2 && !exact_div(row.end, config_.vector) && row.is_loop() && config_.unroll == 1 &&
-           1 << std::popcount(row.thread_bits()) >= row.peel &&
-           std::ranges::all_of(space_.collectives, [](const Node* node) { return node->op == Op::reduce; });
+           1 << std::popcount(row.thread_bits()) >= row.peel && only_reduces();
+  }
+
+  // The blocks take turns along the row, a vector for each thread at a time.
+  bool share_row(MainLayouts& layouts) const {
+    LayoutAxis& row = layouts.main.back().axis;
+    const auto last_thread = std::ranges::find_if(row.digits.rbegin(), row.digits.rend(),
+                                                  [](const Digit& digit) { return digit.axis != reg; });
+    row.digits.insert(last_thread.base(), {cluster, config_.cluster});
+    row.capacity = row.least = 0;
+    return layouts.main.size() == 2 && row.is_loop() && row.thread_bits() == all_threads() && config_.unroll == 1 &&
+           only_reduces() && context_.shape_env.known(less_equal(config_.cluster, Expr::cluster_limit())) == true;
+  }
+
+  bool only_reduces() const {
+    return std::ranges::all_of(space_.collectives, [](const Node* node) { return node->op == Op::reduce; });
   }
 
   Scheduled with_row_cache(Scheduled result) const {
@@ -138,16 +158,17 @@ class Applier {
   Scheduled rows() const {
     if (config_.tile_threads > config_.threads) return unsuited();
     MainLayouts layouts = with_inner(1, config_.vector, config_.tile_threads - 1);
-    if (config_.peel && !peel(layouts.main)) return unsuited();
+    if ((config_.cluster > 1 && !share_row(layouts)) || (config_.peel && !peel(layouts.main))) return unsuited();
     const Scheduled result = with_row_cache(build(layouts));
     const auto inner = std::span(layouts.main).last(order_.runs.size());
     const bool loops = std::ranges::any_of(inner, [](const AxisTemplate& each) { return each.axis.is_loop(); });
     return described(
         result,
-        fmt::format("rows {}, {} threads a row, vectors of {}{}{}",
+        fmt::format("rows {}, {}{} threads a row, vectors of {}{}{}",
                     !loops              ? "in registers"
                     : config_.cache_row ? "in shared memory"
                                         : "streamed",
+                    config_.cluster > 1 ? fmt::format("a cluster of {} blocks of ", config_.cluster) : "",
                     layouts.tile_bits + 1, config_.vector, config_.peel ? " between the row's ends" : "",
                     result && result.schedules[0].turns ? ", and a partial sum of the rows for each block" : ""));
   }

@@ -26,7 +26,10 @@ void for_each_field(ScheduleConfig& config, std::optional<Kind> kind, Visit visi
     visit("tile_across", config.tile_across);
     visit("source_vector", config.source_vector);
   }
-  if (is(Kind::rows)) visit("peel", config.peel);
+  if (is(Kind::rows)) {
+    visit("peel", config.peel);
+    visit("cluster", config.cluster);
+  }
   if (is(Kind::columns)) {
     visit("lanes_across", config.lanes_across);
     visit("run", config.run);

@@ -60,6 +60,7 @@ struct ScheduleConfig {
   int loop_elements = 32;  // and takes about this many in each turn
   bool serial = false;     // each thread loops alone over the axes that the main reduction combines
   bool peel = false;  // of rows: a loop's vectors start at the row's first whole sector, and its ends are done apart
+  int cluster = 1;    // of rows: the blocks that share a row, and combine their results
   bool share_loops = true;   // stages that can do so go through one loop together
   bool reload = false;       // after a collective op, tensors are loaded again and not kept in registers
   bool cache_row = false;    // what one loop over a row loads waits in shared memory for the next

@@ -41,7 +41,7 @@ std::vector<ScheduledKernel> schedule_kernels(const Partition& partition, std::s
   };
   std::vector<int> order(configs.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, rank);
+  std::ranges::stable_sort(order, {}, [&](int i) { return std::pair(rank(i), -configs[i].cluster); });
   std::vector<ScheduledKernel> kernels;
   SharedBudget shared;
   int previous = -1;
@@ -51,7 +51,9 @@ std::vector<ScheduledKernel> schedule_kernels(const Partition& partition, std::s
     if (!scheduled)
       fail_internal("the config {} was chosen, but {}", to_string(to_json(configs[i])), scheduled.obstacle);
     const Schedule& first = scheduled.schedules[0];
-    if (previous < 0 || rank(previous) != rank(i) || !shared.with(first).fits(context.target)) {
+    if (previous < 0 || rank(previous) != rank(i) ||
+        (configs[i].cluster > 1 && configs[i].cluster != kernels.back().cluster()) ||
+        !shared.with(first).fits(context.target)) {
       kernels.push_back({.reason = previous < 0 ? ""
                                    : partition.groups[previous].level == group.level
                                        ? "its blocks need other numbers of threads, or more shared memory"

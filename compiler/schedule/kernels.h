@@ -11,6 +11,8 @@ struct ScheduledKernel {
   std::string reason;               // why it is not part of the kernel before
 
   int threads() const { return schedules[0].config.threads; }
+  // Schedules with no clusters may follow those that have.
+  int cluster() const { return schedules[0].config.cluster; }
 };
 
 // Applies each group's config, and packs the schedules of each level into as few kernels as they allow.

@@ -156,11 +156,16 @@ std::uint32_t thread_bits_of(const Layout& layout) {
 
 bool has_loop(const Layout& layout) { return std::ranges::any_of(layout, &LayoutAxis::is_loop); }
 
+bool spans_cluster(const Layout& layout) {
+  return std::ranges::any_of(layout, [](const LayoutAxis& axis) { return axis.count(cluster) > 1; });
+}
+
 Expr thread_position(const LayoutAxis& axis, const Expr& turn) {
   std::vector<Expr::Term> terms;
   std::int64_t weight = 1;
   for (const Digit& digit : axis.digits) {
-    if (digit.axis != reg) terms.push_back({weight, digit.axis == loop ? turn : thread_field(bits_of(digit))});
+    if (digit.axis != reg)
+      terms.push_back({weight, digit.axis == loop || digit.axis == cluster ? turn : thread_field(bits_of(digit))});
     weight *= digit.extent;
   }
   return sum(terms);
@@ -232,6 +237,23 @@ Layout swizzled_matrix(int rows, int columns, int element_bytes) {
   return layout;
 }
 
+std::optional<Layout> transposing_matrix(int rows, int columns, int row_step, int column_step) {
+  constexpr int kChunks = kLineBytes / kChunkBytes;
+  if (column_step < kWordsInVector || columns < kChunks * column_step || rows < kChunks * row_step) return std::nullopt;
+  const int row_bytes = columns / kWordsInVector * kChunkBytes;
+  const int own_chunks = column_step / kWordsInVector;
+  Layout layout(2);
+  layout[0]
+      .add({byte, row_step, row_bytes})
+      .add({byte, kChunks, row_bytes * row_step, kChunkBytes})
+      .add({byte, rows / row_step / kChunks, row_bytes * row_step * kChunks});
+  layout[1]
+      .add({byte, kWordsInVector, kChunkBytes / kWordsInVector})
+      .add({byte, own_chunks, row_bytes / own_chunks})
+      .add({byte, columns / column_step, kChunkBytes});
+  return layout;
+}
+
 std::int64_t bytes_of(const Layout& shared) {
   std::int64_t bytes = kChunkBytes;
   for (const PlacedDigit& placed : digits_on(shared, byte))
@@ -257,7 +279,7 @@ std::uint32_t lowest_bits(std::uint32_t bits, int count) {
 }
 
 std::string to_string(std::span<const Digit> digits) {
-  constexpr std::string_view kNames[] = {"reg", "lane", "warp", "loop", "block", "byte"};
+  constexpr std::string_view kNames[] = {"reg", "lane", "warp", "cluster", "loop", "block", "byte"};
   return join(digits, ", ", [&](const Digit& digit) {
     std::string text = fmt::format("{} {}", kNames[static_cast<int>(digit.axis)], digit.extent);
     if (digit.stride > 1 && digit.axis != reg) text += fmt::format(" by {}", digit.stride);

@@ -24,9 +24,18 @@
 // digits all lie on the axis `byte`.
 namespace frit {
 
-enum class HardwareAxis : std::uint8_t { reg, lane, warp, loop, block, byte };
+enum class HardwareAxis : std::uint8_t {
+  reg,
+  lane,
+  warp,
+  cluster,
+  loop,
+  block,
+  byte
+};  // `cluster`: a block's rank in one
 
 inline constexpr int kWarpSize = 32;
+inline constexpr int kWordsInVector = 4;
 inline constexpr int kMaxThreadBits = 10;
 inline constexpr std::uint32_t kLaneBits = kWarpSize - 1;  // of a thread's number
 
@@ -87,9 +96,10 @@ int elements_per_thread(const Layout& layout);
 int vector_of(const Layout& layout);
 std::uint32_t thread_bits_of(const Layout& layout);
 bool has_loop(const Layout& layout);
+bool spans_cluster(const Layout& layout);
 
 // From the hardware to the value. A position within a trip is the sum of what the thread adds and what the register
-// adds. `turn` is the counter of a loop that has a digit on the axis.
+// adds. `turn` is the counter of a loop that has a digit on the axis, or the block's rank if its cluster has one.
 Expr thread_position(const LayoutAxis& axis, const Expr& turn = 0);
 // For each of a thread's registers in order, what it adds on each axis.
 std::vector<std::vector<std::int64_t>> register_positions(const Layout& layout);
@@ -104,6 +114,9 @@ std::optional<std::vector<Digit>> take_digits(LayoutAxis& axis, std::int64_t spa
 
 // A row-major array in shared memory, whose last axis with several elements is longer by `padding`.
 Layout shared_array(std::span<const std::int64_t> extents, int element_bytes, int padding = 0);
+// A matrix of words that is stored and loaded in vectors along its rows, with no bank conflicts: by lanes that are
+// `row_step` rows apart, and by lanes that are `column_step` columns apart. Nothing if it is too small for that.
+std::optional<Layout> transposing_matrix(int rows, int columns, int row_step, int column_step);
 // A matrix in which any eight neighbouring rows have each of their 16-byte chunks in different banks.
 Layout swizzled_matrix(int rows, int columns, int element_bytes);
 std::int64_t bytes_of(const Layout& shared);

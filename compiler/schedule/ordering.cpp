@@ -27,7 +27,7 @@ int entry_bytes(DType type) { return 2 * cell_bytes(type); }
 int power_of_two_over(std::int64_t n) { return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(n))); }
 
 // A longer row than the room holds is filtered as it is read, which needs room for well over k.
-std::optional<Scratch> top_k_scratch(const Stage& stage, int team, std::int64_t k, const ScheduleContext& context) {
+std::optional<RowScratch> top_k_scratch(const Stage& stage, int team, std::int64_t k, const ScheduleContext& context) {
   const Node* source = stage.domain();
   const int most = std::min(sorting_room(source->type, context.target), kMaxSortedByThread * team);
   if (k > most) return std::nullopt;
@@ -36,7 +36,7 @@ std::optional<Scratch> top_k_scratch(const Stage& stage, int team, std::int64_t 
   const bool holds_row = length != 0 && length <= room;
   if (holds_row) room = std::max(power_of_two_over(length), team);
   if (!holds_row && (room < 2 * k || elements_per_thread(stage.layout) > kMaxOffered)) return std::nullopt;
-  return Scratch{.tile_bytes = std::int64_t{room} * entry_bytes(source->type), .room = room, .holds_row = holds_row};
+  return RowScratch{.tile_bytes = std::int64_t{room} * entry_bytes(source->type), .room = room, .holds_row = holds_row};
 }
 
 // The values that the stage asks for at its own points.
@@ -81,9 +81,9 @@ bool add_scratch(Stage& stage, Schedule& schedule, const ScheduleContext& contex
   if (results == 0) return false;
 
   const int digits = std::max(4 * team, 16);
-  std::optional<Scratch> scratch = is_top_k(node)           ? top_k_scratch(stage, team, results, context)
-                                   : node->op == Op::cutoff ? Scratch{.tile_bytes = 8L * digits, .room = digits}
-                                                            : Scratch{.tile_bytes = 4 * results};
+  std::optional<RowScratch> scratch = is_top_k(node)           ? top_k_scratch(stage, team, results, context)
+                                      : node->op == Op::cutoff ? RowScratch{.tile_bytes = 8L * digits, .room = digits}
+                                                               : RowScratch{.tile_bytes = 4 * results};
   if (!scratch) return false;
   scratch->offset = schedule.dynamic_shared_bytes;
   scratch->tile_bytes = (scratch->tile_bytes + 15) / 16 * 16 + control_bytes(team);

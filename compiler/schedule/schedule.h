@@ -13,11 +13,13 @@ namespace frit {
 
 // Of the 48 KiB that every chip gives a block without being asked.
 inline constexpr int kMaxStaticSharedBytes = 40 * 1024;
+// What each block of a cluster leaves in the others for each result.
+inline constexpr int kClusterSlotBytes = 8;
 // A block adds its warps' partial sums up through shared memory, this many from each thread at a time.
 inline constexpr int kPartialsAtOnce = 4;
 
 // The dynamic shared memory in which the threads of each tile work out a top-k, a histogram or a cutoff.
-struct Scratch {
+struct RowScratch {
   std::int64_t offset = 0;  // of the first tile's
   std::int64_t tile_bytes = 0;
   int room = 0;            // for a top-k's candidates, or for the digits of a cutoff
@@ -46,7 +48,7 @@ struct Stage {
   Layout result;
   Layout shared;
   std::uint32_t combined_bits = 0;  // threads whose numbers differ here have different terms of one result
-  std::optional<Scratch> scratch;
+  std::optional<RowScratch> scratch;
   std::vector<const Node*> scans;  // that it works out as it goes, operands first: see ordering.h
 
   const Node* domain() const { return is_reduced() ? node->operands[0] : node; }

@@ -88,7 +88,7 @@ class StageBuilder {
                  .nodes = space_.nodes,
                  .overwritten = space_.overwritten,
                  .tile_bits = layouts_.tile_bits,
-                 .blocks = 1};
+                 .blocks = config_.cluster};
     for (const AxisTemplate& each : layouts_.main) {
       if (each.axis.is_outer()) schedule_.blocks = schedule_.blocks * each.axis.trips();
     }
@@ -206,6 +206,8 @@ class StageBuilder {
     if (has_loop(stage.result) || (sorts && (has_loop(*layout) || elements_per_thread(*layout) > kMaxSorted)))
       return false;
     std::int64_t bytes = lay_out_shared(stage);
+    if (spans_cluster(*layout))
+      bytes += elements_per_thread(stage.result) * config_.cluster * kClusterSlotBytes + kVectorBytes;
     if (stage.combined_bits > kLaneBits) {
       const int rows = elements_per_thread(stage.result) / (sorts ? stage.result.back().count(HardwareAxis::reg) : 1);
       const int partials = rows * (config_.threads >> std::popcount(stage.combined_bits & kLaneBits));
@@ -250,7 +252,7 @@ class StageBuilder {
     schedule_.stages.push_back({Stage::Kind::partial, write.partial, layout, {write}});
     schedule_.dynamic_shared_bytes =
         std::max(schedule_.dynamic_shared_bytes, std::int64_t{kPartialsAtOnce} * config_.threads * 8);
-    return !space_.multiplies() && schedule_.blocks == write.partial->shape[0];
+    return !space_.multiplies() && config_.cluster == 1 && schedule_.blocks == write.partial->shape[0];
   }
 
   bool add_stores() {
@@ -311,7 +313,12 @@ class StageBuilder {
       const std::optional<Layout> layout = layout_of(node, false, layouts_.other_layout);
       if (!layout) continue;
       Stage stage{.kind = Stage::Kind::exchange, .node = node, .layout = *layout, .result = *layout};
-      const std::int64_t bytes = lay_out_shared(stage, kTransposePadding);
+      std::int64_t bytes = lay_out_shared(stage, kTransposePadding);
+      const std::optional<Layout> in_vectors =
+          transposing_matrix(config_.tile, config_.tile_across, config_.source_vector, config_.vector);
+      if (in_vectors && layout->size() == 2 && cell_bytes(node->type) == 4 &&
+          (*layout)[1].count(HardwareAxis::reg) >= kWordsInVector)
+        bytes = bytes_of(stage.shared = *in_vectors);
       add_with_shared(std::move(stage), bytes);
     }
   }

@@ -33,6 +33,9 @@ ScheduleConfig draw_blocked(Random& random, const ScheduleConfig& chosen) {
   config.serial = random.percent(30);
   config.loads_first = random.percent(30);
   config.peel = random.percent(30);
+  config.cluster = random.percent(25) ? power_of_two(random, 2, 8) : 1;
+  if (config.cluster > 1)
+    std::tie(config.tile_threads, config.lanes_across, config.unroll) = std::tuple(config.threads, 1, 1);
   config.share_loops = random.percent(80);
   config.reload = random.percent(20);
   config.cache_row = random.percent(30);

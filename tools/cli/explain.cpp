@@ -1,6 +1,9 @@
+#include <cmath>
+
 #include "runtime/jit.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "tools/cli/efficiency.h"
 #include "tools/cli/job.h"
 
 namespace frit::cli {
@@ -8,6 +11,8 @@ namespace {
 
 // One this small stays in the L2 cache, and costs less than a launch.
 constexpr std::int64_t kSmallWorkspace = 1 << 20;
+
+constexpr int kSampledBlocks = 8;
 
 struct ExplainOptions {
   JobOptions job;
@@ -25,7 +30,7 @@ std::vector<std::string> advice_on(const Job& job) {
 class Explanation {
  public:
   Explanation(const Job& job, const std::string& arch)
-      : job_(job), plan_(job.dense_plan(arch)), code_(compile_cached(variant(), plan_.arch)) {}
+      : job_(job), plan_(job.dense_plan(arch)), code_(compile_cached(variant(), plan_.arch)), efficiency_(estimate()) {}
 
   std::string text() const {
     std::string text;
@@ -37,12 +42,18 @@ class Explanation {
     const std::size_t count = variant().kernels.size();
     text += fmt::format("\n{} kernel{} for {}, with {} bytes of workspace\n", count, count == 1 ? "" : "s", plan_.arch,
                         spell(variant().workspace_bytes));
+    if (efficiency_ && efficiency_->least_bytes() > 0)
+      text += fmt::format("It moves about {:.2f} times the least bytes\n",
+                          efficiency_->moved_bytes() / efficiency_->least_bytes());
     for (const KernelLaunch& kernel : variant().kernels) {
       const KernelResources& used = resources(kernel);
       text += fmt::format("\n{}\n  {}\n  {} block{} of {} threads\n", kernel.name, kernel.description,
                           spell(kernel.blocks), kernel.blocks == 1 ? "" : "s", kernel.threads);
       text += fmt::format("  {} registers, {} bytes of shared memory, {} bytes of local memory\n", used.registers,
                           spell(kernel.shared_bytes + used.shared_bytes), used.local_bytes);
+      if (efficiency_)
+        text += fmt::format("  moves about {:.0f} bytes; bound by {}\n", efficiency_->moved_bytes(number(kernel)),
+                            efficiency_->bound(number(kernel)));
     }
     for (const std::string& remark : warnings()) text += fmt::format("\nwarning: {}\n", remark);
     return text;
@@ -52,23 +63,47 @@ class Explanation {
     Json::Array kernels;
     for (const KernelLaunch& kernel : variant().kernels) {
       const KernelResources& used = resources(kernel);
-      kernels.emplace_back(Json::Object{{"name", kernel.name},
-                                        {"description", kernel.description},
-                                        {"grid", number_or_formula(kernel.blocks)},
-                                        {"block", kernel.threads},
-                                        {"registers", used.registers},
-                                        {"shared_bytes", number_or_formula(kernel.shared_bytes + used.shared_bytes)},
-                                        {"local_bytes", used.local_bytes}});
+      kernels.emplace_back(
+          Json::Object{{"name", kernel.name},
+                       {"description", kernel.description},
+                       {"grid", number_or_formula(kernel.blocks)},
+                       {"block", kernel.threads},
+                       {"registers", used.registers},
+                       {"shared_bytes", number_or_formula(kernel.shared_bytes + used.shared_bytes)},
+                       {"local_bytes", used.local_bytes},
+                       {"moved_bytes", efficiency_ ? whole(efficiency_->moved_bytes(number(kernel))) : Json()},
+                       {"bound", efficiency_ ? Json(efficiency_->bound(number(kernel))) : Json()}});
     }
     const std::vector<std::string> advice = warnings();
     return Json::Object{{"arch", plan_.arch},
                         {"kernels", kernels},
                         {"workspace_bytes", number_or_formula(variant().workspace_bytes)},
+                        {"moved_bytes", efficiency_ ? whole(efficiency_->moved_bytes()) : Json()},
+                        {"least_bytes", efficiency_ ? whole(efficiency_->least_bytes()) : Json()},
                         {"warnings", Json::Array(advice.begin(), advice.end())}};
   }
 
  private:
   const Variant& variant() const { return plan_.variants.at(0); }
+
+  std::size_t number(const KernelLaunch& kernel) const { return &kernel - variant().kernels.data(); }
+  static Json whole(double bytes) { return std::int64_t{std::llround(bytes)}; }
+
+  // It plans again, now that the assembler has said how many registers each kernel takes. Nothing if a size is open.
+  std::optional<Efficiency> estimate() const {
+    for (const PlanParameter& parameter : plan_.parameters) {
+      if (!resolved(product(parameter.shape)).as_int()) return std::nullopt;
+    }
+    Efficiency efficiency(plan_.parameters.size());
+    auto launch = variant().kernels.begin();
+    const auto inspect = [&](const kir::Kernel& kernel, const Graph& graph) {
+      const auto value = [&](const Expr& leaf) { return resolved(leaf); };
+      efficiency.add(kernel.name, estimate_cost(kernel, graph, parse_target(plan_.arch), value, kSampledBlocks,
+                                                resources(*launch++).registers));
+    };
+    job_.dense_plan(plan_.arch, {.inspect = inspect});
+    return efficiency;
+  }
 
   std::vector<std::string> warnings() const {
     std::vector<std::string> all = advice_on(job_);
@@ -92,6 +127,8 @@ class Explanation {
             kernel.name, bytes));
       }
     }
+    if (std::optional<std::string> slow = efficiency_ ? efficiency_->warning() : std::nullopt)
+      all.push_back(std::move(*slow));
     return all;
   }
 
@@ -132,6 +169,7 @@ class Explanation {
   const Job& job_;
   Plan plan_;
   std::shared_ptr<const Code> code_;
+  std::optional<Efficiency> efficiency_;
 };
 
 void explain(const ExplainOptions& options) {
