@@ -159,6 +159,7 @@ Scanner::Step Scanner::across_warps(std::size_t level, const Stretches& items, b
   const auto count = static_cast<std::int64_t>(count_of(items));
   const auto locations = [&](const SharedArray& array, const Expr& warp) {
     std::vector<Location> found;
+    found.reserve(count);
     for (int i = 0; i < count; ++i)
       found.push_back({((warp * (1 << std::popcount(others)) + thread_field(others)) * count + i) * array.cell_bytes});
     return found;

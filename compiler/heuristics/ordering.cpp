@@ -26,14 +26,31 @@ constexpr int kMaxComponentsScannedByEach = 2;
 // A chunk's top k must be far fewer than its elements, and the chunks must be worth a second launch.
 constexpr int kChunkOverK = 8;
 constexpr int kMinTopKChunks = 4;
-// The last merge of a sort takes up to this many runs.
-constexpr int kMaxLastMergeWays = 32;
 // Past this many elements, looking up small results is worth a launch of its own, in which all blocks can help.
 constexpr int kLongLookup = 1 << 14;
 
 Expr length_of(const Node* node) { return node->operands[0]->shape[node->axes[0]]; }
 
 bool has(const IterationSpace& space, Op op) { return std::ranges::count(space.collectives, op, &Node::op) > 0; }
+
+bool is_temporary_for(const Problem& problem, int parameter, std::string_view reason) {
+  return problem.work.is_temporary(parameter) && problem.work.temporaries.at(parameter) == reason;
+}
+
+bool writes(const Problem& problem, std::string_view reason) {
+  return std::ranges::any_of(problem.space.writes,
+                             [&](const Write& write) { return is_temporary_for(problem, write.parameter, reason); });
+}
+
+bool touches(const Problem& problem, std::string_view reason) {
+  return writes(problem, reason) ||
+         std::ranges::any_of(problem.space.reads, [&](int read) { return is_temporary_for(problem, read, reason); });
+}
+
+// As both sizes of chunks_of() have.
+bool has_bound(const Expr& expr) {
+  return expr.fn() == Fn::minimum || expr.fn() == Fn::maximum || std::ranges::any_of(expr.operands(), has_bound);
+}
 
 // At most `most` chunks, each a multiple of `quantum` long.
 Chunking chunks_of(const Expr& length, const Expr& most, int quantum) {
@@ -52,6 +69,7 @@ std::optional<Chunking> chunks_to_sort(const Problem& problem, const Node* node)
                                 !problem.guards.choose(less_equal(ceil_div(length, run), kMaxLastMergeWays));
        run *= kMergeWays)
     ++chunks.merges;
+  if (chunks.merges == 1) chunks.count = minimum(chunks.count, kMaxLastMergeWays);
   return chunks;
 }
 
@@ -114,16 +132,14 @@ Cuts cut_looked_up(const Problem& problem, const AxisOrder& order) {
 
 }  // namespace
 
+bool Problem::is_about_chunks(const Expr& condition) const {
+  return has_bound(condition) && (touches(*this, kSplitScan) || touches(*this, kSplitHistogram)) &&
+         !shape_env().known(condition);
+}
+
 bool is_split_step(const Problem& problem) {
-  const auto is_for = [&](int parameter, std::string_view reason) {
-    return problem.work.is_temporary(parameter) && problem.work.temporaries.at(parameter) == reason;
-  };
-  return std::ranges::any_of(problem.space.writes,
-                             [&](const Write& write) {
-                               return is_for(write.parameter, kSplitReduction) || is_for(write.parameter, kSplitScan);
-                             }) ||
-         (has(problem.space, Op::scan) &&
-          std::ranges::any_of(problem.space.reads, [&](int parameter) { return is_for(parameter, kSplitScan); }));
+  return writes(problem, kSplitReduction) || writes(problem, kSplitHistogram) ||
+         (has(problem.space, Op::scan) && touches(problem, kSplitScan));
 }
 
 ScheduleConfig adapted_to_ordering(const Problem& problem, ScheduleConfig config) {

@@ -21,7 +21,10 @@ struct Problem {
 
   const ShapeEnv& shape_env() const { return guards.shape_env(); }
   ScheduleContext context() const { return {work.graph, target, memory, shape_env()}; }
-  bool prefer(const Expr& condition) const { return guards.prefer(condition); }
+  bool prefer(const Expr& condition) const { return !is_about_chunks(condition) && guards.prefer(condition); }
+  // Whether it is an open question about the chunks of a scan or a histogram. Those are made to suit the code, so an
+  // answer would gain little for the variant that it costs.
+  bool is_about_chunks(const Expr& condition) const;
   // Whether the extent involves a size that is no tensor's row length. Any such size may be a count of tokens, which
   // changes from call to call, and so must not be compiled in.
   bool has_leading_size(const Expr& extent) const;

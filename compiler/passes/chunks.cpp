@@ -76,7 +76,7 @@ const Node* histogram_in_chunks(Rewriter& rewriter, Node node, const Chunking& c
   const int axis = node.axes[0]++;
   for (const Node*& operand : node.operands) operand = in_chunks(g, operand, axis, chunks.length, 0, chunks.count);
   node.shape.insert(node.shape.begin() + axis, chunks.count);
-  return g.reduce(Op::add, rewriter.materialise(g.add(std::move(node)), kSplitReduction), {axis});
+  return g.reduce(Op::add, rewriter.materialise(g.add(std::move(node)), kSplitHistogram), {axis});
 }
 
 // The top k of each chunk as one row of values and one of indices. Equal values stay in the order of their indices, and
@@ -139,7 +139,8 @@ const Node* sort_in_chunks(Rewriter& rewriter, const Node& node, const Chunking&
   std::int64_t run = chunks.length.offset();
   for (int pass = 1; pass <= chunks.merges; ++pass, run *= kMergeWays) {
     const bool is_last = pass == chunks.merges;
-    const Expr ways = is_last ? ceil_div(source->shape[last], run) : kMergeWays;
+    // The bound holds anyway, and spares later stages from asking.
+    const Expr ways = is_last ? minimum(ceil_div(source->shape[last], run), kMaxLastMergeWays) : kMergeWays;
     const Expr groups = is_last ? 1 : ceil_div(source->shape[last], ways * run);
     const Node* grouped = in_chunks(g, keys, last, ways * run, integer_min(keys->type), groups);
     const Node* places = merged_places(g, g.map(Op::bit_not, {grouped}), ways, run);

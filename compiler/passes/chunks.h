@@ -5,6 +5,7 @@
 namespace frit {
 
 inline constexpr char kSplitScan[] = "a long scan is shared among blocks, each of which needs the totals before it";
+inline constexpr char kSplitHistogram[] = "a long histogram is shared among blocks, whose counts are added later";
 
 // Shares long scans, sorts, top-ks and histograms among blocks. Each block takes a chunk of the row, and then
 //

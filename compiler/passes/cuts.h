@@ -11,8 +11,9 @@ namespace frit {
 inline constexpr char kSplitReduction[] =
     "a long reduction with few results is shared among blocks, and finished later";
 
-// The sorted runs that each merge but the last takes at once.
+// The sorted runs that a merge takes at once.
 inline constexpr int kMergeWays = 8;
+inline constexpr int kMaxLastMergeWays = 32;
 
 // How blocks share a row: see chunks.h.
 struct Chunking {

@@ -2,6 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <sstream>
+
+#include "api/signature.h"
+#include "compiler/pipeline.h"
 #include "tests/codegen/trial.h"
 
 namespace frit::testing {
@@ -30,6 +34,31 @@ TEST(LongRows, AreReadOnceByAScanOrATopK) {
     const LaunchReport report = Trial(text, "x=f32[2,20000]", {.device = "sim"}).run();
     EXPECT_EQ(report.kernels, 1) << text;
     EXPECT_EQ(report.traffic.at(0).loaded, 2 * 20000 * 4) << text;
+  }
+}
+
+TEST(Sorts, TakeEmptyRows) { expect_as_reference("sort(x)", "x=f32[3,0]"); }
+
+TEST(Ordering, HasFewVariantsAheadOfTime) {
+  const std::pair<std::string, std::string> programs[] = {
+      {"cumsum(x, 0)", "x=f32[?]"},
+      {"cumsum(x, 1)", "x=f32[?,?,64]"},
+      {"sort(x)", "x=bf16[?,?]"},
+      {"topk(x, 50)", "x=f32[?,?]"},
+      {"bincount(i, length=256)", "i=i32[?]"},
+      {"vjp(t[i], t, d)", "t=bf16[50000,512] i=i64[?] d=bf16[?,512]"},
+      {"sample(x, u, 0.8, 50, 0.9)", "x=f32[?,151936] u=f32[?]"},
+  };
+  for (const auto& [text, signature] : programs) {
+    std::vector<ArgumentSpec> specs;
+    std::istringstream words(signature);
+    for (std::string word; words >> word;) {
+      const NamedType entry = split_named_type(word);
+      specs.push_back(parse_spec(entry.name, entry.type));
+    }
+    const Elaboration program = elaborate(*parse_program(text), specs);
+    const Plan plan = build_plan(program.graph, program.shape_env, parse_target("sm_90"), {}, Variants::dense);
+    EXPECT_LE(plan.variants.size(), 50) << text;
   }
 }
 

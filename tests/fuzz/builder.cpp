@@ -283,7 +283,10 @@ Case generate(Family family, std::uint64_t seed) {
       return (ticket -= step.weight) < 0;
     })->take(builder);
   }
-  return builder.finish();
+  Case made = builder.finish();
+  // Each unknown length that is sorted multiplies the variants by tens.
+  if (family == Family::ordering && made.open_axes != 0) made.open_axes = made.statements.size() == 1 ? 0b0010 : 0;
+  return made;
 }
 
 }  // namespace frit::fuzz
