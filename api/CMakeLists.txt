@@ -4,6 +4,7 @@ find_path(FRIT_TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 frit_library(api
   SOURCES aot.cpp argument.cpp bundle.cpp c_api.cpp device.cpp dlpack.cpp examine.cpp for_each.cpp kernel.cpp
           manifest.cpp prepared.cpp program.cpp record.cpp signature.cpp tensor_view.cpp warnings.cpp
+          difference.cpp example.cpp trial_memory.cpp tune.cpp tuning_records.cpp
   USES frit_audit frit_pipeline frit_frontend frit_io frit_runtime)
 target_include_directories(frit_api SYSTEM PRIVATE ${FRIT_TOML_INCLUDE_DIR})
 add_dependencies(frit_api frit_sim)

@@ -1,12 +1,14 @@
 // Compiles a manifest into a bundle.
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <set>
 
 #include "api/inspect.h"
 #include "api/manifest.h"
 #include "api/signature.h"
+#include "api/tuning_records.h"
 #include "checkpoint/io/file.h"
 #include "runtime/bundle_file.h"
 #include "runtime/jit.h"
@@ -28,18 +30,29 @@ std::string tidied(std::string_view text) {
   return result;
 }
 
-BundleEntry plan_entry(const ManifestKernel& kernel, const std::string& arch, std::vector<std::string>& warnings) try {
+BundleEntry plan_entry(const ManifestKernel& kernel, const std::string& arch, std::span<const TuningRecord> records,
+                       std::vector<std::string>& warnings) try {
   std::vector<NamedType> types(kernel.signature.size());
   std::transform(kernel.signature.begin(), kernel.signature.end(), types.begin(), split_named_type);
   const std::vector<ArgumentSpec> signature = parse_signature(types);
   BundleEntry entry{tidied(kernel.program), {}, kernel.fast, kernel.batch_invariant, kernel.dense_only};
   for (const ArgumentSpec& spec : signature) entry.signature.push_back(to_string(spec));
-  const Elaboration elaboration = elaborate(*parse_stored_program(entry.program), signature);
+  entry.constant_inputs = kernel.constant_inputs;
+  const std::shared_ptr<const ParsedProgram> parsed = parse_stored_program(entry.program);
+  check_constant_inputs(*parsed, kernel.constant_inputs);
+  const Elaboration elaboration = elaborate(*parsed, signature);
   for (const std::string& warning : elaboration.warnings) {
     warnings.push_back(kernel.origin.empty() ? warning : fmt::format("{}:\n{}", kernel.origin, warning));
   }
-  entry.plan = build_plan(elaboration.graph, elaboration.shape_env, enabled_target(arch),
-                          {kernel.fast, kernel.batch_invariant}, kernel.dense_only ? Variants::dense : Variants::all);
+  const CompilerOptions options{kernel.fast, kernel.batch_invariant, kernel.dependent_launch, kernel.constant_inputs};
+  const Target target = enabled_target(arch);
+  const std::string key = tuning_key(*parsed, signature, options), chip = fmt::format("sm_{}", target.capability);
+  std::vector<TuningRecord> own;
+  std::ranges::copy_if(records, std::back_inserter(own),
+                       [&](const TuningRecord& record) { return record.kernel == key && record.arch == chip; });
+  const PipelineHooks hooks{recorded_configs(std::move(own), elaboration.graph.parameters)};
+  entry.plan = build_plan(elaboration.graph, elaboration.shape_env, target, options,
+                          kernel.dense_only ? Variants::dense : Variants::all, hooks);
   entry.code.resize(entry.plan.variants.size());
   return entry;
 } catch (const Error& error) {
@@ -53,7 +66,11 @@ BundleEntry plan_entry(const ManifestKernel& kernel, const std::string& arch, st
 
 std::string compile_bundle(std::span<const ManifestKernel> kernels, const BuildOptions& options) {
   std::vector<std::pair<const ManifestKernel*, const std::string*>> targets;
+  std::map<std::string, std::vector<TuningRecord>> records = {{"", {}}};  // by file
+  const Warn warn = options.warn ? options.warn : [](const std::string&) {};
   for (const ManifestKernel& kernel : kernels) {
+    if (!records.contains(kernel.tuning))
+      records[kernel.tuning] = parse_records(read_text(kernel.tuning), kernel.tuning, warn);
     std::set<std::string_view> seen;
     for (const std::string& arch : kernel.architectures) {
       if (seen.insert(arch).second) targets.emplace_back(&kernel, &arch);
@@ -62,7 +79,10 @@ std::string compile_bundle(std::span<const ManifestKernel> kernels, const BuildO
   // All is planned first, so that a mistake anywhere in the manifest shows before the long part.
   std::vector<BundleEntry> entries(targets.size());
   std::vector<std::vector<std::string>> warnings(targets.size());
-  const auto plan = [&](std::size_t i) { entries[i] = plan_entry(*targets[i].first, *targets[i].second, warnings[i]); };
+  const auto plan = [&](std::size_t i) {
+    const auto [kernel, arch] = targets[i];
+    entries[i] = plan_entry(*kernel, *arch, records.at(kernel->tuning), warnings[i]);
+  };
   parallel_for(targets.size(), plan, options.threads);
   std::set<std::string_view> reported;
   for (const std::vector<std::string>& of_entry : warnings) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "api/access.h"
 #include "api/bundle_search.h"
@@ -56,6 +57,12 @@ bool runs_on(const Target& target, int capability) {
   return capability >= target.capability && (!target.name.ends_with('f') || capability / 10 == target.capability / 10);
 }
 
+bool may_overlap(const BundleEntry& entry, const Options& options) {
+  return options.dependent_launch && std::ranges::all_of(entry.constant_inputs, [&](const std::string& name) {
+           return std::ranges::count(options.constant_inputs, name) != 0;
+         });
+}
+
 }  // namespace
 
 Bundle Bundle::from_file(const std::string& path) { return open_bundle(read_file(path).view, "the bundle " + path); }
@@ -76,7 +83,7 @@ std::vector<BundledPlan> search_bundles(const Source& source, const Gpu& gpu, st
       const Target target = parse_target(entry.plan.arch);
       if (entry.fast == options.fast && entry.batch_invariant == options.batch_invariant &&
           runs_on(target, gpu.capability())) {
-        found.push_back({&entry, target.capability});
+        found.push_back({&entry, target.capability, may_overlap(entry, options)});
       } else {
         others.insert(target.name + (entry.fast ? " with fast" : "") +
                       (entry.batch_invariant ? " with batch_invariant" : ""));
@@ -87,18 +94,21 @@ std::vector<BundledPlan> search_bundles(const Source& source, const Gpu& gpu, st
     notes += others.empty() ? "\n  no bundle has this program" : "\n  the program is bundled only for " + join(others);
   }
   // Of one architecture, an `a` or `f` target has more instructions.
-  const auto rank = [](const BundledPlan& plan) { return std::pair(plan.capability, plan.entry->plan.arch.size()); };
+  const auto rank = [](const BundledPlan& plan) {
+    return std::tuple(plan.capability, plan.entry->plan.arch.size(), plan.may_overlap);
+  };
   std::stable_sort(found.begin(), found.end(),
                    [&](const BundledPlan& a, const BundledPlan& b) { return rank(a) > rank(b); });
   return found;
 }
 
 std::unique_ptr<Prepared> prepare_bundled(const BundledPlan& bundled, Gpu& gpu) {
-  auto prepared =
-      std::make_unique<Prepared>(bundled.entry->plan, gpu, [code = bundled.entry->code](const Plan&, int variant) {
-        count(&Counters::bundle_hits);
-        return code[variant];
-      });
+  const Plan& plan = bundled.entry->plan;
+  auto prepared = std::make_unique<Prepared>(bundled.may_overlap ? plan : without_dependent_launch(plan), gpu,
+                                             [code = bundled.entry->code](const Plan&, int variant) {
+                                               count(&Counters::bundle_hits);
+                                               return code[variant];
+                                             });
   prepared->constants = constants_of(signature_of(*bundled.entry));
   return prepared;
 }

@@ -12,6 +12,7 @@ namespace frit {
 struct BundledPlan {
   const BundleEntry* entry;
   int capability;
+  bool may_overlap;  // the caller allows dependent launch, and calls constant all that the entry does
 };
 
 // The entries for this program and its options that the GPU can run, the nearest architecture first. If there are

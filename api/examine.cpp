@@ -72,6 +72,12 @@ std::vector<Finding> examine_system() {
   examine("NVRTC", [&] { return examine_nvrtc(driver == nullptr ? Nvrtc::kNewestMajor : driver->version / 1000); });
   examine("simulator", [] { return Driver::simulator().path; });
   examine("cache", examine_cache);
+  if (!environment().disabled.empty()) {
+    examine("settings", [] {
+      without({}, environment().disabled);
+      return "FRIT_DISABLE turns off " + join(environment().disabled);
+    });
+  }
   for (const std::string& sentence : environment().ignored) findings.push_back({"settings", sentence, false});
   return findings;
 }

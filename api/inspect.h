@@ -63,6 +63,9 @@ struct Elaboration {
 
 Elaboration elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> signature);
 
+// An input Error for a name that the program does not read.
+void check_constant_inputs(const ParsedProgram& program, std::span<const std::string> names);
+
 // One line of `frit doctor`.
 struct Finding {
   std::string subject;  // "driver", "cuda:0", "NVRTC", "simulator", "cache"

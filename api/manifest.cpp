@@ -62,11 +62,15 @@ class ManifestReader {
       : path_(path), read_text_(read_text), chosen_architectures_(architectures.begin(), architectures.end()) {}
 
   Manifest read(const toml::table& root) {
-    allow_only(root, {"architectures", "kernel"});
+    allow_only(root, {"architectures", "tuning", "kernel"});
     const toml::array* tables = root["kernel"].as_array();
     if (tables == nullptr || !tables->is_array_of_tables()) fail("{}: the manifest has no [[kernel]] table", path_);
     const std::vector<std::string> architectures = words(root.get("architectures"));
     for (const toml::node& table : *tables) read_kernel(*table.as_table(), architectures);
+    if (root.contains("tuning")) {
+      const std::string tuning = add_file(get<std::string>(root, "tuning", "a string"));
+      for (ManifestKernel& kernel : manifest_.kernels) kernel.tuning = tuning;
+    }
     return std::move(manifest_);
   }
 
@@ -81,10 +85,10 @@ class ManifestReader {
   }
 
   template <class T>
-  T get(const toml::table& table, std::string_view key, std::string_view kind) const {
+  T get(const toml::table& table, std::string_view key, std::string_view kind, T otherwise = T()) const {
     const toml::node* node = table.get(key);
     if (node != nullptr && !node->is<T>()) fail("{}: '{}' must be {}", place(*node), key, kind);
-    return node == nullptr ? T() : node->as<T>()->get();
+    return node == nullptr ? otherwise : node->as<T>()->get();
   }
 
   // The items of a list, as text.
@@ -106,14 +110,18 @@ class ManifestReader {
     return found;
   }
 
+  // A relative path starts from the manifest's folder.
+  std::string add_file(std::string file) {
+    if (!file.starts_with('/')) file.insert(0, path_.substr(0, path_.rfind('/') + 1));
+    return manifest_.files.emplace_back(std::move(file));
+  }
+
   std::string program_of(const toml::table& table) {
     if (table.contains("program") == table.contains("file")) {
       fail("{}: a kernel needs either 'program' (its text) or 'file' (a path)", place(table));
     }
     if (table.contains("program")) return get<std::string>(table, "program", "a string");
-    std::string file = get<std::string>(table, "file", "a string");
-    if (!file.starts_with('/')) file.insert(0, path_.substr(0, path_.rfind('/') + 1));
-    manifest_.files.push_back(file);
+    const std::string file = add_file(get<std::string>(table, "file", "a string"));
     return located(table, [&] { return read_text_(file); });
   }
 
@@ -147,14 +155,16 @@ class ManifestReader {
   }
 
   void read_kernel(const toml::table& table, const std::vector<std::string>& default_architectures) {
-    allow_only(table,
-               {"program", "file", "signature", "each", "architectures", "fast", "batch_invariant", "dense_only"});
+    allow_only(table, {"program", "file", "signature", "each", "architectures", "fast", "batch_invariant", "dense_only",
+                       "dependent_launch", "constant_inputs"});
     ManifestKernel kernel{.program = program_of(table),
                           .architectures = words(table.get("architectures")),
                           .fast = get<bool>(table, "fast", "true or false"),
                           .batch_invariant = get<bool>(table, "batch_invariant", "true or false"),
                           .dense_only = get<bool>(table, "dense_only", "true or false"),
-                          .origin = place(table)};
+                          .origin = place(table),
+                          .dependent_launch = get<bool>(table, "dependent_launch", "true or false", true),
+                          .constant_inputs = words(table.get("constant_inputs"))};
     if (kernel.architectures.empty()) kernel.architectures = default_architectures;
     if (!chosen_architectures_.empty()) kernel.architectures = chosen_architectures_;
     if (kernel.architectures.empty())
@@ -214,11 +224,13 @@ Manifest read_manifest(const std::string& path, std::span<const std::string> arc
 }
 
 std::string to_toml(const ManifestKernel& kernel) {
-  return fmt::format("[[kernel]]\nprogram = {}\nsignature = [{}]\narchitectures = [{}]\n{}{}{}",
-                     toml_string(kernel.program), join(kernel.signature, ", ", toml_string),
-                     join(kernel.architectures, ", ", toml_string), kernel.fast ? "fast = true\n" : "",
-                     kernel.batch_invariant ? "batch_invariant = true\n" : "",
-                     kernel.dense_only ? "dense_only = true\n" : "");
+  const std::string constants = join(kernel.constant_inputs, ", ", toml_string);
+  return fmt::format(
+      "[[kernel]]\nprogram = {}\nsignature = [{}]\narchitectures = [{}]\n{}{}{}{}{}", toml_string(kernel.program),
+      join(kernel.signature, ", ", toml_string), join(kernel.architectures, ", ", toml_string),
+      kernel.fast ? "fast = true\n" : "", kernel.batch_invariant ? "batch_invariant = true\n" : "",
+      kernel.dense_only ? "dense_only = true\n" : "", kernel.dependent_launch ? "" : "dependent_launch = false\n",
+      constants.empty() ? "" : "constant_inputs = [" + constants + "]\n");
 }
 
 }  // namespace frit

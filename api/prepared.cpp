@@ -1,12 +1,41 @@
 #include "api/prepared.h"
 
+#include <algorithm>
+
 #include "api/signature.h"
+#include "api/tuning_records.h"
 #include "ir/evaluate.h"
 #include "runtime/jit.h"
 #include "runtime/overlap.h"
 #include "support/error.h"
 
 namespace frit {
+namespace {
+
+// An earlier driver cannot capture a dependent launch in a graph.
+constexpr int kFirstDriverForDependentLaunch = 12030;
+
+Plan for_gpu(Plan plan, const Gpu& gpu) {
+  const bool may_overlap = gpu.driver().version >= kFirstDriverForDependentLaunch &&
+                           enabled_target(gpu.arch()).has(Feature::dependent_launch);
+  return may_overlap ? std::move(plan) : without_dependent_launch(std::move(plan));
+}
+
+}  // namespace
+
+Plan without_dependent_launch(Plan plan) {
+  for (Variant& variant : plan.variants) {
+    for (KernelLaunch& kernel : variant.kernels) kernel.dependent_launch = false;
+  }
+  return plan;
+}
+
+void check_constant_inputs(const ParsedProgram& program, std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    if (std::ranges::count(free_names(program), name) == 0)
+      fail("'{}' is listed as a constant input, but the program has no such input", name);
+  }
+}
 
 Elaboration elaborate(const ParsedProgram& program, std::span<const ArgumentSpec> signature) {
   Elaboration elaboration;
@@ -32,7 +61,7 @@ Plan interface_of(const Elaboration& elaboration) {
 Prepared::Prepared(Elaboration elaboration) : flat_(interface_of(elaboration)), graph_(std::move(elaboration.graph)) {}
 
 Prepared::Prepared(Plan plan, Gpu& gpu, Executable::CodeSource source)
-    : flat_(std::move(plan), gpu.multiprocessors(), cluster_limit(gpu)),
+    : flat_(for_gpu(std::move(plan), gpu), gpu.multiprocessors(), cluster_limit(gpu)),
       gpu_(&gpu),
       executable_(std::in_place, flat_.plan(), gpu, std::move(source)) {}
 
@@ -77,14 +106,19 @@ std::unique_ptr<Prepared> prepare_for_jit(const Source& source, std::span<const 
   const Target target = enabled_target(jit_arch(gpu, *nvrtc));
   ShapeEnv shape_env = elaboration.shape_env;
   set_chip(shape_env, gpu.multiprocessors(), cluster_limit(gpu));
+  const CompilerOptions compiler = source.compiler_options();
+  PipelineHooks hooks = source.hooks;
+  if (!hooks.pick_config) {
+    hooks.pick_config = recorded_configs(records_for(tuning_key(*source.parsed, signature, compiler), gpu),
+                                         elaboration.graph.parameters);
+  }
   const auto compile = [nvrtc, forbid](const Plan& plan, int variant) {
     auto code = compile_cached(plan.variants[variant], plan.arch, *nvrtc, !environment().no_jit);
     if (!code) forbid();
     return code;
   };
   auto prepared = std::make_unique<Prepared>(
-      build_plan(elaboration.graph, shape_env, target, source.compiler_options(), variants, source.hooks), gpu,
-      compile);
+      build_plan(elaboration.graph, shape_env, target, compiler, variants, hooks), gpu, compile);
   prepared->compile = compile;
   return prepared;
 }

@@ -59,6 +59,9 @@ class Prepared {
 // The parameters and requirements, and one variant with no guards and no kernels.
 Plan interface_of(const Elaboration& elaboration);
 
+// The same code, with each kernel starting only when the one before it has ended.
+Plan without_dependent_launch(Plan plan);
+
 // The GPU's Expr::cluster_limit(), which is 1 if FRIT_DISABLE names clusters.
 int cluster_limit(Gpu& gpu);
 

@@ -11,6 +11,7 @@
 #include "api/prepared.h"
 #include "api/record.h"
 #include "api/signature.h"
+#include "api/tune.h"
 #include "api/warnings.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -43,6 +44,13 @@ class PlanList {
     newest_ = &node;
     last_used_ = &node;
     return *node.prepared;
+  }
+
+  // Later calls plan anew. The plans stay alive, since other threads may be using them.
+  void forget() {
+    const std::lock_guard lock(mutex_);
+    newest_ = nullptr;
+    last_used_ = nullptr;
   }
 
  private:
@@ -205,6 +213,7 @@ void call_program(const Program& program, Arguments arguments, const LaunchOptio
 }  // namespace
 
 Program make_program(std::shared_ptr<const ParsedProgram> parsed, Options options) {
+  check_constant_inputs(*parsed, options.constant_inputs);
   auto impl = std::make_shared<Access::ProgramImpl>();
   impl->source = {std::move(parsed), std::move(options)};
   return Access::make(std::move(impl));
@@ -299,6 +308,19 @@ std::size_t Program::workspace_bytes(List<NamedArgument> arguments) const {
 
 void pick_configs(const Program& program, ConfigPicker picker) {
   Access::impl(program).source.hooks.pick_config = std::move(picker);
+}
+
+Tuned tune(const Program& program, List<NamedArgument> arguments, const TuneOptions& options, const Clock& clock) {
+  auto& impl = Access::impl(program);
+  Source source = impl.source;
+  source.options.dense_only = false;  // which is only for compile()
+  const Tuned result = tune(source, specs_of(arguments), arguments, options, clock);
+  impl.plans.forget();
+  return result;
+}
+
+Tuned Program::tune(List<NamedArgument> arguments, const TuneOptions& options) const {
+  return frit::tune(*this, arguments, options, {});
 }
 
 Kernel Program::compile(List<NamedType> signature) const { return compile(signature, impl_->source.options.device); }

@@ -44,12 +44,14 @@ void append_once(const std::string& path, const std::string& table) {
 
 void record(const Source& source, std::vector<std::string> signature, const std::string& arch, bool dense_only) {
   const Options& options = source.options;
-  append_once(environment().record, to_toml({stored_text(*source.parsed),
-                                             std::move(signature),
-                                             {arch},
-                                             options.fast,
-                                             options.batch_invariant,
-                                             dense_only}));
+  append_once(environment().record, to_toml({.program = stored_text(*source.parsed),
+                                             .signature = std::move(signature),
+                                             .architectures = {arch},
+                                             .fast = options.fast,
+                                             .batch_invariant = options.batch_invariant,
+                                             .dense_only = dense_only,
+                                             .dependent_launch = options.dependent_launch,
+                                             .constant_inputs = options.constant_inputs}));
 }
 
 std::vector<std::string> texts_of(std::span<const ArgumentSpec> signature) {

@@ -16,6 +16,7 @@ PREDICATE = re.compile(r"!?U?P[0-6T]")
 REGISTER = re.compile(r"(U?R)(\d+|Z)")
 WRITES_PREDICATES_ONLY = re.compile(r".*SETP2?|U?PLOP3|FCHK")
 WRITES_NOTHING = {"BAR", "BRA", "BSSY", "BSYNC", "CALL", "EXIT", "NANOSLEEP", "PMTRIG", "RET", "WARPSYNC"}
+WRITES_NOTHING |= {"ACQBULK", "PREEXIT"}  # griddepcontrol's wait and launch_dependents
 # These run at a quarter of the usual rate or less.
 SPECIAL = ("MUFU", "F2F", "F2I", "I2F", "FRND", "POPC", "FLO", "BREV")
 

@@ -6,7 +6,7 @@ set(frit_test_cache ${PROJECT_BINARY_DIR}/test-cache)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/test_environment.cmake @ONLY CONTENT [[
 set(ENV{FRIT_CACHE_DIR} "@frit_test_cache@/frit")
 set(ENV{TRITON_HOME} "@frit_test_cache@")
-foreach(name FRIT_CACHE_MAX_BYTES FRIT_NO_JIT FRIT_RECORD TRITON_CACHE_DIR)
+foreach(name FRIT_CACHE_MAX_BYTES FRIT_NO_JIT FRIT_RECORD FRIT_TUNING TRITON_CACHE_DIR)
   unset(ENV{${name}})
 endforeach()
 ]])

@@ -14,6 +14,6 @@ frit_library(compiler
 # These come after codegen/, whose kernel IR they use.
 frit_library(pipeline
   SOURCES heuristics/block_work.cpp heuristics/blocked.cpp heuristics/blocked_cuts.cpp heuristics/cost.cpp
-          heuristics/heuristics.cpp heuristics/matmul.cpp heuristics/ordering.cpp heuristics/ranking.cpp
-          heuristics/long_rows.cpp heuristics/sizes.cpp pipeline.cpp
+          heuristics/heuristics.cpp heuristics/long_rows.cpp heuristics/matmul.cpp heuristics/neighbours.cpp
+          heuristics/ordering.cpp heuristics/ranking.cpp heuristics/sizes.cpp pipeline.cpp
   USES frit_codegen)

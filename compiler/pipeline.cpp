@@ -1,5 +1,7 @@
 #include "compiler/pipeline.h"
 
+#include <algorithm>
+
 #include "codegen/aliasing.h"
 #include "codegen/cuda/print.h"
 #include "codegen/lower/lower.h"
@@ -18,6 +20,19 @@ namespace {
 constexpr std::size_t kMaxTunedVariants = 200;
 constexpr std::size_t kMaxVariants = 600;
 
+// The places of the inputs that the caller calls constant. A name may have none, as where its argument is None.
+std::vector<int> constant_parameters(const Graph& graph, const CompilerOptions& options) {
+  std::vector<int> found;
+  for (int i = 0; i < std::ssize(graph.parameters); ++i) {
+    const PlanParameter& parameter = graph.parameters[i];
+    if (std::ranges::count(options.constant_inputs, parameter.name) == 0) continue;
+    if (parameter.role == PlanParameter::Role::updated)
+      fail("'{}' is listed as a constant input, but the program updates it", parameter.name);
+    if (parameter.role == PlanParameter::Role::input) found.push_back(i);
+  }
+  return found;
+}
+
 // Compiles for the one class of arguments that `guards` leads to.
 Variant compile_variant(const Graph& graph, Guards& guards, const Target& target, const CompilerOptions& options,
                         bool dense_only, const PipelineHooks& hooks) {
@@ -26,6 +41,7 @@ Variant compile_variant(const Graph& graph, Guards& guards, const Target& target
     if (hooks.dump_after == stage) hooks.dump(text());
   };
 
+  const std::vector<int> constant = constant_parameters(graph, options);
   const Memory tensors = classify_memory(graph, guards, dense_only);
   const Overwrites aliases = find_aliases(graph, guards);
   Heuristics heuristics(target, options, tensors, guards);
@@ -51,6 +67,8 @@ Variant compile_variant(const Graph& graph, Guards& guards, const Target& target
     if (hooks.inspect) hooks.inspect(kernel, cut);
     kir::name_indices(kernel);
     kir::hoist_loads(kernel);
+    if (options.dependent_launch && target.has(Feature::dependent_launch))
+      kir::wait_for_earlier_kernel(kernel, constant);
     kir::verify(kernel);
   }
   dump("kernel", [&] { return join(kernels, "\n", [](const kir::Kernel& kernel) { return to_string(kernel); }); });

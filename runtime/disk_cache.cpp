@@ -25,6 +25,7 @@ namespace {
 // A file is frit's if its name is a key and one of these, or is the tally.
 constexpr std::string_view kEntry = ".frit-code";
 constexpr std::string_view kLock = ".frit-lock";
+constexpr std::string_view kTuning = ".frit-tuning";
 constexpr std::string_view kLeftover = AtomicFile::kLeftoverSuffix;
 constexpr std::string_view kTally = "frit-tally";
 constexpr std::size_t kKeyLength = 64;
@@ -65,7 +66,7 @@ void remove_file(const std::string& path) {
 // One of the suffixes above, or nothing for a name that is not frit's.
 std::string_view suffix_of(std::string_view name) {
   if (name.find_first_not_of("0123456789abcdef") != kKeyLength) return {};
-  for (const std::string_view suffix : {kEntry, kLock}) {
+  for (const std::string_view suffix : {kEntry, kLock, kTuning}) {
     if (name.substr(kKeyLength) == suffix) return suffix;
   }
   return name.ends_with(kLeftover) ? kLeftover : std::string_view();
@@ -102,8 +103,7 @@ std::string DiskCache::path_of(std::string_view key, std::string_view suffix) co
 }
 
 // The file is read, not mapped: a mapping of a file that someone shortens is a crash.
-std::optional<Code> DiskCache::read(const std::string& key, bool mark_used) const {
-  const std::string path = path_of(key, kEntry);
+std::optional<std::string> DiskCache::read_bytes(const std::string& path, bool mark_used) const {
   const int file = open(path.c_str(), O_RDONLY | kOpenFlags);
   if (file < 0 && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
   if (file < 0) fail_to("open", path);
@@ -122,7 +122,35 @@ std::optional<Code> DiskCache::read(const std::string& key, bool mark_used) cons
     if (got > 0) done += got;
   }
   if (mark_used) futimens(file, nullptr);  // access times are often switched off
-  return decode_cache_entry(bytes, key);
+  return bytes;
+}
+
+void DiskCache::write_bytes(const std::string& path, std::string_view bytes) const {
+  make_private_folders(folder_);
+  // What a power cut leaves of it is refused when it is read.
+  AtomicFile file(path, AtomicFile::Disposable{file_mode(folder_)});
+  file.write(0, bytes);
+  file.commit();
+}
+
+std::optional<Code> DiskCache::read(const std::string& key, bool mark_used) const {
+  const std::optional<std::string> bytes = read_bytes(path_of(key, kEntry), mark_used);
+  return bytes ? std::optional(decode_cache_entry(*bytes, key)) : std::nullopt;
+}
+
+std::string DiskCache::load_tuning(const std::string& key) const try {
+  return is_enabled() ? read_bytes(path_of(key, kTuning), /*mark_used=*/false).value_or("") : "";
+} catch (const Error& error) {
+  log_line(fmt::format("cache: the tuning records {} are passed over: {}", key, error.what()));
+  return "";
+}
+
+bool DiskCache::store_tuning(const std::string& key, std::string_view text) const try {
+  if (is_enabled()) write_bytes(path_of(key, kTuning), text);
+  return is_enabled();
+} catch (const Error& error) {
+  note_fault(error.what());
+  return false;
 }
 
 std::optional<Code> DiskCache::load(const std::string& key) const {
@@ -139,11 +167,7 @@ void DiskCache::store(const Code& code) const {
   const std::string bytes = is_enabled() ? encode_cache_entry(code) : "";
   if (bytes.empty() || bytes.size() > max_bytes_) return;
   try {
-    make_private_folders(folder_);
-    // What a power cut leaves of it fails its checksum.
-    AtomicFile file(path_of(code.key, kEntry), AtomicFile::Disposable{file_mode(folder_)});
-    file.write(0, bytes);
-    file.commit();
+    write_bytes(path_of(code.key, kEntry), bytes);
     if (may_be_full_after(bytes.size())) trim();
   } catch (const std::exception& error) {
     note_fault(error.what());
@@ -175,7 +199,7 @@ void DiskCache::trim() const {
     if (file.suffix == kEntry) {
       total += file.bytes;
       entries.push_back(std::move(file));
-    } else if (std::time(nullptr) - file.used.first > kAbandonedSeconds) {
+    } else if (file.suffix != kTuning && std::time(nullptr) - file.used.first > kAbandonedSeconds) {
       unlink(file.path.c_str());
     }
   }

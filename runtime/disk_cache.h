@@ -28,9 +28,14 @@ class DiskCache {
 
   const std::string& folder() const { return folder_; }
   std::uint64_t max_bytes() const { return max_bytes_; }
+  bool is_enabled() const { return !folder_.empty() && max_bytes_ != 0; }
 
   std::optional<Code> load(const std::string& key) const;
   void store(const Code& code) const;
+
+  // A program's tuning records, as text that is empty if there are none. Only clear() removes them.
+  std::string load_tuning(const std::string& key) const;
+  bool store_tuning(const std::string& key, std::string_view text) const;
 
   // Tells other processes that this one is compiling a key. The system drops it if the process dies.
   class Lock {
@@ -57,8 +62,9 @@ class DiskCache {
 
  private:
   struct File;
-  bool is_enabled() const { return !folder_.empty() && max_bytes_ != 0; }
   std::string path_of(std::string_view key, std::string_view suffix) const;
+  std::optional<std::string> read_bytes(const std::string& path, bool mark_used) const;
+  void write_bytes(const std::string& path, std::string_view bytes) const;
   std::optional<Code> read(const std::string& key, bool mark_used) const;
   std::vector<File> own_files() const;
   bool may_be_full_after(std::uint64_t added_bytes) const;

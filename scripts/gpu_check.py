@@ -9,6 +9,7 @@ import contextlib
 import importlib.util
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -41,6 +42,11 @@ TIMED_PROGRAMS = {
     "odd rows": ("y = x * s + b", "x=f32[R,1001] s=f32[R,1] b=0.5"),
     "add and normalise": ("r += x; y = rms_norm(r, w, 1e-6)", "x=bf16[R,4096] r=bf16[R,4096] w=bf16[4096]"),
     "softmax": ("y = softmax(x)", "x=bf16[R,4096]"),
+}
+# By the names that FRIT_DISABLE takes.
+FEATURE_PROGRAMS = {
+    "pdl": ("y = rms_norm(x, w, 1e-6)", "x=bf16[8,7168] w=bf16[7168]"),
+    "clusters": ("y = softmax(x)", "x=f32[1,151936]"),
 }
 
 
@@ -111,6 +117,28 @@ def timed_steps(device: str) -> list[Step]:
         words = arguments.replace("[R", f"[{rows}").split()
         steps.append(Step(f"{verb}: {name}", [FRIT, verb, program, "--in", *words, "--device", device]))
     return steps
+
+
+def feature_steps(device: str) -> list[Step]:
+    """What each optional feature gains: a case that uses it, with it on and off."""
+    verb = "bench" if device.startswith("cuda") else "run"
+    steps = []
+    for feature, (program, arguments) in FEATURE_PROGRAMS.items():
+        command = [FRIT, verb, program, "--in", *arguments.split(), "--device", device]
+        disabled = f"{os.environ.get('FRIT_DISABLE', '')},{feature}"
+        steps.append(Step(f"{verb}: {feature} on", command))
+        steps.append(Step(f"{verb}: {feature} off", command, {"FRIT_DISABLE": disabled}))
+    return steps
+
+
+def run_doctor(device: str, deadline: float) -> list[Result]:
+    """The doctor tries each feature on and off. One that it finds at fault stays off, so that later steps tell more."""
+    doctor = run(Step("doctor", [FRIT, "doctor", "--full", "--device", device]), deadline)
+    results = [doctor]
+    for feature, disabled in re.findall(r"^no +feature +(.+) fails: .* FRIT_DISABLE=(\S+)$", doctor.log, re.M):
+        os.environ["FRIT_DISABLE"] = disabled
+        results.append(Result(f"feature: {feature}; later steps have FRIT_DISABLE={disabled}", "FAILED"))
+    return results
 
 
 def schedule_steps(label: str, prefix: list[str], device: str) -> list[Step]:
@@ -220,11 +248,13 @@ def check(device: str, seconds: float, pattern: str | None, report: Path) -> lis
     def until(share: float) -> float:
         return start + share * seconds
 
-    results = [run(Step("doctor", [FRIT, "doctor", "--full", "--device", device]), until(0.2))]
+    results = run_doctor(device, until(0.2))
     if shutil.which("nvidia-smi"):
         results.append(run(Step("nvidia-smi", ["nvidia-smi"]), until(0.25)))
     results.append(run(bench_step("probe", device), until(0.25)))
-    results += run_all(timed_steps(device), until(0.3), workers=1)  # alone, since they are timed
+    results += run_all(
+        timed_steps(device) + feature_steps(device), until(0.3), workers=1
+    )  # alone, since they are timed
     results += check_with_sanitizer(device, until(0.5), workers)
     results += run_all(fuzz_steps(device, max(workers // 2, 1)), until(0.6), workers)
 

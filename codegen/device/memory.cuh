@@ -115,6 +115,14 @@ INLINE void scatter16(void* to, u32 a, u32 b, u32 c, u32 d, bool active = true) 
 // waits several times. It moves nothing across this instruction, which only pulses a counter that profilers can read.
 INLINE void after_all_loads() { asm volatile("pmevent 0;"); }
 
+// @wait_for_earlier_kernel
+// Waits until the kernel before this one has ended and its writes are visible. The next kernel's blocks may then start,
+// and wait in their turn, so at most two kernels overlap.
+INLINE void wait_for_earlier_kernel() {
+  asm volatile("griddepcontrol.wait;" : : : "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+}
+
 // @load_bytes
 template <int kBytes>
 INLINE void load_bytes(u32* to, const void* from, bool active = true) {

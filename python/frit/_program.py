@@ -5,7 +5,7 @@ import inspect
 import os
 import re
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, overload
 
 from frit import _native
@@ -35,8 +35,9 @@ class Program(_native.Callable):
     """
 
     def __init__(self, text: str, *options: Any, backward: tuple[_BackwardStep, ...] = ()) -> None:
-        device, fast, batch_invariant, bundles = options
-        super().__init__(text, device, fast, batch_invariant, bundles, backward)
+        # An older pickle lacks the last two.
+        device, fast, batch_invariant, bundles, dependent_launch, constant_inputs = (*options, True, [])[:6]
+        super().__init__(text, device, fast, batch_invariant, bundles, dependent_launch, constant_inputs, backward)
         self._text, self._options, self._steps = text, options, backward
         self._bound: list[tuple[Binding, Program]] = []  # for a function that is given objects
         self._backwards: dict[tuple[tuple[int, ...], tuple[str, ...]], tuple[Program, list[str]]] = {}
@@ -59,6 +60,25 @@ class Program(_native.Callable):
         shared = {name: value for name, value in arguments.items() if name not in lists}
         return _native.for_each(self, lists, shared, max(lengths.values()))
 
+    def tune(
+        self,
+        arguments: Mapping[str, Any],
+        /,
+        *,
+        candidates: int = 6,
+        save_to: str | os.PathLike[str] | None = None,
+        progress: Callable[[str], object] | None = None,
+    ) -> tuple[float, float]:
+        """Times other schedules for arguments like these, and records the quickest for this and later processes.
+
+        It looks only at the arrays' layouts, and gives the microseconds of the default and of the winner.
+        candidates: how many to try for each fused group of the program.
+        save_to: a file of records to add the winner to, as well as the cache.
+        progress: called with a line on each candidate, as `print` can be.
+        """
+        program, named = self._resolve(self._by_name((), dict(arguments)))
+        return _native.tune(program, named, candidates, os.fsencode(save_to or ""), progress)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle would look a decorated function up by name, and find this object in its place.
         left_out = ("__wrapped__", "__annotations__", "__annotate__", "__type_params__", "_backwards", "_bound")
@@ -76,6 +96,10 @@ class Program(_native.Callable):
         if positional:
             raise TypeError("a program takes its arguments by name, as in f(x=x)")
         return keywords
+
+    def _resolve(self, arguments: dict[str, Any]) -> tuple["Program", dict[str, Any]]:
+        """The program that serves these arguments, and the arguments that it takes."""
+        return self, arguments
 
     def _backward(self, outputs: tuple[int, ...], inputs: tuple[str, ...]) -> tuple["Program", list[str]]:
         """The program for the gradients of these inputs, and its names for those of the outputs at these places."""
@@ -130,16 +154,19 @@ class _Function(Program):
         arguments = self._by_name(positional, keywords)
         for name in self._owners:
             if is_object(arguments[name]):
-                return self._call_with_objects(arguments)
+                program, named = self._resolve(arguments)
+                return _native.call(program, (), named)
         return _native.call(self, (), arguments)
 
-    def _call_with_objects(self, arguments: dict[str, Any]) -> Any:
+    def _resolve(self, arguments: dict[str, Any]) -> tuple[Program, dict[str, Any]]:
         objects = {name: arguments.pop(name) for name in self._owners if is_object(arguments[name])}
+        if not objects:
+            return self, arguments
         found = next((each for each in self._bound if each[0].fits(objects)), None)
         if found is None:
             binding = Binding(self._source, objects)
             self._bound.append(found := (binding, Program(binding.text, *self._options)))
-        return _native.call(found[1], (), arguments | found[0].arguments(objects))
+        return found[1], arguments | found[0].arguments(objects)
 
     def _by_name(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         if len(positional) > len(self._positional):
@@ -164,8 +191,22 @@ def _encode(bundles: Paths) -> list[bytes]:
     return [os.fsencode(os.path.abspath(path)) for path in bundles]
 
 
+def _names(constant_inputs: Iterable[str]) -> list[str]:
+    names = list(constant_inputs)
+    if isinstance(constant_inputs, str) or not all(isinstance(name, str) for name in names):
+        raise TypeError('constant_inputs is a list of names, such as ["w"]')
+    return names
+
+
 def compile(
-    text: str, *, device: str = "cuda", fast: bool = False, batch_invariant: bool = False, bundles: Paths = ()
+    text: str,
+    *,
+    device: str = "cuda",
+    fast: bool = False,
+    batch_invariant: bool = False,
+    bundles: Paths = (),
+    dependent_launch: bool = True,
+    constant_inputs: Iterable[str] = (),
 ) -> Program:
     """Parses a program. The first call with each new class of arguments compiles its kernels.
 
@@ -174,10 +215,14 @@ def compile(
     fast: allows contraction, reciprocals and approximate functions.
     batch_invariant: a row's bits do not depend on how many rows there are.
     bundles: files made by `frit aot`, searched before anything is compiled.
+    dependent_launch: from sm_90, a kernel may start while the one before it ends. It waits before it touches memory.
+    constant_inputs: names of inputs that no queued kernel writes, such as weights. They may load before that wait.
     """
     if not isinstance(text, str):
         raise TypeError(f"a program is a str, not {type(text).__name__}; for a function, use frit.jit")
-    return Program(text, str(device), fast, batch_invariant, _encode(bundles))
+    return Program(
+        text, str(device), fast, batch_invariant, _encode(bundles), dependent_launch, _names(constant_inputs)
+    )
 
 
 @overload
@@ -189,10 +234,18 @@ def jit(
     fast: bool = ...,
     batch_invariant: bool = ...,
     bundles: Paths = ...,
+    dependent_launch: bool = ...,
+    constant_inputs: Iterable[str] = ...,
 ) -> Callable[..., Any]: ...
 @overload
 def jit(
-    *, device: str = ..., fast: bool = ..., batch_invariant: bool = ..., bundles: Paths = ...
+    *,
+    device: str = ...,
+    fast: bool = ...,
+    batch_invariant: bool = ...,
+    bundles: Paths = ...,
+    dependent_launch: bool = ...,
+    constant_inputs: Iterable[str] = ...,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]: ...
 def jit(
     function: Callable[..., Any] | None = None,
@@ -202,13 +255,15 @@ def jit(
     fast: bool = False,
     batch_invariant: bool = False,
     bundles: Paths = (),
+    dependent_launch: bool = True,
+    constant_inputs: Iterable[str] = (),
 ) -> Callable[..., Any]:
     """Makes a Program of a function written in frit's language. The options are those of `compile`.
 
     Python never runs the body. It may use constants, and call functions, that are defined before it. It may read the
     attributes of an argument that is an object, such as `self`, and call its methods and submodules.
     """
-    options = (str(device), fast, batch_invariant, _encode(bundles))
+    options = (str(device), fast, batch_invariant, _encode(bundles), dependent_launch, _names(constant_inputs))
 
     def decorate(function: Callable[..., Any]) -> Program:
         return _Function(function, *options)

@@ -39,8 +39,13 @@ BackwardStep backward_step(nb::handle given) {
 }
 
 void construct(Callable* self, const nb::str& text, const nb::str& device, bool fast, bool batch_invariant,
-               const nb::list& bundle_paths, const nb::tuple& backward) {
-  Options options{.device = text_of(device), .fast = fast, .batch_invariant = batch_invariant};
+               const nb::list& bundle_paths, bool dependent_launch, const nb::list& constant_inputs,
+               const nb::tuple& backward) {
+  Options options{.device = text_of(device),
+                  .fast = fast,
+                  .batch_invariant = batch_invariant,
+                  .dependent_launch = dependent_launch};
+  for (const nb::handle name : constant_inputs) options.constant_inputs.emplace_back(text_of(name));
   for (const nb::handle path : bundle_paths) options.bundles.push_back(Bundle::from_file(nb::bytes(path).c_str()));
   std::vector<BackwardStep> steps;
   for (const nb::handle step : backward) steps.push_back(backward_step(step));
@@ -67,6 +72,7 @@ void define(nb::module_& module) {
     return call(program, nb::borrow<nb::args>(positional), nb::borrow<nb::kwargs>(keywords));
   });
   module.def("for_each", &Callable::for_each);
+  module.def("tune", &Callable::tune, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("is_builtin", [](const nb::str& name) { return frontend::find_builtin(text_of(name)).has_value(); });
   module.def("counters", read_counters);
   module.def("trace",

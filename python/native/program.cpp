@@ -138,6 +138,25 @@ nb::list Callable::for_each(const nb::dict& lists, const nb::dict& shared, std::
   return results;
 }
 
+nb::tuple Callable::tune(const nb::dict& keywords, int candidates, const nb::bytes& save_to,
+                         const nb::object& progress) {
+  Arguments arguments(types_);
+  for (const auto [name, value] : keywords) arguments.add(text_of(name), value);
+  const Program& program = program_for(arguments).program;
+  TuneOptions options{candidates, std::string(save_to.c_str(), save_to.size())};
+  options.progress = [&](const std::string& line) {
+    const nb::gil_scoped_acquire acquire;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (!progress.is_none())
+      progress(nb::steal(PyUnicode_DecodeUTF8(line.data(), std::ssize(line), "backslashreplace")));
+  };
+  const Tuned result = [&] {
+    const nb::gil_scoped_release release;
+    return program.tune(arguments.named(), options);
+  }();
+  return nb::make_tuple(result.default_microseconds, result.best_microseconds);
+}
+
 void Callable::report_warnings(Placed& placed) {
   const std::vector<std::string> warnings = placed.program.warnings();
   for (const std::string& text : warnings) {

@@ -20,6 +20,8 @@ class Callable {
   nb::object call(const nb::kwargs& keywords);
   // Each of `lists` is a list, and all are equally long.
   nb::list for_each(const nb::dict& lists, const nb::dict& shared, std::size_t count);
+  // The default's microseconds and the winner's. `progress` is a function of a line, or None.
+  nb::tuple tune(const nb::dict& keywords, int candidates, const nb::bytes& save_to, const nb::object& progress);
   const ParsedProgram& parsed() const { return *parsed_; }
 
  private:

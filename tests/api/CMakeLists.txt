@@ -1,6 +1,8 @@
 frit_test(api SOURCES arguments_test.cpp for_each_test.cpp kernel_test.cpp machines_test.cpp program_test.cpp
   USES frit_harness)
 frit_test(threads SOURCES threads_test.cpp USES frit_api)
+frit_test(hopper_launch SOURCES hopper_launch_test.cpp USES frit_api)
+frit_test(tune SOURCES tune_test.cpp USES frit_api)
 
 # A user's program, which the deployment tests start in many surroundings.
 add_executable(deployed_worker worker.cpp)

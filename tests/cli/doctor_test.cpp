@@ -48,6 +48,23 @@ TEST_F(CommandLine, AFullDoctorRunsEverySchedule) {
   const Outcome outcome = frit({"doctor", "--full", "--device", device()});
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
   for (const SelfTest& test : self_tests()) EXPECT_TRUE(has(outcome.out, "ok  schedule   " + test.name + "\n"));
+  if (device() != "sim") return;
+  for (const std::string feature : {"pdl", "clusters"})
+    EXPECT_TRUE(has(outcome.out, "ok  feature    " + feature + ": the schedules pass with it on and off\n"));
+
+  // With no compiler, and only the code without dependent launch in the cache, that feature is what fails.
+  ASSERT_EQ(frit({"cache", "clear"}).status, 0);
+  ASSERT_EQ(frit({"doctor", "--schedules", "--device", "sim"}, {"FRIT_DISABLE=pdl"}).status, 0);
+  const Outcome broken = frit({"doctor", "--full", "--device", "sim"}, {"FRIT_NO_JIT=1"});
+  EXPECT_EQ(broken.status, 1);
+  EXPECT_TRUE(has(broken.out, "no  feature    pdl fails: the schedules pass only with it off; set FRIT_DISABLE=pdl\n"));
+  EXPECT_TRUE(has(broken.out, "no  feature    clusters: the schedules fail with it on and off\n"));
+}
+
+TEST_F(CommandLine, AnUnknownFeatureIsAnError) {
+  const Outcome outcome = frit({"run", "x + 1", "--in", "x=f32[4]", "--device", "sim"}, {"FRIT_DISABLE=tma, pld"});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_TRUE(has(outcome.err, "FRIT_DISABLE has 'pld'"));
 }
 
 TEST_F(CommandLine, AFullDoctorGoesOnPastAFailureAndSaysHowToRepeatIt) {

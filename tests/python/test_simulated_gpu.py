@@ -126,6 +126,24 @@ def check_in_this_process():
     test.assertEqual(double(x=first.with_step(-4)).get(), [6, 4, 2])
     test.assertRaisesRegex(frit.Error, "not whole numbers", double, x=first.with_step(-3))
 
+    # The simulator's times mean nothing, so any candidate may win.
+    lines = []
+    with tempfile.TemporaryDirectory() as folder:
+        records = Path(folder, "tuned.json")
+        default, best = double.tune({"x": second}, candidates=1, save_to=records, progress=lines.append)
+        test.assertIn("x=f32[3]", records.read_text())
+    test.assertEqual((len(lines), second.get(), double(x=second).get()), (2, [4, 5, 6], [8, 10, 12]))
+    test.assertLessEqual(best, default)
+
+    # A constant input is loaded before the kernel that writes it has ended.
+    write = frit.compile("x[...] = x + 1")
+    for overlaps in (False, True):
+        read = frit.compile("x * 3", dependent_launch=overlaps, constant_inputs=["x"])
+        write(x=first)
+        with test.assertRaisesRegex(frit.Error, "dependent launch") if overlaps else contextlib.nullcontext():
+            read(x=first)
+    test.assertRaisesRegex(TypeError, "list of names", frit.compile, "x * 3", constant_inputs="x")
+
     # Work that a capture holds back went to the current stream.
     stream, graph, replay = c_void_p(), c_void_p(), c_void_p()
     with on_gpu(1):
@@ -151,7 +169,7 @@ class SimulatedGpu(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "libcuda.so.1").symlink_to(Path(frit.__file__).with_name("libfrit_sim.so"))
             path = os.pathsep.join(filter(None, [folder, os.environ.get("LD_LIBRARY_PATH")]))
-            self.assertEqual(python(__file__, LD_LIBRARY_PATH=path), "checked\n")
+            self.assertEqual(python(__file__, LD_LIBRARY_PATH=path, FRIT_CACHE_DIR=folder), "checked\n")
 
 
 if __name__ == "__main__":

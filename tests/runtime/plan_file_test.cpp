@@ -115,6 +115,12 @@ TEST(PlanFile, IsReadAsDocumented) {
   EXPECT_EQ(plan.parameters[1].shape, std::vector{3 * Expr::size(0, 0) - 1});
 }
 
+TEST(PlanFile, AnUnknownFieldIsSkippedUnlessItIsEssential) {
+  const std::string plan = "\0\12sm_80\0\0\0"s;
+  EXPECT_EQ(plan_of(plan + "\2\12novel\0\6abc"s).arch, "sm_80");
+  EXPECT_TRUE(refuses([&] { plan_of(plan + "\2\12novel\2\6abc"s); }, {"'novel'", "upgrade frit"}));
+}
+
 TEST(PlanFile, ALeafThatItsParameterLacksIsRefused) {
   for (const Expr& leaf :
        {Expr::size(0, 2), Expr::stride(1, 0), Expr::address(3), Expr::scalar(0, false), Expr::scalar(1, true)}) {

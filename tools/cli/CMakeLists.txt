@@ -1,6 +1,6 @@
 frit_library(cli
-  SOURCES aot.cpp bench.cpp cache.cpp command.cpp doctor.cpp efficiency.cpp emit.cpp explain.cpp inputs.cpp job.cpp
-          literal.cpp narrow.cpp run.cpp self_test.cpp tensors.cpp
+  SOURCES aot.cpp bench.cpp cache.cpp command.cpp doctor.cpp efficiency.cpp emit.cpp explain.cpp features.cpp inputs.cpp
+          job.cpp literal.cpp narrow.cpp run.cpp self_test.cpp tensors.cpp tune.cpp
   USES frit_api frit_io)
 frit_embed(frit_cli ${CMAKE_CURRENT_SOURCE_DIR}/schedules.json schedules)
 

@@ -19,6 +19,7 @@ struct AotOptions {
   std::string arch;
   std::string jobs;
   std::string depfile;
+  std::string tuning;
   bool dense_only = false;
 };
 
@@ -34,17 +35,20 @@ Manifest manifest_of(const AotOptions& options) {
   const JobOptions& job = options.job;
   const std::vector<std::string> architectures = split_architectures(options.arch);
   if (has_extension(job.program, ".toml")) {
-    if (!job.inputs.empty() || job.compiler.fast || job.compiler.batch_invariant || options.dense_only) {
-      fail("a manifest holds its own signatures and options; --in, --fast and the like go with a program");
-    }
+    job.check_for_manifest(options.dense_only || !options.tuning.empty());
     return read_manifest(job.program, architectures);
   }
   if (architectures.empty()) fail("name the architectures to compile for, as in --arch sm_80,sm_90");
   const Job checked(job);
   ManifestKernel kernel{checked.text,      {}, architectures, job.compiler.fast, job.compiler.batch_invariant,
                         options.dense_only};
+  kernel.dependent_launch = checked.compiler.dependent_launch;
+  kernel.constant_inputs = checked.compiler.constant_inputs;
   for (const Input& input : checked.inputs) kernel.signature.push_back(to_string(input.spec));
-  return {{kernel}, checked.files};
+  kernel.tuning = options.tuning;
+  Manifest manifest{{kernel}, checked.files};
+  if (!options.tuning.empty()) manifest.files.push_back(options.tuning);
+  return manifest;
 }
 
 void draw_progress(std::size_t done, std::size_t total) {
@@ -86,6 +90,7 @@ Command aot_command() {
       {"-o,--out", &options->out, "The bundle to write", "FILE", true},
       {"--arch", &options->arch, "sm_80,sm_90 or the like; it replaces a manifest's own list", "LIST"},
       {"--dense-only", &options->dense_only, "Make code only for contiguous, aligned tensors"},
+      {"--tuning", &options->tuning, "Records from 'frit tune' to build in", "FILE"},
       {"-j,--jobs", &options->jobs, "How many kernels to compile at once; by default one on each core", "N"},
       {"--depfile", &options->depfile, "Also list the files that were read, for Make or Ninja", "FILE"},
   });

@@ -30,6 +30,7 @@ struct Command {
 
 Command run_command();
 Command bench_command();
+Command tune_command();
 Command emit_command();
 Command explain_command();
 Command aot_command();

@@ -2,6 +2,7 @@
 #include "runtime/device_memory.h"
 #include "support/error.h"
 #include "tools/cli/command.h"
+#include "tools/cli/features.h"
 #include "tools/cli/self_test.h"
 
 namespace frit::cli {
@@ -9,6 +10,7 @@ namespace {
 
 struct DoctorOptions {
   bool full = false;
+  bool schedules = false;
   std::string device;
 };
 
@@ -48,20 +50,28 @@ void try_every_schedule(const Device& device) {
 void doctor(const DoctorOptions& options) {
   const Device device(!options.device.empty() ? options.device : why_no_gpu().empty() ? "cuda" : "sim");
   if (device == Device("ref")) fail("doctor tries kernels, and 'ref' runs none; name a GPU or the simulator");
+  if (options.schedules) return try_every_schedule(device);
   for (const Finding& finding : examine_system()) report(finding);
-  if (!report(try_kernel(device))) fail_system("kernels cannot run on this machine");
-  if (options.full) try_every_schedule(device);
+  bool is_well = report(try_kernel(device));
+  if (!is_well && !options.full) fail_system("kernels cannot run on this machine");
+  if (!options.full) return;
+  // Even if that kernel failed, since a feature may be the cause.
+  for (const Finding& finding : try_features(device)) is_well &= report(finding);
+  if (!is_well) fail_system("some kernels do not run rightly on this machine");
 }
 
 }  // namespace
 
 Command doctor_command() {
   const auto options = std::make_shared<DoctorOptions>();
-  return {"doctor",
-          "Check the driver, the compiler and the cache, and try a kernel",
-          {{"--full", &options->full, "Also run every kind of schedule, and compare with the reference evaluator"},
-           {"--device", &options->device, "cuda, cuda:N, sim or sim:sm_80; by default a GPU, else sim", "DEVICE"}},
-          [options] { doctor(*options); }};
+  return {
+      "doctor",
+      "Check the driver, the compiler and the cache, and try a kernel",
+      {{"--full", &options->full,
+        "Also check every kind of schedule, with each of the GPU's optional features on and off"},
+       {"--schedules", &options->schedules, "Only compare every kind of schedule with the reference evaluator, once"},
+       {"--device", &options->device, "cuda, cuda:N, sim or sim:sm_80; by default a GPU, else sim", "DEVICE"}},
+      [options] { doctor(*options); }};
 }
 
 }  // namespace frit::cli

@@ -27,9 +27,19 @@ std::vector<Option> JobOptions::with(std::initializer_list<Option> others) {
       {"--in", &inputs, "k=8, b=None, x=f16([1,2]), x=bf16[64,4096], x=a.npy, x=m.safetensors:NAME or m.safetensors",
        "ARG"},
       {"--fast", &compiler.fast, "Allow contraction, reciprocals and approximate functions"},
-      {"--batch-invariant", &compiler.batch_invariant, "Make a row's bits independent of the number of rows"}};
+      {"--batch-invariant", &compiler.batch_invariant, "Make a row's bits independent of the number of rows"},
+      {"--constant", &compiler.constant_inputs, "An input that no queued kernel writes, so it can be loaded early",
+       "NAME", false, true},
+      {"--no-dependent-launch", &no_dependent_launch, "Start each kernel only when the one before it has ended"}};
   options.insert(options.end(), others);
   return options;
+}
+
+void JobOptions::check_for_manifest(bool has_others) const {
+  if (has_others || !inputs.empty() || compiler.fast || compiler.batch_invariant || no_dependent_launch ||
+      !compiler.constant_inputs.empty()) {
+    fail("a manifest holds its own signatures and options; --in, --fast and the like go with a program");
+  }
 }
 
 std::string read_program(const std::string& program) {
@@ -41,6 +51,8 @@ void print_warning(const std::string& warning) { note("warning: " + warning); }
 Job::Job(const JobOptions& options) : compiler(options.compiler), text(read_program(options.program)) {
   const std::shared_ptr<const ParsedProgram> parsed =
       blaming_file(options.program, [&] { return parse_program(text); });
+  compiler.dependent_launch &= !options.no_dependent_launch;
+  check_constant_inputs(*parsed, compiler.constant_inputs);
   inputs = parse_inputs(options.inputs, free_names(*parsed));
   std::vector<ArgumentSpec> signature;
   signature.reserve(inputs.size());
@@ -64,7 +76,11 @@ const Input& Job::input(const std::string& name) const {
 }
 
 Options Job::library_options(const Device& device) const {
-  return {.device = device, .fast = compiler.fast, .batch_invariant = compiler.batch_invariant};
+  return {.device = device,
+          .fast = compiler.fast,
+          .batch_invariant = compiler.batch_invariant,
+          .dependent_launch = compiler.dependent_launch,
+          .constant_inputs = compiler.constant_inputs};
 }
 
 Plan Job::dense_plan(const std::string& arch, const PipelineHooks& hooks) const {

@@ -14,7 +14,10 @@ struct JobOptions {
   std::string program;
   std::vector<std::string> inputs;
   CompilerOptions compiler;
+  bool no_dependent_launch = false;
 
+  // An input Error if any is set that a manifest has for itself.
+  void check_for_manifest(bool has_others = false) const;
   // These options, then the command's own.
   std::vector<Option> with(std::initializer_list<Option> others);
 };

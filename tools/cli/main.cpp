@@ -43,8 +43,8 @@ void add_option(CLI::App& app, const Option& option) {
 }
 
 int dispatch(int argc, char** argv) {
-  const Command commands[] = {run_command(),   bench_command(),   emit_command(),  explain_command(), aot_command(),
-                              audit_command(), convert_command(), cache_command(), doctor_command()};
+  const Command commands[] = {run_command(), bench_command(), tune_command(),    emit_command(),  explain_command(),
+                              aot_command(), audit_command(), convert_command(), cache_command(), doctor_command()};
 
   CLI::App app("Compiles tensor expressions to fused CUDA kernels, and runs them.", "frit");
   app.set_version_flag("--version", "frit " FRIT_VERSION);

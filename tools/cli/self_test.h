@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "api/difference.h"
 #include "tools/cli/job.h"
 
 // What `frit doctor --full` runs: a small program for each kind of schedule. They are listed in schedules.json, which
@@ -20,9 +21,5 @@ std::vector<SelfTest> self_tests();
 
 // Runs the program on the device and on the reference evaluator, and compares the results. It throws no Error.
 Finding run_self_test(const SelfTest& test, const Device& device);
-
-// How `actual` differs from `expected` by more than the tolerance and a last rounding can explain; empty if it does
-// not.
-std::string difference(const HostTensor& actual, const HostTensor& expected, double tolerance);
 
 }  // namespace frit::cli
