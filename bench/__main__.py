@@ -14,6 +14,7 @@ from bench.compare import compare
 from bench.draws import KINDS
 from bench.driver import Device
 from bench.floor import time_floor
+from bench.inductor import compare_with_inductor
 from bench.launches import ask_frit, compile_frit, compile_program
 from bench.probe import probe
 from bench.products import measure_loop
@@ -184,6 +185,9 @@ def main() -> int:
     command.set_defaults(run=lambda args: compare(args.device, timed_cases(args), args.seconds, args.out))
     command = commands.add_parser("sweep", parents=[cases, timed], help="GPU times under neighbouring schedules")
     command.set_defaults(run=lambda args: sweep(args.device, timed_cases(args), args.seconds))
+    command = commands.add_parser("inductor", parents=[placed], help="models under torch.compile, beside Inductor")
+    command.add_argument("models", nargs="*", help="by default all")
+    command.set_defaults(run=lambda args: compare_with_inductor(args.models, args.device))
     command = commands.add_parser("probe", parents=[placed], help="whether a GPU does what frit assumes of it")
     command.set_defaults(run=lambda args: probe(args.device))
 

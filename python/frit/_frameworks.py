@@ -201,12 +201,17 @@ _loaded: dict[str, Framework] = {}
 
 def framework_of(kind: type) -> Framework | None:
     """The one whose arrays have this type."""
+    # A wrapper of frit's own brings its framework along.
+    if isinstance(own := getattr(kind, "framework", None), Framework):
+        return own
     for name, (base, make) in _FRAMEWORKS.items():
         module = sys.modules.get(name)
         if module is None:
             continue
         if name == "jax" and issubclass(kind, module.core.Tracer):
-            raise Error("a frit program cannot be traced by JAX; call it outside jax.jit, grad and vmap")
+            raise Error(
+                "a frit program cannot be traced by JAX; call it outside jax.jit, or through frit.jax.custom_call"
+            )
         if name == "torch" and issubclass(kind, module.fx.Proxy | module.SymInt | module.SymFloat | module.SymBool):
             raise _cannot_trace(f"an argument is a tracer's {kind.__name__}")
         if not issubclass(kind, getattr(module, base)):

@@ -1,4 +1,4 @@
-"""frit programs as PyTorch operators."""
+"""frit as a back end of torch.compile, and frit programs as PyTorch operators."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +10,22 @@ from frit._autograd import gradients
 from frit._frameworks import framework_of
 from frit._program import Program
 from frit._results import Error
+from frit._torch_report import Report
 from frit._torch_tracing import traced
 
-__all__ = ["custom_op"]
+__all__ = ["Report", "custom_op"]
+
+
+def _backend(*arguments: Any, **keywords: Any) -> Any:
+    # Imported on first use, since it needs a newer PyTorch than custom_op does.
+    from frit._torch_backend import backend
+
+    return backend(*arguments, **keywords)
+
+
+# An installed wheel has registered it already, by its entry point.
+if "frit" not in torch.compiler.list_backends():
+    torch._dynamo.register_backend(_backend, name="frit")
 
 
 def custom_op(name: str, program: Callable[..., Any], schema: str) -> Any:

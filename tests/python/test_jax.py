@@ -2,11 +2,12 @@
 
 import unittest
 
-from common import BLEND, DEVICE, ON_GPU, need
+from common import BLEND, DEVICE, LONG, ON_GPU, need
 
 import frit
 
 jax = need("jax")
+need("frit.jax")
 jnp = jax.numpy
 if ON_GPU and jax.default_backend() != "gpu":
     raise unittest.SkipTest("needs JAX with CUDA")
@@ -37,3 +38,37 @@ class Jax(unittest.TestCase):
         self.assertRaisesRegex(frit.Error, "'x'", program("x += 1"), x=x)
         self.assertEqual(x.tolist(), [1, 2])
         self.assertRaisesRegex(frit.Error, "outside jax.jit", jax.jit(lambda x: program("-x")(x=x)), x)
+
+
+class InsideJit(unittest.TestCase):
+    def test_between_operations_of_xla(self):
+        for type in (jnp.float32, jnp.bfloat16, jnp.float8_e4m3fn):
+            blend = frit.jax.custom_call(program(BLEND))
+            step = jax.jit(lambda a, m, blend=blend: -blend(A=a, B=-a, m=m > 0))
+            self.assertEqual(step(array([1, 2, 3], type), array([1, 0, 1])).tolist(), [-1, 2, -3])
+            self.assertEqual(step(array([4, 5, 6], type), array([0, 0, 1])).tolist(), [4, 5, -6])
+
+    def test_several_outputs_and_constants(self):
+        best = frit.jax.custom_call(program("values, places = topk(x * scale, k)"))
+        result = jax.jit(lambda x, scale: best(x=x, scale=scale, k=2))(array([1.0, 5, 3]), 2.0)
+        self.assertEqual((result.values.tolist(), result.places.tolist()), ([10, 6], [1, 2]))
+
+    def test_xla_allocates_the_workspace(self):
+        x = array(range(LONG)) % 7
+        running = jax.jit(lambda x: frit.jax.custom_call(program("cumsum(x)"))(x=x))
+        self.assertEqual(running(x).tolist(), jnp.cumsum(x).tolist())
+        self.assertIn("u8[", str(jax.make_jaxpr(running)(x)))
+
+    def test_a_function_under_vmap_and_outside_any_trace(self):
+        @frit.jax.custom_call
+        @frit.jit(device="cuda" if ON_GPU else DEVICE)
+        def centre(x, by=1):
+            return (x - x.mean()) * by
+
+        self.assertEqual(jax.vmap(centre)(array([[1.0, 3], [2, 8]])).tolist(), [[-1, 1], [-3, 3]])
+        self.assertEqual(centre(array([1.0, 3]), 2).tolist(), [-2, 2])
+
+    def test_bad_input(self):
+        update = frit.jax.custom_call(program("x += 1"))
+        self.assertRaisesRegex(frit.Error, "'x'", jax.jit(lambda x: update(x=x)), array([1.0]))
+        self.assertRaisesRegex(TypeError, "not str", frit.jax.custom_call, "x + 1")
