@@ -42,14 +42,6 @@ Clock cold_cache_clock(Gpu& gpu) {
   };
 }
 
-Json changes_between(const ScheduleConfig& from, const ScheduleConfig& to) {
-  const Json before = to_json(from), after = to_json(to);
-  Json::Object changes = *after.as<Json::Object>();
-  std::erase_if(changes,
-                [&](const auto& field) { return to_string(*before.find(field.first)) == to_string(field.second); });
-  return changes;
-}
-
 class Tuner {
  public:
   Tuner(const Source& source, std::span<const ArgumentSpec> signature, const Elaboration& elaboration,

@@ -18,6 +18,7 @@ from bench.inductor import compare_with_inductor
 from bench.launches import ask_frit, compile_frit, compile_program
 from bench.probe import probe
 from bench.products import measure_loop
+from bench.ranking import ranking
 from bench.search import search
 from bench.suite import Case, select
 from bench.sweep import sweep
@@ -145,6 +146,10 @@ def main() -> int:
 
     fast = argparse.ArgumentParser(add_help=False)
     fast.add_argument("--fast", action="store_true", help="with frit's fast option")
+    drawn = argparse.ArgumentParser(add_help=False)
+    drawn.add_argument("--seed", type=int, default=0)
+    drawn.add_argument("--count", type=positive, default=100)
+    drawn.add_argument("--device", default="", help="cuda or cuda:N, to take times there instead of floors")
 
     command = commands.add_parser("floor", parents=[fast], help="a program's time floor on an H100, and its causes")
     command.add_argument("program", help="its text, or the path of a .frit file")
@@ -152,14 +157,14 @@ def main() -> int:
     command.add_argument("--in", dest="inputs", nargs="+", action="extend", default=[], metavar="ARG", help=views)
     command.add_argument("--json", action="store_true")
     command.set_defaults(run=show_floor)
-    command = commands.add_parser("search", parents=[fast], help="the time floors of drawn programs, worst first")
-    command.add_argument("--seed", type=int, default=0)
-    command.add_argument("--count", type=positive, default=100)
+    command = commands.add_parser("search", parents=[fast, drawn], help="drawn programs' time floors, worst first")
     command.add_argument("--kind", nargs="+", default=[], choices=[kind.__name__ for kind in KINDS])
     command.add_argument("--worst", type=positive, default=10, help="how many to list")
     command.add_argument("--jobs", type=positive, default=os.cpu_count())
     command.add_argument("--json", action="store_true", help="print one object a line, for each program")
-    command.set_defaults(run=lambda a: search(a.seed, a.count, a.kind, a.fast, a.worst, a.jobs, a.json))
+    command.set_defaults(run=lambda a: search(a.seed, a.count, a.kind, a.fast, a.worst, a.jobs, a.json, a.device))
+    command = commands.add_parser("ranking", parents=[drawn], help="the cost model's order of drawn programs' configs")
+    command.set_defaults(run=lambda args: ranking(args.seed, args.count, args.device))
     command = commands.add_parser("behind", parents=[cases, fast], help="the cases whose floor is above Triton's")
     command.set_defaults(run=show_behind)
     command = commands.add_parser("proxies", parents=[cases, codes], help="floors, instructions, bytes and registers")

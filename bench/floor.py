@@ -140,12 +140,17 @@ def trace_kernels(compiled: Compiled, indices: dict[int, Indices], read: dict[in
     return kernels
 
 
+def program_ideal(program: Compiled) -> Ideal:
+    assert program.graph, "only frit's front end describes a program"
+    views = {place: program.views[name] for place, name in enumerate(program.tensors) if name in program.views}
+    return ideal(program.graph, views)
+
+
 def time_floor(compiled: Compiled, program: Compiled | None = None, work: int = WORK) -> Floor:
     """For another compiler's kernels, `program` is frit's build for the same tensors, which says what they compute."""
     program = program or compiled
     assert program.graph, "only frit's front end describes a program"
-    views = {place: program.views[name] for place, name in enumerate(program.tensors) if name in program.views}
-    best = ideal(program.graph, views)
+    best = program_ideal(program)
     indices = {place + 1: each for place, each in program.graph.indices(len(program.tensors)).items()}
     read = {place + 1: size for place, size in best.read.items()}
     return Floor(trace_kernels(compiled, indices, read, work), best, [*program.tensors, "workspace"])

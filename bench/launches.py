@@ -15,6 +15,7 @@ from bench.views import View, split_views
 
 # A launch's arguments are worked out before memory exists: the nth tensor is taken to start at n << REGION_BITS.
 REGION_BITS = 40
+Config = dict[str, int | str]
 
 
 def placeholder(index: int) -> int:
@@ -65,6 +66,8 @@ class Compiled:
     launches: list[Launch]
     graph: Graph | None = None  # what frit's front end made of the program
     views: dict[str, View] = field(default_factory=dict)  # the inputs that are not contiguous
+    configs: list[Config] = field(default_factory=list)  # of frit's fusion groups
+    neighbours: list[Config] = field(default_factory=list)  # if asked for: changes to the first, the cheapest first
 
     @property
     def least_bytes(self) -> int:
@@ -99,25 +102,20 @@ def read_plan(plan: Any) -> Compiled:
     for each in plan["tensors"]:  # an output may have an input's name
         tensors[each["name"] + " (output)" * (each["name"] in tensors)] = Tensor(each["type"], tuple(each["shape"]))
     cubin, graph = bytes.fromhex(plan["cubin"]), Graph(plan["graph"])
-    return Compiled(plan["compiler"], plan["ptx"], cubin, tensors, plan["workspace_bytes"], launches, graph)
+    compiled = Compiled(plan["compiler"], plan["ptx"], cubin, tensors, plan["workspace_bytes"], launches, graph)
+    return replace(compiled, configs=plan["configs"], neighbours=plan["neighbours"])
 
 
 @cache
-def compile_frit(case: Case, arch: str = "sm_90", *changes: tuple[str, int]) -> Compiled:
-    """Each change replaces a field of the schedule's config."""
-    return read_plan(ask_frit(case, arch=arch, region_bits=REGION_BITS, config=dict(changes)))
+def compile_frit(case: Case, arch: str = "sm_90") -> Compiled:
+    return read_plan(ask_frit(case, arch=arch, region_bits=REGION_BITS))
 
 
 def compile_program(program: str, arguments: Sequence[str], fast: bool = False, **options: object) -> Compiled:
-    """For sm_90. The arguments are those of `frit run --in`, or views."""
+    """The arguments are those of `frit run --in`, or views. `options` go to bench_plan."""
     inputs, views = split_views(arguments)
-    request = options | {
-        "program": program,
-        "inputs": inputs,
-        "fast": fast,
-        "arch": "sm_90",
-        "region_bits": REGION_BITS,
-    }
+    request = {"program": program, "inputs": inputs, "fast": fast, "arch": "sm_90", "region_bits": REGION_BITS}
+    request |= options
     if views:
         request["views"] = {name: asdict(view) for name, view in views.items()}
     return replace(read_plan(ask("bench_plan", request)), views=views)

@@ -51,10 +51,19 @@ Json time_compiles(const cli::JobOptions& options, const std::string& arch, int 
 // contiguous, unless `views` has its name: then that gives its strides and its offset, in elements.
 class PlacedPlan {
  public:
-  PlacedPlan(const cli::Job& job, const std::string& arch, int region_bits, const Json* views,
-             const PipelineHooks& hooks)
-      : job_(job), parameters_(job.elaboration.graph.parameters), region_bits_(region_bits), views_(views) {
-    plan_ = views ? plan_for_views(arch, hooks) : job.dense_plan(arch, hooks);
+  PlacedPlan(const cli::Job& job, const std::string& arch, const Json& request)
+      : job_(job),
+        parameters_(job.elaboration.graph.parameters),
+        region_bits_(number_or_zero(request, "region_bits")),
+        views_(request.find("views")) {
+    plan_.arch = arch;
+    const PipelineHooks hooks{[&](const ScheduleConfig& chosen, const ConfigSpace& space) {
+      const ScheduleConfig config = space.group == 0 ? changed(chosen, space, request.find("config")) : chosen;
+      configs_.push_back(to_json(config));
+      if (request.find("neighbours")) list_neighbours(config, space);
+      return config;
+    }};
+    plan_ = views_ ? plan_for_views(arch, hooks) : job.dense_plan(arch, hooks);
   }
 
   Json json() const {
@@ -78,10 +87,25 @@ class PlacedPlan {
                         {"tensors", tensors},
                         {"kernels", kernels},
                         {"workspace_bytes", integer(variant.workspace_bytes)},
-                        {"graph", graph}};
+                        {"graph", graph},
+                        {"configs", configs_},
+                        {"neighbours", neighbours_}};
   }
 
  private:
+  // `changes` has fields that replace those of the config, if the result is legal.
+  static ScheduleConfig changed(const ScheduleConfig& chosen, const ConfigSpace& is_legal, const Json* changes) {
+    const ScheduleConfig other = changes ? with_changes(chosen, *changes) : chosen;
+    return is_legal(other) ? other : chosen;
+  }
+
+  // Those of the first group, which has the large tensors. They come in the cost model's order.
+  void list_neighbours(const ScheduleConfig& config, const ConfigSpace& space) {
+    if (space.group != 0) return;
+    for (const ScheduleConfig& other : space.neighbours(config, [&](const Expr& leaf) { return resolved(leaf); }))
+      neighbours_.push_back(changes_between(config, other));
+  }
+
   // As in a call by name, an example of every stride and address leaves one variant.
   Plan plan_for_views(const std::string& arch, const PipelineHooks& hooks) const {
     ShapeEnv shape_env = job_.elaboration.shape_env;
@@ -138,6 +162,7 @@ class PlacedPlan {
       if (leaf.fn() == Fn::workspace) return address_after(parameters_);
       if (leaf.fn() == Fn::multiprocessors) return parse_target(plan_.arch).multiprocessors;
       if (leaf.fn() == Fn::cluster_limit) return enabled_target(plan_.arch).cluster_limit();
+      if (leaf.parameter() >= std::ssize(parameters_)) return 0;  // the address of a temporary
       const PlanParameter& parameter = parameters_[leaf.parameter()];
       const Json* view = view_of(parameter);
       if (leaf.fn() == Fn::address) {
@@ -165,17 +190,9 @@ class PlacedPlan {
   int region_bits_;
   const Json* views_;
   Plan plan_;
+  Json::Array configs_;
+  Json::Array neighbours_;
 };
-
-// "config" has fields that replace those of each group's config, wherever the result is legal.
-PipelineHooks hooks_for(const Json& request) {
-  const Json* changes = request.find("config");
-  if (changes == nullptr) return {};
-  return {[changes](const ScheduleConfig& chosen, const auto& is_legal) {
-    const ScheduleConfig changed = with_changes(chosen, *changes);
-    return is_legal(changed) ? changed : chosen;
-  }};
-}
 
 Json answer(const Json& request) {
   const cli::JobOptions options = job_options(request);
@@ -184,9 +201,7 @@ Json answer(const Json& request) {
   if (const int repeats = number_or_zero(request, "timed_compiles"); repeats > 0) {
     return time_compiles(options, arch, repeats);
   }
-  return PlacedPlan(cli::Job(options), arch, number_or_zero(request, "region_bits"), request.find("views"),
-                    hooks_for(request))
-      .json();
+  return PlacedPlan(cli::Job(options), arch, request).json();
 }
 
 }  // namespace

@@ -1,17 +1,19 @@
-"""Looks for cliffs: drawn programs whose time floor is far above the ideal."""
+"""Looks for cliffs: drawn programs whose time floor, or whose time on a GPU, is far above the ideal."""
 
 import itertools
 import json
 import sys
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
 
 from bench.draws import Drawn, draw
-from bench.floor import time_floor
+from bench.driver import Device
+from bench.floor import program_ideal, time_floor
 from bench.ideal import ideal
-from bench.launches import compile_program, read_graph
+from bench.launches import Compiled, compile_program, read_graph
+from bench.program_timer import ProgramTimer
 from bench.table import table
 
 LEAST_BYTES = 64e6
@@ -24,7 +26,7 @@ class Finding:
     number: int
     kind: str
     command: str
-    ratio: float  # the floor over the ideal, which counts the second read of rows too long for the chip
+    ratio: float  # the floor or the time over the ideal, which counts the second read of rows too long for the chip
     bound: str
     note: str = ""  # the error, if the program could not be compiled or traced; or else any doubts of the trace
 
@@ -46,6 +48,24 @@ def examine(seed: int, fast: bool, number: int) -> Finding:
     )
 
 
+def by_floor(seed: int, numbers: Iterable[int], fast: bool, jobs: int) -> Iterator[Finding]:
+    with ProcessPoolExecutor(jobs) as pool:
+        yield from pool.map(partial(examine, seed, fast), numbers)
+
+
+def by_time(seed: int, numbers: Iterable[int], fast: bool, jobs: int, device: Device) -> Iterator[Finding]:
+    def build(number: int) -> tuple[int, Drawn, Compiled]:
+        drawn = large_draw(seed, number)
+        return number, drawn, compile_program(drawn.program, drawn.arguments, fast, arch=device.arch)
+
+    timer = ProgramTimer(device)
+    with ThreadPoolExecutor(jobs) as pool:
+        for number, drawn, compiled in pool.map(build, numbers):
+            time = timer.time(compiled)
+            ratio = time / program_ideal(compiled).microseconds(with_rereads=True)
+            yield Finding(number, drawn.kind, drawn.command + " --fast" * fast, ratio, f"{time:.0f} us")
+
+
 def summary(findings: Sequence[Finding], worst: int) -> str:
     def row(name: str, group: Sequence[Finding]) -> list[str]:
         near = sum(each.ratio <= NEAR for each in group) / len(group)
@@ -60,17 +80,19 @@ def summary(findings: Sequence[Finding], worst: int) -> str:
     return "\n".join(lines)
 
 
-def search(seed: int, count: int, kinds: Sequence[str], fast: bool, worst: int, jobs: int, as_json: bool) -> int:
+def search(
+    seed: int, count: int, kinds: Sequence[str], fast: bool, worst: int, jobs: int, as_json: bool, gpu: str = ""
+) -> int:
     """It fails only if a program has no floor."""
-    numbers = (number for number in itertools.count() if not kinds or draw(seed, number).kind in kinds)
+    of_kind = (number for number in itertools.count() if not kinds or draw(seed, number).kind in kinds)
+    numbers = itertools.islice(of_kind, count)
     findings = []
-    with ProcessPoolExecutor(jobs) as pool:
-        for finding in pool.map(partial(examine, seed, fast), itertools.islice(numbers, count)):
-            findings.append(finding)
-            if as_json:
-                print(json.dumps(asdict(finding) | ({"ratio": None} if finding.bound == ERROR else {})), flush=True)
-            elif sys.stderr.isatty():
-                print(f"{len(findings)} of {count}", end="\r", file=sys.stderr)
+    for finding in by_time(seed, numbers, fast, jobs, Device(gpu)) if gpu else by_floor(seed, numbers, fast, jobs):
+        findings.append(finding)
+        if as_json:
+            print(json.dumps(asdict(finding) | ({"ratio": None} if finding.bound == ERROR else {})), flush=True)
+        elif sys.stderr.isatty():
+            print(f"{len(findings)} of {count}", end="\r", file=sys.stderr)
     if not as_json:
         print(summary(findings, worst))
     return int(any(each.bound == ERROR for each in findings))

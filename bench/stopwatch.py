@@ -20,9 +20,9 @@ class Stopwatch:
     """A graph holds several calls, each on buffers of its own. Before each replay a large copy empties the L2 cache,
     which also keeps the GPU busy while the host queues the graph."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, replays: int = 15) -> None:
         self.device = device
-        self.replays = 1 if device.is_simulated else 15
+        self.replays = 1 if device.is_simulated else replays
         self.flush_bytes = 1024 if device.is_simulated else 2 * device.attribute(L2_BYTES)
         self.flush_area = device.allocate(2 * self.flush_bytes)
         fill(device, self.flush_area, "f32", self.flush_bytes, 0)

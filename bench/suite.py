@@ -9,7 +9,12 @@ TOKENS = (1, 64, 2048, 16384)
 ROW_LENGTHS = (256, 1024, 4096, 7168, 16384, 32768, 131072)
 MAX_ELEMENTS = 1 << 28  # in one tensor; larger cases are left out
 FEW_ROWS = 16
-ELEMENT_BYTES = {"bool": 1, "e4m3": 1, "bf16": 2, "f16": 2, "f32": 4, "i32": 4, "i64": 8}
+ELEMENT_BYTES = {
+    **dict.fromkeys(("bool", "i8", "u8", "e4m3", "e5m2", "e8m0"), 1),
+    **dict.fromkeys(("bf16", "f16", "i16", "u16"), 2),
+    **dict.fromkeys(("f32", "i32", "u32"), 4),
+    **dict.fromkeys(("f64", "i64", "u64"), 8),
+}
 
 
 @dataclass(frozen=True)

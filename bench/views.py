@@ -19,6 +19,11 @@ class View:
     def dense(shape: Sequence[int]) -> "View":
         return View(tuple(shape), tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
 
+    @property
+    def span(self) -> int:
+        """The elements from the start of its tensor to its last one."""
+        return self.offset + 1 + sum(max(0, (n - 1) * step) for n, step in zip(self.shape, self.strides, strict=True))
+
     def transposed(self, order: Sequence[int]) -> "View":
         if sorted(order) != list(range(len(self.shape))):
             raise ValueError(f"transpose needs each of {len(self.shape)} axes once")

@@ -16,7 +16,9 @@ x = torch.randn(8, 32, device=place)
 with tempfile.TemporaryDirectory() as folder:
     options = {"device": "cuda" if place == "cuda" else "sim", "folder": folder}
     compiled = torch.compile(model, backend="frit", options=options)
-    actual, expected = (torch.autograd.grad(each(x).sin().sum(), list(model.parameters())) for each in (compiled, model))
+    actual, expected = (
+        torch.autograd.grad(each(x).sin().sum(), list(model.parameters())) for each in (compiled, model)
+    )
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
     for path in sorted(Path(folder).iterdir()):
         print(f"# {path.name}\n{path.read_text()}")

@@ -133,8 +133,8 @@ ElementalEmitter::IndexVariable ElementalEmitter::define_index(const Node* node,
                                                                const Expr& extent) {
   Symbols& symbols = context_.kernel.symbols;
   // A sort's row may be empty, and then even the 0 that padding gets is out of range.
-  const bool in_range = node->op == Op::top_k && node->operands[0]->shape[node->axes[0]] == extent &&
-                        node->shape[node->axes[0]].as_int();
+  const bool in_range =
+      node->op == Op::top_k && node->operands[0]->shape[node->axes[0]] == extent && node->shape[node->axes[0]].as_int();
   const Term value = in_range ? element.term()
                               : call(fmt::format("checked_index<{}>", dtype_name(context_.kernel.index_type)),
                                      {element.term(), index(extent)});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/heuristics/problem.h"
+#include "compiler/heuristics/ranking.h"
 #include "compiler/heuristics/rules.h"
 #include "compiler/shapes.h"
 

@@ -1,5 +1,7 @@
 // What a loop over a long row or column can gain: shared memory to wait in, and a cluster of blocks to share it.
 
+#include <algorithm>
+
 #include "compiler/fusion/access.h"
 #include "compiler/heuristics/problem.h"
 #include "compiler/heuristics/rules.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/heuristics/heuristics.h"
-#include "compiler/heuristics/problem.h"
+#include "compiler/heuristics/ranking.h"
 
 namespace frit {
 namespace {
@@ -34,6 +34,7 @@ std::vector<Step> steps() {
           {{"early_loads"}, true},
           {{"reload"}, true},
           {{"cache_row"}, true},
+          {{"cluster"}, false},
           {{"loop_elements"}, false},
           {{"lanes_across"}, false},
           {{"vector"}, false},
@@ -70,7 +71,8 @@ std::vector<ScheduleConfig> ConfigSpace::neighbours(const ScheduleConfig& config
     for (const bool up : {true, false}) {
       const std::optional<ScheduleConfig> other = take(config, step, up);
       if (!other || is_listed(*other)) continue;
-      if (values && (*this)(*other)) timed.emplace_back(0, *other);
+      if (const std::optional<KernelCost> cost = heuristics::cost_of(problem, *other, values))
+        timed.emplace_back(std::ranges::max(cost->in_whole_blocks), *other);
     }
   }
   std::ranges::stable_sort(timed, {}, &std::pair<double, ScheduleConfig>::first);

@@ -65,9 +65,6 @@ ScheduleConfig matmul_config(const Problem& problem, const Node* matmul);
 bool should_split_k(const Problem& problem, const Node* matmul, const MatmulConfig& config);
 std::optional<Cuts> find_matmul_cuts(const Problem& problem);
 
-// The first candidate that the cost model finds bound by memory; or else the quickest.
-ScheduleConfig cheapest(const Problem& problem, std::span<const ScheduleConfig> candidates);
-
 int count_unknown_runs(const AxisOrder& order);
 
 // Whether a value as large as the main domain depends on a collective op.

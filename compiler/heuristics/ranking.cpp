@@ -1,12 +1,10 @@
-// Chooses among a group's candidate configs by the cost model.
+#include "compiler/heuristics/ranking.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "codegen/lower/lower.h"
 #include "codegen/optimise/optimise.h"
-#include "compiler/heuristics/cost.h"
-#include "compiler/heuristics/problem.h"
 #include "compiler/heuristics/rules.h"
 
 namespace frit::heuristics {
@@ -60,17 +58,17 @@ class TypicalSizes {
   std::map<Expr, double> sizes_;
 };
 
-std::optional<KernelCost> cost_of(const Problem& problem, const ScheduleConfig& config, const TypicalSizes& sizes) {
+}  // namespace
+
+std::optional<KernelCost> cost_of(const Problem& problem, const ScheduleConfig& config, const LaunchValues& values) {
   Scheduled scheduled = apply(config, problem.space, problem.context());
   if (!scheduled) return std::nullopt;
   const std::array<ScheduledKernel, 1> alone = {{{{std::move(scheduled.schedules[0])}}}};
   const Memory memory = with_known_sizes(allocate_workspace(problem.memory, problem.work, alone), problem.shape_env());
   std::vector<kir::Kernel> kernels = lower(alone, problem.work.graph, memory, problem.target, problem.options);
   kir::cache_rows(kernels[0]);
-  return estimate_cost(kernels[0], problem.work.graph, problem.target, std::cref(sizes), 1);
+  return estimate_cost(kernels[0], problem.work.graph, problem.target, values, 1);
 }
-
-}  // namespace
 
 ScheduleConfig cheapest(const Problem& problem, std::span<const ScheduleConfig> candidates) {
   ScheduleConfig best = candidates[0];
@@ -78,7 +76,7 @@ ScheduleConfig cheapest(const Problem& problem, std::span<const ScheduleConfig> 
   const TypicalSizes sizes(problem);
   double least = HUGE_VAL;
   for (const ScheduleConfig& config : candidates) {
-    std::optional<KernelCost> cost = cost_of(problem, config, sizes);
+    std::optional<KernelCost> cost = cost_of(problem, config, std::cref(sizes));
     if (!cost) continue;
     cost->bounds[KernelCost::latency] *= rules::kLatencyMargin;
     const double time = std::ranges::max(cost->bounds);

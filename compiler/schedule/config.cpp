@@ -101,6 +101,14 @@ Json to_json(const ScheduleConfig& config) {
   return object;
 }
 
+Json changes_between(const ScheduleConfig& from, const ScheduleConfig& to) {
+  const Json before = to_json(from), after = to_json(to);
+  Json::Object changes = *after.as<Json::Object>();
+  std::erase_if(changes,
+                [&](const auto& field) { return to_string(*before.find(field.first)) == to_string(field.second); });
+  return changes;
+}
+
 ScheduleConfig with_changes(ScheduleConfig config, const Json& changes) {
   const auto* object = changes.as<Json::Object>();
   if (object == nullptr) fail("a schedule's config must be a JSON object");

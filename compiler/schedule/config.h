@@ -80,6 +80,8 @@ struct ScheduleConfig {
 
 // An object with the fields that matter for the config's kind.
 Json to_json(const ScheduleConfig& config);
+// The fields of `to` that differ.
+Json changes_between(const ScheduleConfig& from, const ScheduleConfig& to);
 // The config with the fields that `changes` has replaced. An input error for a field or a value that is not known.
 ScheduleConfig with_changes(ScheduleConfig config, const Json& changes);
 

@@ -157,8 +157,8 @@ TEST_F(Tuning, ASavedFileIsBuiltIntoABundleForItsArchitecture) {
   EXPECT_EQ(parse_records(scratch.get("tuned.json"), path, [](const auto&) {}).size(), 1);
 
   const auto has_winner = [&](std::string_view head, const std::string& arch) {
-    const std::string text = fmt::format(
-        "{}\n[[kernel]]\nprogram = '{}'\nsignature = ['x=f32[?,1024]']\ndense_only = true\n", head, kNorm);
+    const std::string text =
+        fmt::format("{}\n[[kernel]]\nprogram = '{}'\nsignature = ['x=f32[?,1024]']\ndense_only = true\n", head, kNorm);
     const std::string bundle = compile_bundle(read_manifest(scratch.put("m.toml", text), {&arch, 1}).kernels);
     const Plan plan = decode_bundle(bundle).at(0).plan;
     return std::ranges::any_of(plan.variants, [&](const Variant& each) { return each.kernels[0].threads == winner; });
