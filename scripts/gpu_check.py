@@ -178,7 +178,15 @@ def fuzz_steps(device: str, shards: int) -> list[Step]:
     ]
 
 
-def test_steps(device: str, shards: int, pattern: str) -> list[Step]:
+def unpack_tests(folder: Path) -> list[Path]:
+    """They look for frit beside themselves, and for the libraries beside their folder."""
+    shutil.unpack_archive(ROOT / "tests.tar.gz", folder / "bin")
+    (folder / "bin" / "frit").symlink_to(FRIT)
+    (folder / "lib").symlink_to(ROOT / "lib")
+    return list((folder / "bin").glob("test_*"))
+
+
+def test_steps(tests: list[Path], device: str, shards: int, pattern: str) -> list[Step]:
     def rank(test: Path) -> tuple[int, str]:
         return [*FIRST_TESTS, test.name].index(test.name), test.name
 
@@ -188,7 +196,7 @@ def test_steps(device: str, shards: int, pattern: str) -> list[Step]:
             [str(test), "--gtest_brief=1", f"--gtest_filter={pattern}"],
             {"FRIT_TEST_DEVICE": device, "GTEST_TOTAL_SHARDS": str(shards), "GTEST_SHARD_INDEX": str(shard)},
         )
-        for test in sorted((ROOT / "bin").glob("test_*"), key=rank)
+        for test in sorted(tests, key=rank)
         for shard in range(shards)
     ]
 
@@ -242,7 +250,7 @@ def run_suite(device: str, deadline: float, report: Path) -> list[Result]:
 
 def check(device: str, seconds: float, pattern: str | None, report: Path) -> list[Result]:
     """The stages that tell most come first. Each must end by its share of the time, and what it leaves goes on."""
-    workers = min(len(os.sched_getaffinity(0)), 8)
+    workers = min(len(os.sched_getaffinity(0)), 16)
     start = time.monotonic()
 
     def until(share: float) -> float:
@@ -252,14 +260,14 @@ def check(device: str, seconds: float, pattern: str | None, report: Path) -> lis
     if shutil.which("nvidia-smi"):
         results.append(run(Step("nvidia-smi", ["nvidia-smi"]), until(0.25)))
     results.append(run(bench_step("probe", device), until(0.25)))
-    results += run_all(
-        timed_steps(device) + feature_steps(device), until(0.3), workers=1
-    )  # alone, since they are timed
+    # One at a time, since they are timed.
+    results += run_all(timed_steps(device) + feature_steps(device), until(0.3), workers=1)
     results += check_with_sanitizer(device, until(0.5), workers)
     results += run_all(fuzz_steps(device, max(workers // 2, 1)), until(0.6), workers)
 
-    tests = test_steps(device, workers, pattern or ("-*Exhaustive*" if device.startswith("cuda") else REHEARSED_TESTS))
-    results += run_all(tests, until(0.72), workers) if tests else [Result("tests: none in bin/", "FAILED")]
+    pattern = pattern or ("-*Exhaustive*" if device.startswith("cuda") else REHEARSED_TESTS)
+    with tempfile.TemporaryDirectory() as folder:
+        results += run_all(test_steps(unpack_tests(Path(folder)), device, workers, pattern), until(0.72), workers)
     results += check_python(device, until(0.85), workers)
     return results + run_suite(device, until(1), report)
 
