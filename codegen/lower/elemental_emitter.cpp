@@ -320,7 +320,7 @@ std::vector<Point> ElementalEmitter::targets(const Write& write, const std::vect
     // Unlike a load, a store from a point that does not exist is wrong even where its address is in range.
     for (const Condition& condition : points[i].conditions) target.require(condition.test, kNoAxis);
     apply_indices(target, i, subscripts, extents, indices);
-    for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    for (int axis = 0; axis < std::ssize(subscripts); ++axis) {
       if (subscripts[axis].index == write.subscripts[axis].index) continue;
       target.index[axis] = counted_index(write.indices[write.subscripts[axis].index], points[i]).value_or(0);
       const Expr in_range = less(target.index[axis], extents[axis]);
