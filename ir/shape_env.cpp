@@ -159,6 +159,11 @@ std::int64_t ShapeEnv::divisor(const Expr& leaf) const {
 void ShapeEnv::assume_and_solve(const Expr& condition) {
   truths_.insert(condition);
   if (compares_sizes(condition, Fn::equal)) solve_zero(gap(condition));
+  if (condition.fn() != Fn::bit_and) return;
+  // Two shapes are equal by such a condition.
+  for (const Expr& part : condition.operands()) {
+    if (const Expr simple = simplify(part); !simple.constant()) assume_and_solve(simple);
+  }
 }
 
 void ShapeEnv::solve_zero(const Expr& difference) {

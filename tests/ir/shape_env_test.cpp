@@ -36,7 +36,8 @@ Expr random_condition(Random& random) {
         {x, x, x, x + 1, 2 * x, x + y, x * y, floor_div(x, 2), random.below(5), x - minimum(2, x), maximum(x - 1, 0)});
   };
   const Expr a = term(), b = term();
-  return random.among({equal(a, b), equal(a, b), less(a, b), equal(mod(a, 2), 0), equal(mod(a, 3), 0)});
+  const Expr one = random.among({equal(a, b), equal(a, b), less(a, b), equal(mod(a, 2), 0), equal(mod(a, 3), 0)});
+  return random.below(5) == 0 ? both(one, random_condition(random)) : one;
 }
 
 TEST(ShapeEnv, RequirementsAdmitExactlyWhatWasAskedAndAllThatIsLearntFollows) {
@@ -61,6 +62,13 @@ TEST(ShapeEnv, RequirementsAdmitExactlyWhatWasAskedAndAllThatIsLearntFollows) {
       ASSERT_NE(answer, value_at(question, sizes) == 0) << seed;
     }
   }
+}
+
+TEST(ShapeEnv, EachPartOfAConjunctionIsSolved) {
+  ShapeEnv shape_env;
+  ASSERT_TRUE(shape_env.require(both(both(equal(size(0), 4), equal(size(1), 2 * size(0))), less(0, size(2))), ""));
+  EXPECT_EQ(shape_env.simplify(size(1)), 8);
+  EXPECT_EQ(shape_env.known(less(0, size(2))), true);
 }
 
 TEST(ShapeEnv, ATighterBoundReplacesTheOneBefore) {
