@@ -101,6 +101,11 @@ const IterationAxis* densest_axis(const IterationSpace& space, const Memory& mem
   const Node* largest = space.main_domain();
   if (is_scan(space.main))
     largest = std::ranges::max(space.main->operands, {}, [&](const Node* each) { return dense.at(each).weight; });
+  // What is reduced may be made from small tensors alone, as a one-hot row is.
+  for (const Write& write : space.writes) {
+    if (!is_streamed(write.value, space) || dense.at(write.value).weight <= dense.at(largest).weight) continue;
+    if (const IterationAxis* along = axis_at(space, write.value, false, dense.at(write.value).axis)) return along;
+  }
   const int axis = dense.at(largest).axis;
   const IterationAxis* found = axis_at(space, space.main, space.main_is_reduced, axis);
   return found != nullptr ? found : &space.axes.back();

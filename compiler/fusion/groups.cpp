@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/shapes.h"
+
 namespace frit {
 namespace {
 
@@ -12,6 +14,9 @@ namespace {
 constexpr int kLongCalculation = 24;
 // How many of its neighbours a group tries to join, when not all that read a tensor fit together.
 constexpr int kMaxJoinAttempts = 6;
+// Pointwise work of over so many times a collective op's elements joins it only in tiles of up to so many.
+constexpr int kMaxOutgrowth = 4;
+constexpr int kMaxOutgrownTile = 1 << 15;
 
 // The members of each class, in the order of their first members.
 std::vector<std::vector<int>> members_of(llvm::IntEqClasses classes, int count) {
@@ -91,10 +96,16 @@ class ReaderJoiner {
   }
 
   std::optional<FusionGroup> attempt(std::span<const FusionGroup* const> parts) {
-    double tiles = HUGE_VAL;
+    const auto elements = [](const IterationSpace& space) { return nominal_count(space.main_domain()->shape); };
+    double tiles = HUGE_VAL, combined = 0, largest = 0;
     for (const FusionGroup* part : parts) {
-      if (!part->space.collectives.empty()) tiles = std::min(tiles, part->space.nominal_tiles());
+      largest = std::max(largest, elements(part->space));
+      if (part->space.collectives.empty()) continue;
+      tiles = std::min(tiles, part->space.nominal_tiles());
+      combined = std::max(combined, elements(part->space));
     }
+    // Pointwise work that is far larger than the collective ops would have only their few tiles.
+    if (largest > kMaxOutgrowth * combined) tiles = std::max(tiles, largest / kMaxOutgrownTile);
     FusionGroup group = joined(graph_, parts, overwrites_);
     const IterationSpace& space = group.space;
     const bool is_as_parallel = space.collectives.empty() ? space.is_one_pass() : space.nominal_tiles() >= tiles;

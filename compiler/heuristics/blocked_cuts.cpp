@@ -51,6 +51,27 @@ Cuts cut_what_widens_tiles(const Problem& problem, const AxisOrder& order) {
   return cuts;
 }
 
+// A total of what each row gives, such as a mean loss, makes all the rows one tile. If the rows are written too, the
+// total is best left to a later kernel, for splitting every reduction would read them twice.
+Cuts cut_before_totals(const Problem& problem, const AxisOrder& order) {
+  const IterationSpace& space = problem.space;
+  const Shape& domain = space.main_domain()->shape;
+  const auto is_whole = [&](const Write& write) { return nominal_count(write.value->shape) >= nominal_count(domain); };
+  if (!space.main_is_reduced || std::ranges::none_of(space.writes, is_whole)) return {};
+  Cuts cuts;
+  for (const Node* node : space.collectives) {
+    const Node* terms = node->operands[0];
+    const auto joins_rows = [&](const IterationAxis* axis) {
+      return axis->place(space.main) && axis->place(node, true) && !axis->place(node);
+    };
+    if (node->op == Op::reduce && product(terms->shape) == product(space.main->shape) && space.bound.contains(terms) &&
+        std::ranges::any_of(order.inner, joins_rows) &&
+        problem.prefer(less(rules::kLongRowUsedAgain, count(order.inner))))
+      cuts.materialised[terms->id] = "a total over many tiles needs it";
+  }
+  return cuts;
+}
+
 // Long enough for the chunks' results to be few, and short enough for the chunks to fill the chip.
 Expr column_chunk(const Problem& problem, const Expr& length, const Expr& blocks) {
   const int wanted = rules::kColumnBlocksPerMultiprocessor * problem.target.multiprocessors;
@@ -128,6 +149,7 @@ bool is_only_materialised(const Problem& problem, const Node* node, const std::u
 std::optional<Cuts> find_blocked_cuts(const Problem& problem) {
   const AxisOrder order = choose_axis_order(problem);
   if (Cuts cuts = cut_what_widens_tiles(problem, order); !cuts.empty()) return cuts;
+  if (Cuts cuts = cut_before_totals(problem, order); !cuts.empty()) return cuts;
   if (count_unknown_runs(order) > 1) {
     Cuts cuts = materialise_smallest(problem, "it is needed along two axes whose sizes may change between calls");
     if (!cuts.empty() || !problem.space.overwriting.empty()) return cuts;

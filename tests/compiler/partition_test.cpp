@@ -57,7 +57,20 @@ TEST(Partition, AnAxisIsInnerWhereElementsMix) {
 TEST(Partition, ReadersJoinUnlessThatCostsTiles) {
   EXPECT_EQ(groups_of("return x + 1, sum(x, 1), max(x, 1)", "x=f32[8,16]"), "0: 8 (16)");
   EXPECT_EQ(groups_of("return sum(x, 0), sum(x, 1)", "x=f32[8,16]"), "0: (8) 16; 0: 8 (16)");
+  EXPECT_EQ(groups_of("return x + 1, sum(x[:, 0])", "x=f32[512,256]"), "0: 512 256; 0: (512)");
   EXPECT_EQ(groups_of("return x + 1, y + 1", "x=f32[8] y=f32[8]"), "0: 8; 0: 8");
+}
+
+TEST(Partition, ALossKeepsItsRowsApart) {
+  const std::string rows = "x=bf16[4096,32000] t=i64[4096,1]";
+  const auto expect_blocks = [&](const std::string& text, const std::vector<std::int64_t>& least) {
+    const Planned planned(text, rows);
+    ASSERT_EQ(planned.variant.kernels.size(), least.size()) << text;
+    for (std::size_t i = 0; i < least.size(); ++i)
+      EXPECT_GE(planned.value(planned.variant.kernels[i].blocks), least[i]) << text;
+  };
+  expect_blocks("y = log_softmax(x); return y, mean(gather(y, 1, t))", {4096, 1});
+  expect_blocks("hot = f32(arange(x.shape[1]) == t); return hot - exp(x) * sum(hot, 1, keepdims=True)", {4096});
 }
 
 TEST(Partition, ACutValueIsReadALevelLater) {
