@@ -124,11 +124,10 @@ Value method(std::string_view name) {
 std::string hint_for_function(std::string_view name, std::span<const std::string_view> candidates) {
   // Functions of NumPy and PyTorch that look like slips for frit's own.
   constexpr std::string_view kOtherFunctions[] = {
-      "acos",   "asin",   "atanh", "cdouble", "celu",     "cfloat",   "chalf",     "cosh",   "cov",   "div",
-      "dsplit", "dstack", "elu",   "erfc",    "fill",     "flatiter", "flip",      "fsum",   "glu",   "hsplit",
-      "hstack", "i1e",    "info",  "intc",    "intp",     "inv",      "isin",      "isnat",  "isqrt", "log10",
-      "msort",  "short",  "prelu", "psi",     "quantile", "relu6",    "rrelu",     "selu",   "sinc",  "sinh",
-      "smm",    "sub",    "svd",   "tan",     "uint",     "ulong",    "unflatten", "vsplit", "vstack"};
+      "cdouble",  "cfloat", "chalf",  "cov",    "div",   "dsplit", "dstack",    "erfc",     "fill",
+      "flatiter", "fsum",   "hsplit", "hstack", "i1e",   "info",   "intc",      "intp",     "inv",
+      "isin",     "isnat",  "isqrt",  "msort",  "short", "prelu",  "psi",       "quantile", "rrelu",
+      "sinc",     "smm",    "sub",    "svd",    "uint",  "ulong",  "unflatten", "vsplit",   "vstack"};
   if (llvm::is_contained(kOtherFunctions, name)) return "; NumPy or PyTorch has it, but frit does not";
   if (name.size() > 1 && name.ends_with('_') && !name.starts_with('_')) {
     return "; no function works in place, so write x += v or x[...] = f(x)";
