@@ -4,6 +4,7 @@
 #include <cstring>
 #include <tuple>
 
+#include "runtime/counters.h"
 #include "runtime/launch.h"
 #include "runtime/loader.h"
 #include "support/dtype.h"
@@ -41,6 +42,7 @@ class Table {
     // Each call has a whole number of clusters, so no cluster spans two.
     const int result = queue_kernel(gpu.driver(), kernel, launch_, blocks_, shared_bytes_, stream, pointers.data());
     if (result != 0) gpu.driver().fail(result, fmt::format("launching {} on {}", layout_.name, gpu.name()));
+    count_launches(1);
   }
 
  private:

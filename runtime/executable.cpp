@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "runtime/counters.h"
 #include "runtime/host_mapping.h"
 #include "runtime/launch.h"
 #include "runtime/loader.h"
@@ -72,6 +73,7 @@ int Executable::queue(Call& call, void* stream, const void* workspace) const {
     if (result != 0) driver.fail(result, fmt::format("launching {} on {}", launch.name, gpu_.name()));
     ++made;
   }
+  count_launches(made);
   return made;
 }
 

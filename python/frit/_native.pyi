@@ -1,6 +1,10 @@
+from collections.abc import Sequence
 from typing import Any
 
 version: str
+
+class Bundle:
+    def __init__(self, path: bytes, /) -> None: ...
 
 class Callable:
     def __init__(
@@ -9,7 +13,7 @@ class Callable:
         device: str,
         fast: bool,
         batch_invariant: bool,
-        bundles: list[bytes],
+        bundles: Sequence[Bundle],
         dependent_launch: bool,
         constant_inputs: list[str],
         backward: tuple[tuple[dict[int, str], dict[str, str]], ...],
@@ -23,7 +27,9 @@ def tune(
     program: Callable, arguments: dict[str, Any], candidates: int, save_to: bytes, progress: Any, /
 ) -> tuple[float, float]: ...
 def is_builtin(name: str, /) -> bool: ...
-def counters() -> tuple[int, int, int, int, int]: ...
+def counters() -> tuple[int, int, int, int, int, int]: ...
+def load_tuning(key: str, /) -> bytes: ...
+def store_tuning(key: str, text: bytes, /) -> bool: ...
 def trace(program: Callable, arguments: dict[str, tuple[Any, ...]], /) -> list[tuple[str, str, list[Any], bool]]: ...
 def depends_on(program: Callable, arguments: dict[str, tuple[Any, ...]], input: str, /) -> bool: ...
 

@@ -36,7 +36,9 @@ class Program(_native.Callable):
 
     def __init__(self, text: str, *options: Any, backward: tuple[_BackwardStep, ...] = ()) -> None:
         # An older pickle lacks the last two.
-        device, fast, batch_invariant, bundles, dependent_launch, constant_inputs = (*options, True, [])[:6]
+        complete: list[Any] = [*options, True, []]
+        device, fast, batch_invariant, bundles, dependent_launch, constant_inputs = complete[:6]
+        bundles = open_bundles(bundles)
         super().__init__(text, device, fast, batch_invariant, bundles, dependent_launch, constant_inputs, backward)
         self._text, self._options, self._steps = text, options, backward
         self._bound: list[tuple[Binding, Program]] = []  # for a function that is given objects
@@ -184,11 +186,25 @@ class _Function(Program):
         return arguments
 
 
-def _encode(bundles: Paths) -> list[bytes]:
+class _Bundle(_native.Bundle):
+    """A bundle that has been read, so that programs can share it. It stands for its path, and is pickled as that."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        # Absolute, so that an unpickled program finds it from any folder.
+        self._path = os.path.abspath(os.fsdecode(path))
+        super().__init__(os.fsencode(self._path))
+
+    def __fspath__(self) -> str:
+        return self._path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (self._path,)
+
+
+def open_bundles(bundles: Paths) -> list[_Bundle]:
     if isinstance(bundles, str | os.PathLike):
         raise TypeError("bundles is a list of paths, not one path")
-    # Absolute, so that an unpickled program finds them from any folder.
-    return [os.fsencode(os.path.abspath(path)) for path in bundles]
+    return [each if isinstance(each, _Bundle) else _Bundle(each) for each in bundles]
 
 
 def _names(constant_inputs: Iterable[str]) -> list[str]:
@@ -221,7 +237,7 @@ def compile(
     if not isinstance(text, str):
         raise TypeError(f"a program is a str, not {type(text).__name__}; for a function, use frit.jit")
     return Program(
-        text, str(device), fast, batch_invariant, _encode(bundles), dependent_launch, _names(constant_inputs)
+        text, str(device), fast, batch_invariant, open_bundles(bundles), dependent_launch, _names(constant_inputs)
     )
 
 
@@ -263,7 +279,7 @@ def jit(
     Python never runs the body. It may use constants, and call functions, that are defined before it. It may read the
     attributes of an argument that is an object, such as `self`, and call its methods and submodules.
     """
-    options = (str(device), fast, batch_invariant, _encode(bundles), dependent_launch, _names(constant_inputs))
+    options = (str(device), fast, batch_invariant, open_bundles(bundles), dependent_launch, _names(constant_inputs))
 
     def decorate(function: Callable[..., Any]) -> Program:
         return _Function(function, *options)

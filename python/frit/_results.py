@@ -43,13 +43,17 @@ def warn(message: bytes) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Counters:
-    """Where this process's kernels came from. Launching a kernel that is already loaded counts as nothing."""
+    """Where this process's kernels came from, and how many it has launched.
+
+    Comparisons leave `launches` out, so equal counts mean that no code was compiled or loaded in between.
+    """
 
     compiles: int
     memory_hits: int
     disk_hits: int
     bundle_hits: int
     disk_faults: int
+    launches: int = dataclasses.field(default=0, compare=False)
 
 
 def counters() -> Counters:

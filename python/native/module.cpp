@@ -2,10 +2,11 @@
 
 #include <exception>
 
-#include "frit/counters.h"
 #include "frontend/builtins.h"
 #include "python/native/audit.h"
 #include "python/native/program.h"
+#include "runtime/counters.h"
+#include "runtime/disk_cache.h"
 
 namespace frit::python {
 namespace {
@@ -39,14 +40,14 @@ BackwardStep backward_step(nb::handle given) {
 }
 
 void construct(Callable* self, const nb::str& text, const nb::str& device, bool fast, bool batch_invariant,
-               const nb::list& bundle_paths, bool dependent_launch, const nb::list& constant_inputs,
+               const nb::list& bundles, bool dependent_launch, const nb::list& constant_inputs,
                const nb::tuple& backward) {
   Options options{.device = text_of(device),
                   .fast = fast,
                   .batch_invariant = batch_invariant,
                   .dependent_launch = dependent_launch};
   for (const nb::handle name : constant_inputs) options.constant_inputs.emplace_back(text_of(name));
-  for (const nb::handle path : bundle_paths) options.bundles.push_back(Bundle::from_file(nb::bytes(path).c_str()));
+  for (const nb::handle bundle : bundles) options.bundles.push_back(nb::cast<const Bundle&>(bundle));
   std::vector<BackwardStep> steps;
   for (const nb::handle step : backward) steps.push_back(backward_step(step));
   new (self) Callable(parse_program(text_of(text), std::move(steps)), std::move(options));
@@ -59,7 +60,7 @@ nb::object call(Callable& self, const nb::args& positional, const nb::kwargs& ke
 
 nb::tuple read_counters() {
   const Counters now = counters();
-  return nb::make_tuple(now.compiles, now.memory_hits, now.disk_hits, now.bundle_hits, now.disk_faults);
+  return nb::make_tuple(now.compiles, now.memory_hits, now.disk_hits, now.bundle_hits, now.disk_faults, launch_count());
 }
 
 void define(nb::module_& module) {
@@ -75,10 +76,20 @@ void define(nb::module_& module) {
   module.def("tune", &Callable::tune, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("is_builtin", [](const nb::str& name) { return frontend::find_builtin(text_of(name)).has_value(); });
   module.def("counters", read_counters);
+  module.def("load_tuning", [](const nb::str& key) {
+    const std::string text = DiskCache::from_environment().load_tuning(key.c_str());
+    return nb::bytes(text.data(), text.size());
+  });
+  module.def("store_tuning", [](const nb::str& key, const nb::bytes& text) {
+    return DiskCache::from_environment().store_tuning(key.c_str(), text.c_str());
+  });
   module.def("trace",
              [](const Callable& program, const nb::dict& arguments) { return trace(program.parsed(), arguments); });
   module.def("depends_on", [](const Callable& program, const nb::dict& arguments, const nb::str& input) {
     return depends_on(program.parsed(), arguments, text_of(input));
+  });
+  nb::class_<Bundle>(module, "Bundle").def("__init__", [](Bundle* self, const nb::bytes& path) {
+    new (self) Bundle(Bundle::from_file(path.c_str()));
   });
   nb::class_<Callable>(module, "Callable").def("__init__", construct).def("__call__", call);
   define_audit(module);

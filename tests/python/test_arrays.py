@@ -65,6 +65,7 @@ class Arrays(unittest.TestCase):
         for s in (2.5, np.float64(3), np.float16(0.25), ml_dtypes.bfloat16(2)):
             equal(scale(x=x, s=s), x * float(s))
         self.assertEqual(frit.counters(), before)
+        self.assertEqual(frit.counters().launches, before.launches + 4)
         for s in (True, np.True_, -7, np.uint8(200), enum.IntEnum("Level", "low high").high):
             equal(scale(x=x, s=s), x * int(s))
 

@@ -35,6 +35,11 @@ class ForEach(unittest.TestCase):
             equal(total, np.sum(g * g))
         self.assertEqual(step.for_each([], [], 2.0), [])
 
+    def test_like_items_share_a_launch(self):
+        before = frit.counters().launches
+        frit.compile("x + 1", device="sim").for_each(x=[np.ones(8, np.float32)] * 5)
+        self.assertEqual(frit.counters().launches, before + 1)
+
     def test_a_bundle_serves_it_with_no_compiler(self):
         with tempfile.NamedTemporaryFile() as bundle:
             python(
