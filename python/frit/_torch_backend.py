@@ -15,11 +15,12 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils._python_dispatch import _disable_current_modes
 
 from frit import _native
-from frit._program import Paths, Program, compile
+from frit._program import Paths, Program, compile, open_bundles
 from frit._results import Error
 from frit._torch_lowerings import LOWERINGS
-from frit._torch_nodes import drop_needless_clones
+from frit._torch_nodes import Boxed, boxed, drop_needless_clones
 from frit._torch_partition import Partition
+from frit._torch_products import takes_product
 from frit._torch_report import Report
 from frit._torch_selection import Selection
 
@@ -29,6 +30,14 @@ _ALSO_DECOMPOSED = (
     *("_native_batch_norm_legit", "_native_batch_norm_legit_functional", "_native_batch_norm_legit_no_training"),
 )
 
+# What torch.compile's modes mean here. It takes a mode or options, and never both.
+_MODES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "reduce-overhead": {"cuda_graphs": True},
+    "max-autotune": {"cuda_graphs": True, "products": "tune"},
+    "max-autotune-no-cudagraphs": {"products": "tune"},
+}
+
 
 @dataclasses.dataclass(frozen=True)
 class _Options:
@@ -37,6 +46,7 @@ class _Options:
     batch_invariant: bool = False
     bundles: Paths = ()
     products: str = "auto"
+    cuda_graphs: bool = False
     folder: str | os.PathLike[str] | None = None
     report: Report = dataclasses.field(default_factory=Report)
 
@@ -54,9 +64,13 @@ def _checked(given: dict[str, Any]) -> _Options:
     names = [field.name for field in dataclasses.fields(_Options)]
     if unknown := [key for key in given if key not in names]:
         raise Error(f"frit has no option {unknown[0]!r}; it has {', '.join(names)}")
-    options = _Options(**given)
-    if options.products not in ("auto", "frit", "pytorch"):
-        raise Error(f"the option 'products' is 'auto', 'frit' or 'pytorch', not {options.products!r}")
+    options = dataclasses.replace(_Options(**given), bundles=open_bundles(given.get("bundles", ())))
+    if options.products not in ("auto", "frit", "pytorch", "tune"):
+        raise Error(f"the option 'products' is 'auto', 'frit', 'pytorch' or 'tune', not {options.products!r}")
+    if options.products == "tune" and options.device_type != "cuda":
+        raise Error(f"tuning times a GPU, and cannot time '{options.device}'")
+    if options.products == "tune" and options.batch_invariant:
+        raise Error("products='tune' chooses by size, which batch_invariant forbids")
     if not isinstance(options.report, Report):
         raise Error(f"the option 'report' is a frit.torch.Report, not {type(options.report).__name__}")
     options.compile("x")  # checks the others, even if the graph makes no program
@@ -102,7 +116,7 @@ def _located(error: Error, origin: object) -> Error:
     return Error(f"{origin}: {error}", error.kind, error.line, error.column)
 
 
-def _compile_graph(options: _Options, module: Any, example_inputs: Any) -> Callable[[list[Any]], Any]:
+def _compile_graph(options: _Options, module: Any, example_inputs: Any) -> Boxed:
     launchers: dict[str, Callable[..., tuple[Any, ...]]] = {}
 
     def load(text: str) -> Callable[..., tuple[Any, ...]]:
@@ -118,28 +132,31 @@ def _compile_graph(options: _Options, module: Any, example_inputs: Any) -> Calla
         return launchers[name]
 
     drop_needless_clones(module.graph)
-    selection = Selection(module.graph, options.device_type, options.products, options.fast)
+    # cuBLAS chooses its order of sums by the number of rows.
+    policy = "frit" if options.batch_invariant and options.products == "auto" else options.products
+    takes = functools.partial(takes_product, policy=policy, compile=options.compile)
+    selection = Selection(module.graph, options.device_type, takes, options.fast)
     partition = Partition(module.graph, selection, load)
     options.report.fallbacks.update(partition.fallbacks)
-    # It takes a list and empties it, so that each saved activation is freed after its last use.
     partition.graph.set_codegen(torch.fx.graph._BoxedCodeGen())
-    forward = torch.fx.GraphModule(module, partition.graph).forward
-
-    def run(arguments: list[Any]) -> Any:
-        return forward(arguments)
-
-    vars(run)["_boxed_call"] = True
-    return run
+    return boxed(torch.fx.GraphModule(module, partition.graph).forward)
 
 
-def backend(module: Any, example_inputs: Any, options: dict[str, Any] | None = None, mode: str | None = None) -> Any:
+def backend(
+    module: Any, example_inputs: Any, options: dict[str, Any] | None = None, mode: str = "default", name: str = ""
+) -> Any:
     """What `torch.compile(model, backend="frit")` calls for each graph."""
-    if mode is not None:
-        raise Error(f"mode={mode!r} is Inductor's; frit takes options, and torch.cuda.graph can capture its calls")
-    compiler = functools.partial(_compile_graph, _checked(options or {}))
+    if mode not in _MODES:
+        raise Error(f"frit has no mode {mode!r}; it has {', '.join(_MODES)}")
+    checked = _checked(_MODES[mode] | (options or {}))
+    compilers: dict[str, Any] = dict.fromkeys(("fw", "bw", "inference"), functools.partial(_compile_graph, checked))
+    if checked.cuda_graphs and checked.device_type == "cuda":
+        from frit._torch_cuda_graphs import CudaGraphs  # which imports much of Inductor
+
+        graphs = CudaGraphs()
+        compilers = {kind: functools.partial(graphs.compile, kind, each) for kind, each in compilers.items()}
     return aot_autograd(
-        fw_compiler=compiler,
-        bw_compiler=compiler,
+        **{f"{kind}_compiler": each for kind, each in compilers.items()},
         partition_fn=min_cut_rematerialization_partition,
         decompositions=_decompositions(),
         keep_inference_input_mutations=True,

@@ -41,7 +41,7 @@ class Operand:
 
 def text(value: Any) -> str:
     if isinstance(value, SYMBOLIC):
-        printed = str(PythonPrinter().doprint(value.node.expr))
+        printed = str(PythonPrinter().doprint(value.node.expr)).replace("torch.sym_float", "float")
         return printed if printed.isalnum() else f"({printed})"
     if isinstance(value, list | tuple):
         return f"({', '.join(map(text, value))}{',' if len(value) == 1 else ''})"
@@ -127,7 +127,7 @@ for _name, _form in {
     "round": "rint({})",
     "sign": "torch.sign({})",
     "mul.Tensor mul.Scalar": "{} * {}",
-    "div.Tensor div.Scalar": "{} / {}",
+    "div.Tensor div.Scalar true_divide.Tensor true_divide.Scalar": "{} / {}",
     "remainder.Tensor remainder.Scalar": "{} % {}",
     "fmod.Tensor fmod.Scalar": "fmod({}, {})",
     "copysign.Tensor copysign.Scalar": "copysign({}, {})",
@@ -135,6 +135,8 @@ for _name, _form in {
     "bitwise_and.Tensor bitwise_and.Scalar": "{} & {}",
     "bitwise_or.Tensor bitwise_or.Scalar": "{} | {}",
     "bitwise_xor.Tensor bitwise_xor.Scalar": "{} ^ {}",
+    "__lshift__.Tensor __lshift__.Scalar bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar": "{} << {}",
+    "__rshift__.Tensor __rshift__.Scalar bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar": "{} >> {}",
 }.items():
     lowers(_name)(_arithmetic(_form))
 for _name, _form in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
@@ -199,7 +201,9 @@ def _filled(out: Any, value: Any) -> str:
 
 lowers("full full_like", exact=True)(lambda out, _, value, **__: _filled(out, value))
 lowers("scalar_tensor", exact=True)(lambda out, value, **_: _filled(out, value))
-lowers("empty.memory_format empty_permuted empty_strided", exact=True)(lambda out, *_, **__: _filled(out, 0))
+lowers("empty.memory_format empty_permuted empty_strided new_empty_strided", exact=True)(
+    lambda out, *_, **__: _filled(out, 0)
+)
 
 
 @lowers("arange.start_step")

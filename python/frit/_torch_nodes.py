@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from frit._torch_lowerings import SYMBOLIC, text
 from frit._torch_tracing import example
 
 aten = torch.ops.aten
+Boxed = Callable[[list[Any]], Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +22,16 @@ class Symbol:
     value: Any
     input: Node
     axis: int | None
+
+
+def boxed(function: Boxed) -> Boxed:
+    """Tells AOTAutograd that it takes a list and empties it, so that each activation is freed after its last use."""
+
+    def run(arguments: list[Any]) -> Any:
+        return function(arguments)
+
+    vars(run)["_boxed_call"] = True
+    return run
 
 
 def fake(node: Node) -> Any:
@@ -54,6 +65,21 @@ def memory_order(tensor: Any) -> list[int] | None:
     if example(tensor.storage_offset()) != 0:
         return None
     return [axis if sizes[axis] == 1 else moving.pop() for axis in range(tensor.ndim)]
+
+
+def dense_order(node: Node) -> list[int]:
+    """The permutation that makes the node's tensor row-major. It is empty if none is needed, or none would do."""
+    order = memory_order(fake(node)) or []
+    return [] if order == sorted(order) else order
+
+
+def dense_shape(node: Node) -> list[Any]:
+    shape = fake(node).shape
+    return [shape[axis] for axis in dense_order(node)] or list(shape)
+
+
+def inverse(order: list[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
 
 
 def is_view(node: Node) -> bool:

@@ -15,13 +15,14 @@ from torch.fx import Node
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
-from frit._torch_lowerings import text
-from frit._torch_nodes import fake, is_update, is_view, layout, memory_order
-from frit._torch_selection import Selection
+from frit._torch_nodes import dense_order, fake, inverse, is_update, is_view, layout
+from frit._torch_selection import MAX_INPUTS, Selection
 from frit._torch_source import Source
 
 aten = torch.ops.aten
 _SIZE_OPERATORS = (aten.sym_size.int, aten.sym_numel.default, aten.sym_stride.int, operator.add, operator.mul)
+# A longer program compiles slowly, and could have more results than a kernel has room for parameters.
+MAX_OPERATORS = 256
 
 # From a program's text to a function that takes its arguments by name, and gives a tuple of its results.
 Loader = Callable[[str], Callable[..., tuple[Any, ...]]]
@@ -40,7 +41,9 @@ class Partition:
         self.graph = torch.fx.Graph()
         self.fallbacks: list[tuple[str, str]] = []
         self._values: dict[Node, Any] = {}  # from the old graph to the new one
+        self._dense: dict[Node, Any] = {}  # the same, as programs take and give them
         self._pending: dict[Node, None] = {}
+        self._inputs: set[Node] = set()  # what the pending nodes read
         self._done: set[Node] = set()
         self._users: dict[Node, list[Node]] = collections.defaultdict(list)
         nodes = [node for node in graph.nodes if node not in selection.unpacked and not self._is_size(node)]
@@ -77,12 +80,21 @@ class Partition:
 
     def _defer(self, node: Node) -> None:
         statement = self._statements[node]
-        # A product starts a program, or a whole model would be one, and its layers could not share their code.
-        if statement.is_product and any(self._base(each) in self._pending for each in statement.operands.values()):
+        operands = {self._base(each) for each in statement.operands.values()}
+        if self._pending and self._starts_program(node, operands):
             self._flush()
-        if self._pending and fake(next(iter(self._pending))).device != fake(node).device:
-            self._flush()
+        self._inputs |= operands - self._pending.keys()
         self._pending[node] = None
+
+    def _starts_program(self, node: Node, operands: set[Node]) -> bool:
+        if fake(next(iter(self._pending))).device != fake(node).device:
+            return True
+        inputs = self._inputs | (operands - self._pending.keys())
+        fullness = max(len(self._pending) / MAX_OPERATORS, len(inputs) / MAX_INPUTS)
+        if operands.isdisjoint(self._pending):
+            return fullness > 0.5  # a good place to cut, such as between two parameters of an optimiser's step
+        # Without a cut at each product, a whole model would be one program, and its layers could not share their code.
+        return fullness > 1 or self._statements[node].is_product
 
     def _leave_to_pytorch(self, node: Node) -> None:
         if is_update(node):
@@ -98,9 +110,18 @@ class Partition:
         if node not in self._values:
             if self._is_size(node):
                 self._values[node] = self._evaluate(fake(node))
+            elif node in self._dense:
+                dense, order = self._dense[node], inverse(dense_order(node))
+                self._values[node] = self.graph.call_function(_in_order, (dense, order)) if order else dense
             else:
                 self._values[node] = self.graph.node_copy(node, self._value)
         return self._values[node]
+
+    def _dense_value(self, node: Node) -> Any:
+        if node not in self._dense:
+            value, order = self._value(node), dense_order(node)
+            self._dense[node] = self.graph.call_method("permute", (value, order)) if order else value
+        return self._dense[node]
 
     def _symbol(self, name: str) -> Any:
         symbol = self._selection.symbols[name]
@@ -135,7 +156,7 @@ class Partition:
     def _flush(self) -> None:
         needed = [node for node in self._pending if self._is_needed_later(node)]
         copies = {node: copy for node in needed if (copy := self._update_by(node))}
-        inside, self._pending = self._pending, {}
+        inside, self._pending, self._inputs = self._pending, {}, set()
         self._done.update(inside)
         if not needed:
             return
@@ -144,23 +165,16 @@ class Partition:
         for node in inside:
             if not self._is_inlined(node):
                 source.name(node)
-        orders = {node: memory_order(fake(node)) or [] for node in needed if node not in copies}
-        results = [
-            source.name(node) if order == sorted(order) else f"permute({source.name(node)}, {text(order)})"
-            for node, order in orders.items()
-        ]
+        results = [node for node in needed if node not in copies]
         program = self._load(source.finish(results, [(copy.args[0], node) for node, copy in copies.items()]))
         call = self.graph.call_function(program, (), self._arguments(source))
-        for place, (node, order) in enumerate(orders.items()):
-            value = self.graph.call_function(operator.getitem, (call, place))
-            if order != sorted(order):
-                value = self.graph.call_function(_in_order, (value, [order.index(axis) for axis in sorted(order)]))
-            self._values[node] = value
+        for place, node in enumerate(results):
+            self._dense[node] = self.graph.call_function(operator.getitem, (call, place))
         for node, copy in copies.items():
             self._values[node] = self._values[copy] = self._values[copy.args[0]]
 
     def _arguments(self, source: Source) -> dict[str, Any]:
-        arguments = {name: self._value(node) for name, node in source.tensors.items()}
+        arguments = {name: self._dense_value(node) for name, node in source.tensors.items()}
         arguments |= {name: self.graph.call_method("item", (self._value(node),)) for name, node in source.items.items()}
         arguments |= {name: self._symbol(name) for name in source.scalars}
         if source.sizes is not None:

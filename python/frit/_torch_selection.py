@@ -1,6 +1,7 @@
 """Which nodes of an FX graph frit computes, and why each other operator stays in PyTorch."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,15 +11,15 @@ from torch.utils._pytree import tree_leaves
 from frit import _native
 from frit._program import compile
 from frit._results import Error
-from frit._torch_lowerings import EXACT, LOWERINGS, SYMBOLIC, TYPES, Operand, Unsupported, cast, text
-from frit._torch_nodes import fake, is_view, memory_order, symbols_of
+from frit._torch_lowerings import EXACT, LOWERINGS, SYMBOLIC, TYPES, Operand, Unsupported, cast
+from frit._torch_nodes import dense_shape, fake, is_view, memory_order, symbols_of
 from frit._torch_source import Source, Statement
 from frit._torch_tracing import example
 
 aten = torch.ops.aten
 PRODUCTS = (aten.mm.default, aten.addmm.default, aten.bmm.default)
-# Up to here a product is bound by reading its weights, which frit does once, with the work after it fused in.
-FEW_ROWS = 16
+# The tensors that a program may read. Each size of each is a condition, and the language allows 1,000.
+MAX_INPUTS = 64
 
 
 def _why_unknown(target: Any) -> str:
@@ -37,6 +38,10 @@ def _why_unknown(target: Any) -> str:
     return "it updates an input" if target._schema.is_mutable else "frit has no such operation"
 
 
+def _ignores_strides(user: Node) -> bool:
+    return user.target is aten.copy_.default or (user.target in LOWERINGS and not is_view(user))
+
+
 def _number_of(dtype: Any) -> bool | int | float:
     return 1.0 if dtype.is_floating_point else True if dtype == torch.bool else 1
 
@@ -47,8 +52,8 @@ class Selection:
     An operator with several results has no statement of its own: each `getitem` of it has, and it is in `unpacked`.
     """
 
-    def __init__(self, graph: Any, device_type: str, products: str, fast: bool) -> None:
-        self._device_type, self._products, self._fast = device_type, products, fast
+    def __init__(self, graph: Any, device_type: str, takes_product: Callable[[Node], bool], fast: bool) -> None:
+        self._device_type, self._takes_product, self._fast = device_type, takes_product, fast
         self._traced: dict[str, tuple[str, list[int]]] = {}
         self.symbols = symbols_of(graph)
         self.statements: dict[Node, Statement] = {}
@@ -75,8 +80,10 @@ class Selection:
         if node.target not in LOWERINGS:
             raise Unsupported(_why_unknown(node.target))
         self._check_values(tree_leaves(fake(node)), [fake(each) for each in node.all_input_nodes])
-        if node.target in PRODUCTS and not self._takes_product(fake(node)):
+        if node.target in PRODUCTS and not self._takes_product(node):
             raise Unsupported("a product, which is left to cuBLAS")
+        if len(node.all_input_nodes) > MAX_INPUTS:
+            raise Unsupported(f"it has over {MAX_INPUTS} operands")
         keys = {each: f"x{i}" for i, each in enumerate(node.all_input_nodes)}
 
         def argument(each: Node) -> Any:
@@ -108,19 +115,13 @@ class Selection:
         if not all(map(self.is_known, [*values, *(size for tensor in tensors for size in tensor.shape)])):
             raise Unsupported("a size or a number depends on data")
 
-    def _takes_product(self, result: Any) -> bool:
-        if self._products != "auto":
-            return self._products == "frit"
-        rows = text(result.shape[0])
-        return result.ndim == 2 and result.dtype.itemsize == 2 and rows.isdigit() and int(rows) <= FEW_ROWS
-
     def _typed(self, node: Node, statement: Statement, rounds: bool) -> Statement:
         """The statement with PyTorch's result type. frit's front end checks it, so a program of such is valid."""
         result = fake(node)
-        if not statement.is_view and memory_order(result) is None:
+        if not statement.is_view and memory_order(result) is None and not all(map(_ignores_strides, node.users)):
             raise Unsupported("its result is not dense")
         type, shape = self._trace(node, statement)
-        if shape != [example(size) for size in result.shape]:
+        if shape != [example(size) for size in dense_shape(node)]:
             raise Unsupported("frit would give its result another shape")
         if type != TYPES[result.dtype] or (rounds and result.is_floating_point() and result.dtype.itemsize < 4):
             return dataclasses.replace(statement, expression=cast(statement.expression, result.dtype))
@@ -128,7 +129,7 @@ class Selection:
 
     def _trace(self, node: Node, statement: Statement) -> tuple[str, list[int]]:
         source = Source({node: statement}, lambda each: each is node, self.symbols, fake(node).device)
-        program = source.finish([source.name(node)])
+        program = source.finish([node])
         if program in self._traced:
             return self._traced[program]
 
@@ -136,7 +137,7 @@ class Selection:
             sizes = [example(size) for size in shape]
             return sizes, sizes, TYPES[dtype]
 
-        arguments = {name: tensor(fake(each).shape, fake(each).dtype) for name, each in source.tensors.items()}
+        arguments = {name: tensor(dense_shape(each), fake(each).dtype) for name, each in source.tensors.items()}
         arguments |= {name: (_number_of(fake(each).dtype),) * 2 for name, each in source.items.items()}
         arguments |= {name: (example(self.symbols[name].value),) * 2 for name in source.scalars}
         if source.sizes is not None:

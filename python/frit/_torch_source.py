@@ -10,7 +10,7 @@ import torch
 from torch.fx import Node
 
 from frit._torch_lowerings import TYPES, text
-from frit._torch_nodes import Symbol, fake
+from frit._torch_nodes import Symbol, dense_order, dense_shape, fake, inverse
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,8 @@ class Statement:
 class Source:
     """Names are numbered within the program, so that a model's layers share one text, and so one compile.
 
-    The arguments are `tensors`; `items`, the numbers in CPU tensors with no axes, which PyTorch lets a GPU's operators
+    The arguments are `tensors`, each permuted by its `dense_order`, since a bundle's quick variants are for row-major
+    tensors; `items`, the numbers in CPU tensors with no axes, which PyTorch lets a GPU's operators
     take; the symbols in `scalars`; and, unless `sizes` is None, an empty tensor of the shape (0, *sizes). That brings
     the sizes that no other tensor has, since a scalar that reshapes would be compiled in.
     """
@@ -43,6 +44,7 @@ class Source:
         self._names: dict[Node, str] = {}
         self._counts: collections.Counter[str] = collections.Counter()
         self._body: list[str] = []
+        self._inputs: dict[Node, str] = {}
         self.tensors: dict[str, Node] = {}
         self.items: dict[str, Node] = {}
         self.scalars: list[str] = []
@@ -58,7 +60,9 @@ class Source:
         name = f"x{len(self.tensors) + len(self.items)}"
         if fake(node).device == self.device:
             self.tensors[name] = node
-            return name
+            self._inputs[node] = name
+            order = inverse(dense_order(node))
+            return self._write(Statement("permute", _permuted(name, order), {})) if order else name
         self.items[name] = node
         return self._write(Statement("item", f"{TYPES[fake(node).dtype]}({name})", {}))
 
@@ -72,20 +76,24 @@ class Source:
         self._body.append(f"{name} = {expression}")
         return name
 
-    def finish(self, results: Sequence[str], updates: Collection[tuple[Node, Node]] = ()) -> str:
-        """The text. Each update is an input, and the node whose value it gets."""
-        stores = [f"{self.name(target)}[...] = {self.name(value)}" for target, value in updates]
+    def finish(self, results: Sequence[Node], updates: Collection[tuple[Node, Node]] = ()) -> str:
+        """The text. A result is permuted as an input is. Each update is an input, and the node whose value it gets."""
+        returned = [_permuted(self.name(node), dense_order(node)) for node in results]
+        stores = []
+        for target, value in updates:
+            self.name(target)
+            stores.append(f"{self._inputs[target]}[...] = {_permuted(self.name(value), dense_order(target))}")
         checks = [
-            f"assert {name}.shape == {text(fake(node).shape)} and {name}.dtype == {TYPES[fake(node).dtype]}"
+            f"assert {name}.shape == {text(dense_shape(node))} and {name}.dtype == {TYPES[fake(node).dtype]}"
             for name, node in self.tensors.items()
         ]
-        lines = [*checks, *self._body, *stores, *([f"return {', '.join(results)}"] if results else [])]
+        lines = [*checks, *self._body, *stores, *([f"return {', '.join(returned)}"] if returned else [])]
         return "\n".join([*self._define_symbols("\n".join(lines)), *lines, ""])
 
     def _define_symbols(self, rest: str) -> list[str]:
         axes: dict[str, str] = {}
         for name, node in self.tensors.items():
-            for axis, size in enumerate(fake(node).shape):
+            for axis, size in enumerate(dense_shape(node)):
                 axes.setdefault(text(size), f"{name}.shape[{axis}]")
         used = [word for word in dict.fromkeys(re.findall(r"\w+", rest)) if word in self._symbols]
         lines = [f"{symbol} = {axes[symbol]}" for symbol in used if symbol in axes]
@@ -97,6 +105,10 @@ class Source:
             self.sizes = sizes
             lines.append(f"{', '.join(['_', *sizes])}{'' if sizes else ','} = sizes.shape")
         return lines
+
+
+def _permuted(name: str, order: Sequence[int]) -> str:
+    return f"permute({name}, {text(order)})" if order else name
 
 
 def _is_size(value: Any) -> bool:

@@ -51,6 +51,24 @@ class Meaning(Case):
         image = randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
         self.compare(lambda x, y: (x.relu(), y.T + 1, y.T.contiguous(), y[::2] * 2), image, randn(6, 4))
 
+    def test_programs_take_and_give_row_major_tensors(self):
+        def function(x, w):
+            x.mul_(2)
+            return (x.relu() @ w).T + 1, x.sin()
+
+        self.compare(function, randn(6, 4).T, randn(6, 3))
+        self.assertIn("x0.shape == (6, 4)", next(iter(self.report.programs.values())))
+
+    def test_a_long_graph_is_cut_into_programs_that_repeat(self):
+        def step(parameters, gradients):
+            for p, g in zip(parameters, gradients, strict=True):
+                p.sub_(0.5 * g)
+
+        self.compare(
+            step, *([randn(2, 2, 2) for _ in range(200)] for _ in range(2)), device=DEVICE if ON_GPU else "ref"
+        )
+        self.assertLessEqual(len(self.report.programs), 3)
+
     def test_views_alias_as_in_eager(self):
         def function(x):
             y = x + 1
@@ -72,6 +90,24 @@ class Meaning(Case):
 
         self.compare(function, randn(9, 8), torch.tensor([7, 2], device=PLACE), randn(2, 8), randn(3, 8))
         self.assertEqual(list(self.left()), ["aten.mm.default"])
+
+    def test_stores_to_slices_fuse(self):
+        def function(x, packed):
+            y = x * 2
+            y[:, 1::2] = (packed >> 4) - 8
+            return y.sum(-1)
+
+        self.compare(function, randn(3, 8), torch.randint(256, (3, 4), device=PLACE))
+        self.assertEqual((self.report.calls.total(), self.left()), (1, {}))
+
+    def test_a_loss_divides_by_a_dynamic_size(self):
+        def function(x, y):
+            return F.mse_loss(x, y) + F.binary_cross_entropy_with_logits(x, y) + x.std()
+
+        x, y = randn(5, 3, requires_grad=True), randn(5, 3).sigmoid()
+        both = (self.compile(function, dynamic=True), function)
+        torch.testing.assert_close(*(torch.autograd.grad(each(x, y), x) for each in both))
+        self.assertEqual(self.left(), {})
 
     def test_old_contents_are_read_before_an_update(self):
         def function(x, y, w):
@@ -191,6 +227,28 @@ class Meaning(Case):
         graph.replay()
         torch.testing.assert_close(y, function(x, w))
 
+    @unittest.skipUnless(ON_GPU, "needs a GPU")
+    def test_training_with_reduced_overhead(self):
+        theirs = torch.nn.Sequential(torch.nn.Linear(8, 64), torch.nn.BatchNorm1d(64), torch.nn.GELU()).to(PLACE)
+        ours = copy.deepcopy(theirs)
+        compiled, launches = torch.compile(ours, backend="frit", mode="reduce-overhead"), []
+        for _ in range(5):
+            x, before = randn(32, 8), frit.counters().launches
+            for model in (compiled, theirs):
+                model.zero_grad()
+                model(x).square().mean().backward()
+                torch.optim.SGD(model.parameters(), lr=0.5).step()
+            launches.append(frit.counters().launches - before)
+        torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-4, atol=1e-4)
+        self.assertEqual((launches[0] > 0, launches[-1]), (True, 0))  # a replay does not call frit
+
+    @unittest.skipUnless(ON_GPU, "needs a GPU")
+    def test_what_cannot_be_captured_still_runs(self):
+        with self.assertWarnsRegex(
+            frit.ProgramWarning, "without a CUDA graph, since its tensors are on cuda:. and cpu"
+        ):
+            self.compare(lambda x, s: x * s, randn(4), torch.tensor(3.0), cuda_graphs=True)
+
 
 class Fallbacks(Case):
     def test_each_has_its_reason(self):
@@ -232,6 +290,31 @@ class Fallbacks(Case):
                 self.compare(lambda x, w: F.linear(x, w).relu(), x, w, products=products)
                 self.assertEqual(list(self.left()), ["aten.mm.default"] * is_left)
 
+    def test_batch_invariance_takes_every_product(self):
+        compiled = self.compile(lambda x, w: (x @ w).softmax(-1), batch_invariant=True)
+        x, w = randn(24, 32, dtype=torch.bfloat16), randn(32, 16, dtype=torch.bfloat16)
+        self.assertTrue(torch.equal(compiled(x, w)[:2], compiled(x[:2], w)))
+        self.assertEqual(self.left(), {})
+
+    @unittest.skipUnless(ON_GPU, "needs a GPU")
+    def test_tuned_products_are_remembered(self):
+        with tempfile.TemporaryDirectory() as cache:
+            self.assertEqual(python("-c", TUNED, FRIT_CACHE_DIR=cache).split(), ["1", "0", "0", "1", "1"])
+
+
+# Prints how many products are left to PyTorch. The clock is real, but for a bias that settles who wins.
+TUNED = """
+import torch, frit.torch, frit._torch_products as products
+time = products._time
+def left(rows, policy, biases):
+    products._time = lambda *arguments: time(*arguments) + biases.pop(0)
+    torch._dynamo.reset()
+    report, x, w = frit.torch.Report(), *(torch.randn(n, 64, device="cuda").bfloat16() for n in (rows, 32))
+    y = torch.compile(lambda: x @ w.T, backend="frit", options={"products": policy, "report": report})()
+    torch.testing.assert_close(y, x @ w.T)
+    print(report.fallbacks.total())
+left(48, "auto", []), left(48, "tune", [0, 1000]), left(48, "auto", []), left(8, "tune", [1000, 0]), left(8, "auto", [])
+"""
 
 RECORDED = """
 import sys, torch, frit.torch
@@ -268,14 +351,16 @@ class Options(Case):
     def test_bad_options(self):
         for options, message in (
             ({"devise": "sim"}, "no option 'devise'; it has device"),
-            ({"products": "cublas"}, "'products' is 'auto', 'frit' or 'pytorch'"),
+            ({"products": "cublas"}, "'products' is 'auto', 'frit', 'pytorch' or 'tune'"),
+            ({"products": "tune", "device": "sim"}, "tuning times a GPU, and cannot time 'sim'"),
+            ({"bundles": ["missing.bundle"]}, "missing.bundle"),
             ({"report": True}, "'report' is a frit.torch.Report, not bool"),
             ({"device": "tpu"}, "tpu"),
         ):
             with self.subTest(options), self.assertRaisesRegex(Exception, message):
                 self.compile(lambda x: -x, **options)(randn(2))
-        with self.assertRaisesRegex(Exception, "mode='max-autotune' is Inductor's"):
-            torch.compile(lambda x: -x, backend="frit", mode="max-autotune")(randn(2))
+        with self.assertRaisesRegex(Exception, "no mode 'quick'; it has default, reduce-overhead"):
+            torch.compile(lambda x: -x, backend="frit", mode="quick")(randn(2))
 
     @unittest.skipIf(torch.cuda.is_available(), "needs a machine with no GPU")
     def test_no_gpu(self):

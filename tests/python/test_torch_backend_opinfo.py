@@ -25,6 +25,7 @@ CHOSEN = """
     var var_mean softmax log_softmax cumsum topk sort addmm bmm flip repeat select split_with_sizes cat
     constant_pad_nd gather index_select scatter scatter_add scatter_reduce index_put index_add slice_scatter
     __getitem__ tril masked_fill nn.functional.embedding nn.functional.layer_norm nn.functional.gelu
+    bitwise_left_shift bitwise_right_shift
 """
 UNSPECIFIED = ("empty", "new_empty", "resize")  # their results hold any values
 
