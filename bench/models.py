@@ -1,35 +1,51 @@
-"""Small models of four architectures, with random weights, and inputs for which each gives a loss."""
+"""Two layers of each of four architectures, with random weights, and inputs for which each gives a loss.
+
+A narrow model is small enough for the simulator. A wide one has work enough to time on a GPU.
+"""
 
 from typing import Any
 
 import torch
 import transformers
 
-VOCABULARY = 96
-_LAYERS = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
-_DECODER = _LAYERS | {"vocab_size": VOCABULARY, "num_key_value_heads": 2, "head_dim": 8, "use_cache": False}
-_EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16, "norm_topk_prob": True}
-_GPT2 = {"vocab_size": VOCABULARY, "n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 32, "use_cache": False}
-_NO_DROPOUT = {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0}
-# The name of each one's class in transformers, and its configuration.
-MODELS: dict[str, tuple[str, dict[str, Any]]] = {
-    "Llama": ("LlamaForCausalLM", _DECODER),
-    "Qwen3-MoE": ("Qwen3MoeForCausalLM", _DECODER | _EXPERTS),
-    "GPT-2": ("GPT2LMHeadModel", _GPT2 | _NO_DROPOUT | {"bos_token_id": 0, "eos_token_id": 0}),
-    "ViT": ("ViTForImageClassification", _LAYERS | {"image_size": 16, "patch_size": 8, "num_labels": 5}),
+MODELS = {
+    "Llama": "LlamaForCausalLM",
+    "Qwen3-MoE": "Qwen3MoeForCausalLM",
+    "GPT-2": "GPT2LMHeadModel",
+    "ViT": "ViTForImageClassification",
 }
 
 
-def make_model(name: str, attention: str = "eager") -> Any:
-    kind, settings = getattr(transformers, MODELS[name][0]), MODELS[name][1]
+def _settings(name: str, wide: bool) -> dict[str, Any]:
+    width, heads, vocabulary = (1024, 16, 32000) if wide else (32, 4, 96)
+    layers = {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": heads}
+    tokens = {"vocab_size": vocabulary, "use_cache": False, "max_position_embeddings": 512 if wide else 32}
+    mlp = {"intermediate_size": 4096 if wide else 48}
+    grouped = {"num_key_value_heads": heads // 2, "head_dim": width // heads}
+    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": width // 2, "norm_topk_prob": True}
+    gpt2 = {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0, "bos_token_id": 0, "eos_token_id": 0}
+    images = {"image_size": 224 if wide else 16, "patch_size": 16 if wide else 8, "num_labels": 5}
+    own: dict[str, dict[str, Any]] = {
+        "Llama": tokens | mlp | grouped,
+        "Qwen3-MoE": tokens | mlp | grouped | experts,
+        "GPT-2": tokens | gpt2,
+        "ViT": mlp | images,
+    }
+    return own[name] | layers | {"initializer_range": 0.02 if wide else 0.2}
+
+
+def make_model(name: str, attention: str = "eager", wide: bool = False) -> Any:
+    kind = getattr(transformers, MODELS[name])
     torch.manual_seed(0)
-    model = kind(kind.config_class(**settings, attn_implementation=attention, initializer_range=0.2))
+    model = kind(kind.config_class(**_settings(name, wide), attn_implementation=attention))
     if name == "GPT-2":
         model.loss_type = "ForCausalLM"  # or it logs a warning, which breaks the graph
-    return model
+    return model.bfloat16() if wide else model
 
 
-def make_inputs(name: str, batch: int = 2, tokens: int = 8) -> dict[str, Any]:
-    if name == "ViT":
-        return {"pixel_values": torch.randn(batch, 3, 16, 16), "labels": torch.randint(5, (batch,))}
-    return {key: torch.randint(VOCABULARY, (batch, tokens)) for key in ("input_ids", "labels")}
+def make_inputs(model: Any, batch: int, tokens: int) -> dict[str, Any]:
+    config, device = model.config, model.device
+    if model.main_input_name == "pixel_values":
+        images = torch.randn(batch, 3, config.image_size, config.image_size, dtype=model.dtype, device=device)
+        return {"pixel_values": images, "labels": torch.randint(config.num_labels, (batch,), device=device)}
+    return {key: torch.randint(config.vocab_size, (batch, tokens), device=device) for key in ("input_ids", "labels")}

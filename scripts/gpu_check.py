@@ -212,7 +212,8 @@ def check_python(device: str, deadline: float, workers: int) -> list[Result]:
     steps = [Step("python: import", [sys.executable, "-c", parse], environment)]
     skipped = []
     unittest = [sys.executable, "-m", "unittest", "discover", "-v", "-s", str(ROOT / "python" / "tests"), "-p"]
-    on_gpu = {"torch": ["torch", "torch_autograd", "torch_tracers"], "cupy": ["cupy"], "jax": ["jax"]}
+    with_torch = ["torch_backend", "torch", "torch_autograd", "torch_tracers"]
+    on_gpu = {"torch": with_torch, "cupy": ["cupy"], "jax": ["jax"]}
     for module, files in ((on_gpu if device.startswith("cuda") else {}) | {"numpy": ["jit"]}).items():
         if importlib.util.find_spec(module):
             steps += [Step(f"python: {file}", [*unittest, f"test_{file}.py"], environment) for file in files]
@@ -230,7 +231,7 @@ def library_path() -> str:
 
 
 def bench_step(verb: str, device: str, *options: str) -> Step:
-    folders = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    folders = os.pathsep.join(filter(None, [str(ROOT), str(ROOT / "python"), os.environ.get("PYTHONPATH")]))
     command = [sys.executable, "-m", "bench", verb, f"--device={device}", *options]
     return Step(verb, command, {"PYTHONPATH": folders, "FRIT_BUILD": str(ROOT)})
 
@@ -246,6 +247,13 @@ def run_suite(device: str, deadline: float, report: Path) -> list[Result]:
     if not importlib.util.find_spec("torch"):
         return [run_bench("sweep", 0.9), Result("compare: needs PyTorch", "skipped")]
     return [run_bench("sweep", 0.3), run_bench("compare", 0.95, f"--out={report.with_name('comparison')}")]
+
+
+def compare_models(device: str, deadline: float) -> Result:
+    """Times torch.compile with frit and with Inductor. On the simulator that would take many minutes."""
+    if device.startswith("cuda") and all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        return run(bench_step("inductor", device), deadline)
+    return Result("inductor: needs a GPU, PyTorch and transformers", "skipped")
 
 
 def check(device: str, seconds: float, pattern: str | None, report: Path) -> list[Result]:
@@ -267,8 +275,9 @@ def check(device: str, seconds: float, pattern: str | None, report: Path) -> lis
 
     pattern = pattern or ("-*Exhaustive*" if device.startswith("cuda") else REHEARSED_TESTS)
     with tempfile.TemporaryDirectory() as folder:
-        results += run_all(test_steps(unpack_tests(Path(folder)), device, workers, pattern), until(0.72), workers)
-    results += check_python(device, until(0.85), workers)
+        results += run_all(test_steps(unpack_tests(Path(folder)), device, workers, pattern), until(0.68), workers)
+    results += check_python(device, until(0.78), workers)
+    results.append(compare_models(device, until(0.9)))
     return results + run_suite(device, until(1), report)
 
 

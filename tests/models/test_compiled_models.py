@@ -37,7 +37,7 @@ class Models(unittest.TestCase):
         model = models["make_model"](name, attention).to(PLACE)
         compiled = torch.compile(model, backend="frit", fullgraph=True, options=self.options | options)
         for batch in batches:
-            inputs = {key: value.to(PLACE) for key, value in models["make_inputs"](name, batch).items()}
+            inputs = models["make_inputs"](model, batch, 8)
             for value in inputs.values() if len(batches) > 1 else ():
                 torch._dynamo.mark_dynamic(value, 0)
             with torch.compiler.set_stance("default" if batch == batches[0] else "fail_on_recompile"):
