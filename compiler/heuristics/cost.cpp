@@ -32,7 +32,7 @@ KernelCost estimate_cost(const kir::Kernel& kernel, const Graph& graph, const Ta
   using Bytes = BlockWork::Bytes;
   const auto value = [&](const Expr& expr) { return substitute(expr, values).as_int().value_or(0); };
   const std::int64_t blocks = value(kernel.blocks);
-  samples = static_cast<int>(std::min<std::int64_t>(samples, blocks));
+  samples = static_cast<int>(std::clamp<std::int64_t>(blocks, 0, samples));
   const double chips = target.multiprocessors;
   KernelCost cost;
   std::map<int, double> moved_in, moved_out;

@@ -10,6 +10,11 @@
 namespace frit::heuristics {
 namespace {
 
+// A flattened axis has several sizes, whose product must not overflow.
+int count_factors(const Shape& shape) {
+  return static_cast<int>(std::max<std::size_t>({shape.size(), leaves(product(shape)).size(), 1}));
+}
+
 // One variant serves a whole class of arguments, so the choice must not depend on which of them came first. These are
 // sizes that stand for the class: large, odd, and else halved until they meet the guards, which leaves a row a little
 // over half its capacity.
@@ -17,7 +22,7 @@ class TypicalSizes {
  public:
   explicit TypicalSizes(const Problem& problem)
       : problem_(problem),
-        start_(1.13 * std::exp2(std::max(4, 36 / std::max(problem.space.main_domain()->rank(), 1)))) {
+        start_(1.13 * std::exp2(std::max(4, 36 / count_factors(problem.space.main_domain()->shape)))) {
     for (const Expr& condition : problem.guards.conditions()) {
       if (condition.fn() == Fn::less) meet(condition);
     }
