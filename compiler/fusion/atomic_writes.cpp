@@ -36,8 +36,8 @@ std::optional<Write> as_atomic_write(Graph& graph, const Write& whole) {
   const Node* old = own_source(graph, update->operands[0]);
   const Node* reduce = own_source(graph, update->operands[1]);
   if (old != nullptr && old->op == Op::reduce) std::swap(old, reduce);
-  if (old == nullptr || old->op != Op::input || old->parameter != whole.parameter || product(old->shape) != 1 ||
-      reduce == nullptr || reduce->op != Op::reduce || reduce->combine != update->op || reduce->rank() > 0 ||
+  if (old == nullptr || old->op != Op::input || old->parameter != whole.parameter || reduce == nullptr ||
+      reduce->op != Op::reduce || reduce->combine != update->op || reduce->rank() > 0 ||
       std::ranges::any_of(reachable(reduce->operands), [](const Node* node) { return is_collective(node); }))
     return std::nullopt;
   const Node* terms = reduce->operands[0];

@@ -108,6 +108,8 @@ class Round {
       const bool may_change = !is_aliased && !work_.is_temporary(p) && !direct_.tried.contains(p) &&
                               std::ranges::any_of(graph.results, is_result);
       std::vector<Write> parts = may_change ? direct_writes(graph, write) : std::vector<Write>();
+      if (!parts.empty() && parts[0].is_atomic && !specialiser_.guards().prefer(equal(product(write.value->shape), 1)))
+        parts.clear();
       parts.empty() ? writes.push_back(write) : void(parameters.insert(p));
       // Padding will be a group of its own.
       std::ranges::copy_if(parts, std::back_inserter(writes), [](const Write& part) {

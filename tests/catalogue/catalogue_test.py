@@ -66,7 +66,8 @@ class Catalogue(unittest.TestCase):
         plan = frit("explain", entry.path, "--in", *map("=".join, entry.signature(entry.tokens).items()))
         self.assertLessEqual(len(plan["kernels"]), entry.kernels, [kernel["description"] for kernel in plan["kernels"]])
         self.assertLessEqual(plan["workspace_bytes"], entry.workspace_bytes)
-        self.assertEqual(plan["warnings"], [])  # local memory would give one
+        unexpected = [text for text in plan["warnings"] if not (entry.is_slow and "times the ideal" in text)]
+        self.assertEqual(unexpected, [])  # local memory would give one
 
 
 for each in entries():

@@ -11,7 +11,8 @@ HEADER = re.compile(
     r"# (?P<summary>.+)\n"
     r"# Replaces: (?P<replaces>.+)\n"
     r"# Arguments: (?P<arguments>.+)\n"
-    r"# With T=(?P<tokens>\d+): (?P<kernels>\d+) kernels?(, (?P<megabytes>[\d.]+) MB of workspace)?\n"
+    r"# With T=(?P<tokens>\d+): (?P<kernels>\d+) kernels?(, (?P<megabytes>[\d.]+) MB of workspace)?"
+    r"(?P<slow>, over twice the ideal time)?\n"
 )
 
 
@@ -24,6 +25,7 @@ class Entry:
     tokens: int
     kernels: int
     workspace_bytes: float
+    is_slow: bool  # beside reading and writing its tensors once, which `explain` warns of
 
     def signature(self, tokens: int) -> dict[str, str]:
         return {name: re.sub(r"\bT\b", str(tokens), text) for name, text in self.arguments.items()}
@@ -34,7 +36,7 @@ def read(path: Path) -> Entry:
     assert header, f"{path} must start with the four lines that {PAGE.name} shows"
     arguments = dict(word.split("=") for word in header["arguments"].split())
     sizes = int(header["tokens"]), int(header["kernels"]), float(header["megabytes"] or 0) * 1e6
-    return Entry(path, header["summary"], header["replaces"], arguments, *sizes)
+    return Entry(path, header["summary"], header["replaces"], arguments, *sizes, bool(header["slow"]))
 
 
 def entries() -> list[Entry]:
