@@ -5,7 +5,7 @@ frit_library(compiler
           passes/simplify_concatenations.cpp passes/simplify_maps.cpp passes/simplify_top.cpp passes/simplify_views.cpp
           passes/running_sums.cpp passes/small_scatter.cpp passes/split_reductions.cpp
           fusion/access.cpp fusion/groups.cpp fusion/inspect.cpp fusion/iteration_space.cpp fusion/levels.cpp
-          fusion/atomic_writes.cpp fusion/moved_writes.cpp fusion/partition.cpp fusion/writes.cpp
+          fusion/atomic_writes.cpp fusion/masks.cpp fusion/moved_writes.cpp fusion/partition.cpp fusion/writes.cpp
           schedule/apply.cpp schedule/axis_order.cpp schedule/config.cpp schedule/distribute.cpp schedule/inspect.cpp
           schedule/kernels.cpp schedule/layout.cpp schedule/loops.cpp schedule/matmul_layouts.cpp
           schedule/ordering.cpp schedule/stages.cpp schedule/workspace.cpp

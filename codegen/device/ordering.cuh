@@ -40,6 +40,21 @@ struct Team {
     }
     return running - own;
   }
+  // The same holds for this.
+  INLINE int sum(int own, i32* partials) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (kSize >= 32) {
+      own = __reduce_add_sync(~0u, own);
+      if (kSize == 32) return own;
+      if (member() % 32 == 0) partials[member() / 32] = own;
+      __syncthreads();
+      return __reduce_add_sync(~0u, member() % 32 < kSize / 32 ? partials[member() % 32] : 0);
+    }
+#endif
+    int total;
+    sum_before(own, total, partials);
+    return total;
+  }
 };
 
 // @unsigned_key
@@ -69,7 +84,7 @@ struct alignas(2 * sizeof(Key)) Ranked {
 // warp.
 template <class Key, int kTeam, int kRoom>
 struct Candidates : Team<kTeam> {
-  using Team<kTeam>::member, Team<kTeam>::wait, Team<kTeam>::any, Team<kTeam>::sum_before;
+  using Team<kTeam>::member, Team<kTeam>::wait, Team<kTeam>::any, Team<kTeam>::sum, Team<kTeam>::sum_before;
   using Entry = Ranked<Key>;
   // Swizzled, so that threads which each take 16 neighbours use different banks.
   INLINE Entry& at(u8* room, int place) { return reinterpret_cast<Entry*>(room)[place ^ (place >> 4 & 15)]; }
@@ -91,19 +106,18 @@ struct Candidates : Team<kTeam> {
     constexpr int kEach = kRoom / kTeam;
     Entry own[kEach], least = {1, 0};
     EACH(kEach) own[i] = i * kTeam + member() < count ? at(room, i * kTeam + member()) : Entry{};
-    const auto count_from = [&](Entry lowest, int& total) {
+    const auto count_from = [&](Entry lowest) {
       int found = 0;
       EACH(kEach) found += own[i] >= lowest;
-      return sum_before(found, total, counter(room) + 1);
+      return found;
     };
     Entry known = {};
 #pragma unroll 1
     for (int bit = 8 * sizeof(Key) + 30; any(count > most); --bit) {
-      int total;
-      count_from(known.with_bit(bit), total);
+      const int total = sum(count_from(known.with_bit(bit)), counter(room) + 1);
       if (count > most && total >= k) least = known = known.with_bit(bit), count = total;
     }
-    int place = count_from(least, count);
+    int place = sum_before(count_from(least), count, counter(room) + 1);
     EACH(kEach) {
       if (own[i] >= least) at(room, place++) = own[i];
     }
@@ -137,6 +151,23 @@ struct Candidates : Team<kTeam> {
       if (!any(waiting != 0)) return;
       shrink(room, min(*counter(room), kRoom), k, k + (kRoom - k) / 4, bar);
     }
+  }
+  // For a row that the blocks of a cluster share. Each sends its best to all, with gaps after them. Returns the count.
+  template <int kBlocks>
+  INLINE int pool(u8* room, int k, Key* bar) {
+    constexpr int kShare = kRoom / kBlocks, kEach = (kShare + kTeam - 1) / kTeam;
+    const int count = shrink(room, *counter(room), k, kShare, bar), first = rank_in_cluster() * kShare + member();
+    Entry own[kEach];
+    EACH(kEach) own[i] = i * kTeam + member() < count ? at(room, i * kTeam + member()) : Entry{};
+    sync_cluster();
+    EACH(kEach * kBlocks) {
+      if (member() >= kShare) break;
+      Entry* place = &at(room, first + i / kBlocks * kTeam);
+      store_in_block(&place->earliness, i % kBlocks, own[i / kBlocks].earliness);
+      store_in_block(&place->key, i % kBlocks, own[i / kBlocks].key);
+    }
+    sync_cluster();
+    return kRoom;
   }
   // A thread's part of the merge of two neighbouring sorted runs: the kEach entries from `first` on.
   template <int kEach>
@@ -225,54 +256,96 @@ struct Histogram : Team<kTeam> {
 };
 
 // @Cutoff
-// Radix selection by weight. Each pass over the row adds the weights up by one digit, among the elements that have the
-// digits found so far, and finds the digit at which the target is reached. The key's digits come first, and then the
-// inverted index's. The room has a sum for each digit, the digit that is found, the rest of the target, and a sum for
-// each warp.
-template <class Key, int kTeam, int kBits>
+// Radix selection by weight. Each pass adds the weights up by one digit, among the elements that have the digits found
+// so far, and finds the digit at which the target is reached. The key's digits come first, and then the inverted
+// index's. With kLists, a pass also lists those elements; once they fit the list, the row is not read again.
+//
+// The room has a sum for each digit, the digit that is found, the rest of the target, a sum for each warp, the list's
+// count, and the list. The kBlocks blocks of a cluster may share the row.
+template <class Key, int kTeam, int kBits, bool kLists, int kBlocks>
 struct Cutoff : Team<kTeam> {
-  using Team<kTeam>::member, Team<kTeam>::wait, Team<kTeam>::sum_before;
-  static constexpr int kDigits = 1 << kBits, kEach = kDigits / kTeam;
+  using Team<kTeam>::member, Team<kTeam>::wait, Team<kTeam>::any, Team<kTeam>::sum_before;
+  static constexpr int kDigits = 1 << kBits, kEach = kDigits / kTeam, kMostListed = kDigits / 2;
   static constexpr int kKeyPasses = (8 * sizeof(Key) + kBits - 1) / kBits;
   // The state. What is left of the target is 0 if the row does not reach it.
-  enum { kKey, kKeyMask, kIndex, kIndexMask, kLeft };
+  enum { kKey, kKeyMask, kIndex, kIndexMask, kLeft, kListed, kListIsFull };
+  struct Entry {
+    u64 weight;
+    Key key;
+    u32 index;
+  };
+  INLINE i32* counter(u8* room) { return reinterpret_cast<i32*>(room + 8 * kDigits + 16 + 16 * ((kTeam + 63) / 64)); }
+  INLINE Entry* list(u8* room) { return reinterpret_cast<Entry*>(counter(room) + 4); }
   INLINE int shift(int pass, int passes) { return kBits * ((pass < kKeyPasses ? kKeyPasses : passes) - 1 - pass); }
+  INLINE bool reads_row(const u64* state) { return !kLists || int(state[kListed]) > kMostListed; }
   INLINE void start(u8* room, u64* state, u64 target) {
     EACH(kEach) reinterpret_cast<u64*>(room)[member() * kEach + i] = 0;
+    if (kLists && member() == 0) *counter(room) = 0;
     state[kLeft] = target == 0 ? 1 : target;
+    state[kListed] = kMostListed + 1;
     wait();
   }
+  INLINE bool matches(const u64* state, Entry entry) {
+    return (((entry.key ^ Key(state[kKey])) & Key(state[kKeyMask])) == 0) &
+           (((entry.index ^ u32(state[kIndex])) & u32(state[kIndexMask])) == 0);
+  }
+  // In two halves, since shared memory has no quick atomic sum of 64 bits.
+  INLINE void weigh(u8* room, int pass, int passes, Entry entry) {
+    const int digit = ((pass < kKeyPasses ? entry.key : entry.index) >> shift(pass, passes)) % kDigits;
+    u32* sum = reinterpret_cast<u32*>(room) + 2 * digit;
+    const u32 low = entry.weight;
+    const u32 high = u32(entry.weight >> 32) + (atomicAdd(sum, low) > ~low);
+    if (high != 0) atomicAdd(sum + 1, high);
+  }
   template <class T, int kCount>
-  INLINE void add(u8* room, const u64* state, int pass, int passes, const T (&keys)[kCount],
-                  const u64 (&weights)[kCount], const i32 (&indices)[kCount], const bool (&exist)[kCount]) {
+  INLINE void add(u8* room, u64* state, int pass, int passes, const T (&keys)[kCount], const u64 (&weights)[kCount],
+                  const i32 (&indices)[kCount], const bool (&exist)[kCount]) {
+    const auto entry = [&](int i) { return Entry{weights[i], unsigned_key<Key>(keys[i]), ~u32(indices[i])}; };
+    u32 found = 0;
     EACH(kCount) {
-      const Key key = unsigned_key<Key>(keys[i]);
-      const u32 index = ~indices[i];
-      const bool matches = ((key ^ Key(state[kKey])) & Key(state[kKeyMask])) == 0 &&
-                           ((index ^ u32(state[kIndex])) & u32(state[kIndexMask])) == 0;
-      if (!exist[i] || !matches || weights[i] == 0) continue;
-      // In two halves, since shared memory has no quick atomic sum of 64 bits.
-      u32* sum =
-          reinterpret_cast<u32*>(room) + 2 * (((pass < kKeyPasses ? key : index) >> shift(pass, passes)) % kDigits);
-      const u32 low = weights[i];
-      const u32 high = u32(weights[i] >> 32) + (atomicAdd(sum, low) > ~low);
-      if (high != 0) atomicAdd(sum + 1, high);
+      if (!(exist[i] & matches(state, entry(i)) & (weights[i] != 0))) continue;
+      weigh(room, pass, passes, entry(i));
+      if constexpr (kLists) found |= 1u << i;
+    }
+    if (found == 0 || state[kListIsFull]) return;
+    int place = atomicAdd(counter(room), __popc(found));
+    state[kListIsFull] = place + __popc(found) > kMostListed;
+    if (state[kListIsFull]) return;
+    EACH(kCount) {
+      if (found >> i & 1) list(room)[place++] = entry(i);
     }
   }
   INLINE void end_pass(u8* room, u64* state, int pass, int passes) {
+    if (!reads_row(state)) {
+#pragma unroll 1
+      for (int place = member(); place < int(state[kListed]); place += kTeam) {
+        const Entry entry = list(room)[place];
+        if (matches(state, entry)) weigh(room, pass, passes, entry);
+      }
+    }
     u64* const sums = reinterpret_cast<u64*>(room);
     const int greatest = kDigits - 1 - member() * kEach;
     u64 own[kEach], together = 0, total;
-    wait();
+    if constexpr (kBlocks > 1) {
+      sum_across_blocks<kBlocks, kTeam, kDigits>(sums);
+    } else {
+      wait();
+    }
     EACH(kEach) together += own[i] = sums[greatest - i], sums[greatest - i] = 0;
     u64 before = sum_before(together, total, sums + kDigits + 2);
+    if (total < state[kLeft]) state[kLeft] = 0;
     EACH(kEach) {
       if (before < state[kLeft] && state[kLeft] <= before + own[i])
         sums[kDigits] = greatest - i, sums[kDigits + 1] = state[kLeft] - before;
       before += own[i];
     }
+    if (kLists && reads_row(state)) {
+      const int listed = state[kLeft] == 0 ? 0 : *counter(room);
+      state[kListed] = any(listed > kMostListed) ? kMostListed + 1 : listed;
+      state[kListIsFull] = false;
+      if (member() == 0) *counter(room) = 0;
+    }
     wait();
-    if (total < state[kLeft]) state[kLeft] = 0;
     if (state[kLeft] == 0) return;
     const volatile u64* found = sums + kDigits;
     const u64 digit = found[0] << shift(pass, passes), mask = u64(kDigits - 1) << shift(pass, passes);

@@ -4,13 +4,15 @@
 
 #include <bit>
 
+#include "compiler/schedule/ordering.h"
+
 namespace frit {
 namespace {
 
 using namespace kir;
 
 // The words of a cutoff's state, as device/ordering.cuh lists them.
-constexpr int kCutoffState = 5;
+constexpr int kCutoffState = 7;
 
 class ScratchLowering {
  public:
@@ -26,6 +28,7 @@ class ScratchLowering {
         length_(stage.domain()->shape[axis_]),
         scratch_(stage.scratch.value_or(RowScratch{})),
         team_(schedule.tile_bits + 1),
+        blocks_(spans_cluster(stage.layout) ? schedule.config.cluster : 1),
         key_type_(dtype_bits(stage.domain()->type) == 64 ? u64 : u32) {
     const Expr tile = thread_field((schedule.config.threads - 1) & ~schedule.tile_bits);
     room_ = address(context.kernel.dynamic_shared, index(scratch_.offset + tile * scratch_.tile_bytes));
@@ -46,6 +49,7 @@ class ScratchLowering {
     });
     if (scratch_.holds_row) context_.add_barrier(schedule_);
     Term count = scratch_.holds_row ? as_i32(length_) : prefix("*", member("counter", {}));
+    if (blocks_ > 1) count = member(fmt::format("pool<{}>", blocks_), {k, bar});
     if (shrinks) count = read(context_.declare(i32, fresh("count"), member("shrink", {count, k, number(sorted), bar})));
     run(fmt::format("sort<{}, {}, u{}, {}>", sorted, dtype_name(node_->type), 8 * cell_bytes(node_->type),
                     node_->op == Op::top_values),
@@ -66,7 +70,9 @@ class ScratchLowering {
 
   DistributedValue cutoff(Point row) {
     const int bits = std::countr_zero(static_cast<unsigned>(scratch_.room));
-    class_ = fmt::format("Cutoff<{}, {}, {}>", dtype_name(key_type_), team_, bits);
+    // The blocks of a cluster stop reading the row at different passes, but must do a scan of it together.
+    const bool lists = lists_candidates(stage_.layout) && stage_.scans.empty();
+    class_ = fmt::format("Cutoff<{}, {}, {}, {}, {}>", dtype_name(key_type_), team_, bits, lists, blocks_);
     row.index[axis_] = 0;
     std::erase_if(row.conditions, [&](const Condition& c) { return (c.axes & axis_bit(axis_)) != 0; });
     const Term found = state("cutoff", u64, kCutoffState);
@@ -80,11 +86,12 @@ class ScratchLowering {
     const Expr index_bits = apply(Fn::bit_width, std::vector{maximum(length_, 1) - 1});
     const Term passes = as_i32(ceil_div(dtype_bits(key_type_), bits) + ceil_div(index_bits, bits));
     const Variable* pass = context_.variable_of(context_.counter(fresh("pass")));
+    const auto add = [&](const std::vector<Point>& points) {
+      run("add",
+          {found, read(pass), passes, operand(0, points), operand(1, points), indices(points), existence(points)});
+    };
     emitter_.nest(Loop{pass, number(0), passes}, [&] {
-      walk_row_([&](const std::vector<Point>& points) {
-        run("add",
-            {found, read(pass), passes, operand(0, points), operand(1, points), indices(points), existence(points)});
-      });
+      emitter_.nest(If{call(class_ + "::reads_row", {found})}, [&] { walk_row_(add); });
       run("end_pass", {found, read(pass), passes});
     });
     const Value result =
@@ -152,6 +159,7 @@ class ScratchLowering {
   Expr length_;
   RowScratch scratch_;
   std::uint32_t team_;
+  int blocks_;  // that share the row
   DType key_type_;
   Term room_;
   std::string class_;  // of the device functions

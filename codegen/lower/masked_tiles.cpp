@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/fusion/masks.h"
+
 namespace frit {
 namespace {
 
@@ -9,35 +11,6 @@ using namespace kir;
 
 // A mask has at most one element for this many of the work's.
 constexpr double kElementsPerMask = 8;
-
-struct Mask {
-  const Node* node;
-  bool stores_where = true;    // of a condition
-  std::optional<Expr> extent;  // of an index: the store happens where it is in range
-};
-
-// Whether the node is what the write's target holds already.
-bool is_old(const Node* node, const Write& write, const Graph& graph) {
-  if (node->op == Op::cast && node->type == f32 && is_narrow_float(node->operands[0]->type)) node = node->operands[0];
-  const bool is_same_part = node->op == Op::view && !is_gather(node) && node->subscripts == write.subscripts;
-  if (is_same_part) node = node->operands[0];
-  return node->op == Op::input && node->parameter == write.parameter && (is_same_part || write.is_whole(graph));
-}
-
-std::vector<Mask> masks_of(const Write& write, const Graph& graph) {
-  std::vector<Mask> masks;
-  for (std::size_t axis = 0; axis < write.subscripts.size(); ++axis) {
-    const int index = write.subscripts[axis].index;
-    if (index >= 0) masks.push_back({write.indices[index], true, graph.parameters[write.parameter].shape[axis]});
-  }
-  const Node* value = write.value;
-  if (value->op == Op::cast && value->rounding == Rounding{}) value = value->operands[0];
-  if (value->op != Op::where) return masks;
-  for (int side : {1, 2}) {
-    if (is_old(value->operands[side], write, graph)) masks.push_back({value->operands[0], side == 2});
-  }
-  return masks;
-}
 
 bool is_worth_testing(const Node* mask, const Stage& stage, double elements) {
   const auto is_followed = [&](const LayoutAxis::Part& part) {
@@ -47,11 +20,7 @@ bool is_worth_testing(const Node* mask, const Stage& stage, double elements) {
   for (const LayoutAxis& axis : stage.layout) {
     if (axis.peel != 0 || (axis.is_loop() && std::ranges::any_of(axis.parts, is_followed))) return false;
   }
-  if (nominal_count(under_views(mask)->shape) * kElementsPerMask > elements) return false;
-  const std::vector<const Node*> needed = reachable({&mask, 1});
-  const auto has = [&](Op op) { return std::ranges::count(needed, op, &Node::op) > 0; };
-  return has(Op::iota) && has(Op::input) && (has(Op::less) || has(Op::less_equal)) &&
-         std::ranges::none_of(needed, [](const Node* node) { return is_collective(node); });
+  return nominal_count(under_views(mask)->shape) * kElementsPerMask <= elements;
 }
 
 }  // namespace
@@ -63,7 +32,7 @@ void leave_if_masked_off(LowerContext& context, const Schedule& schedule, Elemen
   std::vector<std::pair<const Stage*, Mask>> found;
   for (const Stage& stage : schedule.stages) {
     for (const Write& write : stage.writes) {
-      const std::vector<Mask> masks = masks_of(write, context.graph);
+      const std::vector<Mask> masks = counted_masks(write, context.graph);
       const auto mask =
           std::ranges::find_if(masks, [&](const Mask& each) { return is_worth_testing(each.node, stage, elements); });
       if (mask == masks.end()) return;

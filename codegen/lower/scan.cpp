@@ -1,5 +1,7 @@
 #include "codegen/lower/scan.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 #include <numeric>
@@ -37,13 +39,14 @@ std::uint32_t bits_of(const Digit& digit) { return LayoutAxis{.digits = {digit}}
 
 }  // namespace
 
-Scanner::Scanner(LowerContext& context, const Schedule& schedule, const Node* scan, const Layout& layout)
+Scanner::Scanner(LowerContext& context, const Schedule& schedule, const Node* scan, const Layout& layout, Expr block)
     : context_(context),
       values_(context),
       schedule_(schedule),
       scan_(scan),
       layout_(layout),
-      axis_(*scanned_axis(scan, layout)) {
+      axis_(*scanned_axis(scan, layout)),
+      block_(std::move(block)) {
   if (!axis_.is_loop()) return;
   const int rows = elements_per_thread(layout) / axis_.count(HardwareAxis::reg);
   for (std::size_t i = 0; i <= scan->operands.size(); ++i) {
@@ -103,7 +106,7 @@ std::optional<Stretches> Scanner::from_digit(std::size_t level, const Stretches&
   const bool is_last = level + 1 == axis_.digits.size() && carry_.empty();
   const Step step = digit.axis == HardwareAxis::reg    ? across_registers(digit.extent, items, inclusive)
                     : digit.axis == HardwareAxis::lane ? across_lanes(digit, items, inclusive, !is_last)
-                                                       : across_warps(level, items, inclusive);
+                                                       : across_warps_or_blocks(level, items, inclusive);
   const std::optional<Stretches> before = from_digit(level + 1, step.totals, false);
   if (!before) return step.own;
   const std::size_t each = count_of(items) / count_of(*before);
@@ -144,8 +147,11 @@ Scanner::Step Scanner::across_lanes(const Digit& digit, const Stretches& items, 
   return step;
 }
 
-Scanner::Step Scanner::across_warps(std::size_t level, const Stretches& items, bool inclusive) {
+// Through shared memory. The blocks of a cluster leave their totals in each other's, and then go on as warps do.
+Scanner::Step Scanner::across_warps_or_blocks(std::size_t level, const Stretches& items, bool inclusive) {
   const Digit& digit = axis_.digits[level];
+  const bool of_blocks = digit.axis == HardwareAxis::cluster;
+  const auto wait = [&] { context_.add(of_blocks ? Statement(Call{call("sync_cluster", {})}) : Barrier{true}); };
   const Expr rank = rank_on(digit);
   // Threads that differ only in faster digits have the same stretches.
   std::uint32_t copies = 0;
@@ -174,11 +180,18 @@ Scanner::Step Scanner::across_warps(std::size_t level, const Stretches& items, b
     context_.add(Declare{buffer});
     const SharedArray& array = arrays.emplace_back(SharedArray{buffer, type, cell_bytes(type)});
     std::vector<Location> own = locations(array, rank);
+    if (of_blocks) {
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        context_.add(Call{call(fmt::format("store_in_blocks<{}>", digit.extent),
+                               {address(buffer, index(own[i].offset)), value[i].term()})});
+      }
+      return value;
+    }
     for (Location& location : copies == 0 ? std::span<Location>() : own) location.tests = {is_first_thread(copies)};
     array.store(context_, own, value);
     return value;
   });
-  context_.add(Barrier{true});
+  wait();
   const auto total_of = [&](const Expr& warp) {
     auto array = arrays.begin();
     return transformed(items, [&](const Value&) {
@@ -203,7 +216,7 @@ Scanner::Step Scanner::across_warps(std::size_t level, const Stretches& items, b
     }
   }
   // The next turn uses the same shared memory. So may the next pass of a cutoff, which has barriers of its own.
-  if (has_loop(layout_) || schedule_.turns) context_.add(Barrier{true});
+  if (has_loop(layout_) || schedule_.turns) wait();
   if (inclusive) step.own = combine(step.own, items);
   return step;
 }
@@ -296,7 +309,7 @@ Value Scanner::marks(const Stretches& items) {
 }
 
 Expr Scanner::rank_on(const Digit& digit) const {
-  const Expr place = thread_field(bits_of(digit));
+  const Expr place = digit.axis == HardwareAxis::cluster ? block_ : thread_field(bits_of(digit));
   return scan_->reverse ? digit.extent - 1 - place : place;
 }
 

@@ -8,9 +8,9 @@ namespace frit {
 
 // Makes the code of a scan, for all its components at once.
 //
-// It goes through the digits of the scanned axis from the fastest: registers, lanes, warps, and last the turns of a
-// loop. Each digit scans its own stretches and hands their totals to the next, which hands back what comes before each.
-// The order of the combinations thus follows from the layout alone.
+// It goes through the digits of the scanned axis from the fastest: registers, lanes, warps, the blocks of a cluster,
+// and last the turns of a loop. Each digit scans its own stretches and hands their totals to the next, which hands back
+// what comes before each. The order of the combinations thus follows from the layout alone.
 class Scanner {
  public:
   // A thread's stretches of the row.
@@ -19,8 +19,9 @@ class Scanner {
     Value exist;  // a combiner has no identity, so an empty stretch is marked; with no marks, all exist
   };
 
-  // If the scanned axis is a loop, this declares what its turns carry, and so must come before it.
-  Scanner(LowerContext& context, const Schedule& schedule, const Node* scan, const Layout& layout);
+  // If the scanned axis is a loop, this declares what its turns carry, and so must come before it. `block` is the
+  // block's rank in its cluster.
+  Scanner(LowerContext& context, const Schedule& schedule, const Node* scan, const Layout& layout, Expr block);
 
   // The components at `points`, given the operands there. `padded` has a point for each register.
   std::vector<Value> run(std::span<const Point> points, std::span<const Point> padded, std::span<const Value> operands);
@@ -35,7 +36,7 @@ class Scanner {
   std::optional<Stretches> from_digit(std::size_t level, const Stretches& items, bool inclusive);
   Step across_registers(int extent, const Stretches& items, bool inclusive);
   Step across_lanes(const Digit& digit, const Stretches& items, bool inclusive, bool needs_totals);
-  Step across_warps(std::size_t level, const Stretches& items, bool inclusive);
+  Step across_warps_or_blocks(std::size_t level, const Stretches& items, bool inclusive);
   Stretches across_turns(const Stretches& items);
   Stretches running_in_lanes(const Digit& digit, Stretches items);
 
@@ -54,6 +55,7 @@ class Scanner {
   const Node* scan_;
   const Layout& layout_;
   const LayoutAxis& axis_;
+  Expr block_;
   std::vector<const kir::Variable*> carry_;  // the components, and then their marks
 };
 

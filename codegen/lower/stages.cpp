@@ -194,6 +194,7 @@ class StageLowering {
     for (const Stage& stage : stages) {
       if (stage.joins_loop) continue;
       if (!schedule_.config.early_loads) context_.add(Fence{});
+      if (spans_cluster(stage.layout) && (stage.scratch || !stage.scans.empty())) wait_for_cluster();
       if (!stage.scans.empty() && !has_loop(stage.layout)) in_loops(stage, [] {});
       switch (stage.kind) {
         case Stage::Kind::collective: collective(stage); break;
@@ -212,7 +213,7 @@ class StageLowering {
   void collective(const Stage& stage) {
     if (stage.node->op == Op::reduce) return reduce(stage);
     if (is_scan(stage.node)) {
-      Scanner scanner(context_, schedule_, stage.node, stage.layout);
+      Scanner scanner(context_, schedule_, stage.node, stage.layout, rank_);
       const Value value = scan(scanner, stage.node, stage)[stage.node->component];
       return emitter_.provide(stage, {context_, schedule_, stage, points(stage), value});
     }
@@ -234,7 +235,7 @@ class StageLowering {
     bool backwards = false;
     for (const Node* node : stage.scans) {
       if (std::ranges::any_of(scanners, [&](const auto& other) { return are_one_scan(*node, *other.first); })) continue;
-      scanners.emplace_back(node, Scanner(context_, schedule_, node, stage.layout));
+      scanners.emplace_back(node, Scanner(context_, schedule_, node, stage.layout, rank_));
       backwards |= node->reverse && scanned_axis(node, stage.layout)->is_loop();
     }
     const auto turn = [&] {
@@ -337,16 +338,20 @@ class StageLowering {
   // Threads that differ only in these bits hold the same elements.
   std::uint32_t replicas(const Stage& stage) const { return schedule_.tile_bits & ~thread_bits_of(stage.layout); }
 
+  bool is_in_every_block(const Stage& stage) const {
+    return schedule_.config.cluster > 1 && !spans_cluster(stage.layout);
+  }
+
   Stores prepare_stores(const Stage& stage) {
-    const bool is_in_every_block = schedule_.config.cluster > 1 && !spans_cluster(stage.layout);
+    const bool is_replicated = is_in_every_block(stage);
     const std::vector<Point> own = points(stage);
     Stores stores;
     for (const Write& write : own.empty() ? std::span<const Write>() : stage.writes) {
       const Value value = emitter_.emit(write.value, own);
       std::vector<Point> targets = emitter_.targets(write, own);
       for (std::size_t i = 0; i < own.size(); ++i) {
-        if (is_in_every_block) targets[i].require(less(rank_, 1), kNoAxis);
-        stores.push_back({write.parameter, std::move(targets[i]), value[i], !write.indices.empty(), is_in_every_block});
+        if (is_replicated) targets[i].require(less(rank_, 1), kNoAxis);
+        stores.push_back({write.parameter, std::move(targets[i]), value[i], !write.indices.empty(), is_replicated});
       }
     }
     return stores;
@@ -365,6 +370,11 @@ class StageLowering {
     }
     if (stage.overwrites) add_tile_barrier();
     const auto body = [&] { store_now(stage); };
+    if (has_loop(stage.layout) && is_in_every_block(stage)) {
+      // The other blocks store nothing, and would read what the first is overwriting.
+      const Expr is_first = less(rank_, 1);
+      return emitter_.nest(If{all_of({&is_first, 1})}, [&] { in_loops(stage, body); });
+    }
     // Warps that would store nothing need not work it out.
     const std::uint32_t idle_warps = replicas(stage) & ~kLaneBits;
     if (idle_warps == 0 || has_loop(stage.layout)) return in_loops(stage, body);

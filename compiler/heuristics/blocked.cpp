@@ -288,7 +288,8 @@ std::vector<ScheduleConfig> blocked_candidates(const Problem& problem) {
   const bool is_spread = base.early_loads && !base.loads_first;
   const bool sorts = std::ranges::any_of(problem.space.collectives, sorts_row);
   const bool is_shared_column = base.kind == Kind::columns && (base.tile_threads > 1 || base.run > 1);
-  if (base.kind == Kind::transpose || base.serial || base.peel || is_spread || is_shared_column || sorts)
+  if (base.kind == Kind::transpose || base.serial || base.peel || is_spread || is_shared_column || sorts ||
+      depends_on_data(problem))
     return candidates;
   const Scheduled scheduled = apply(base, problem.space, problem.context());
   int held = 1;

@@ -38,7 +38,10 @@ ScheduleConfig for_columns(const Problem& problem, const ScheduleConfig& config)
 
 // One turn of the loop should do, so that a block waits for memory only once.
 ScheduleConfig for_few_rows(const Problem& problem, ScheduleConfig spread, const Expr& length) {
-  for (const int elements : rules::kClusterLoopElements) {
+  // Any other op keeps several words for each element, and so cannot take a longer turn.
+  const bool only_reduces =
+      std::ranges::all_of(problem.space.collectives, [](const Node* node) { return node->op == Op::reduce; });
+  for (const int elements : only_reduces ? rules::kClusterLoopElements : std::span<const int>()) {
     if (!problem.prefer(less_equal(length, elements * spread.threads * spread.cluster))) continue;
     spread.loop_elements = elements;
     break;
@@ -67,10 +70,8 @@ bool has_few_rows(const Problem& problem, const AxisOrder& order) {
 }
 
 std::optional<ScheduleConfig> spread_over_cluster(const Problem& problem, ScheduleConfig config) {
-  const bool only_reduces =
-      std::ranges::all_of(problem.space.collectives, [](const Node* node) { return node->op == Op::reduce; });
-  if (!problem.target.has(Feature::clusters) || config.tile_threads < rules::kMaxRowThreads || !only_reduces ||
-      !problem.prefer(less_equal(kMaxClusterBlocks, Expr::cluster_limit())))
+  if (!problem.target.has(Feature::clusters) || config.tile_threads < rules::kMaxRowThreads ||
+      is_shared_in_chunks(problem) || !problem.prefer(less_equal(kMaxClusterBlocks, Expr::cluster_limit())))
     return std::nullopt;
   config.cluster = kMaxClusterBlocks;
   config.max_unrolled = 1;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/fusion/masks.h"
 #include "compiler/heuristics/problem.h"
 #include "compiler/heuristics/rules.h"
 #include "compiler/passes/chunks.h"
@@ -17,6 +18,7 @@ using Kind = ScheduleConfig::Kind;
 // These ops keep several words for each element, so a thread takes fewer elements than it does for a reduction.
 constexpr int kMaxUnrolled = 32;
 constexpr int kLoopElements = 16;
+constexpr int kCutoffElements = 8;  // with weights of 64 bits, more would leave no room for a second block
 constexpr int kSearchesAtOnce = 8;
 // Of a column that is scanned, a thread takes up to this many neighbours, which it combines with no exchange.
 constexpr int kColumnRun = 8;
@@ -45,6 +47,11 @@ bool writes(const Problem& problem, std::string_view reason) {
 bool touches(const Problem& problem, std::string_view reason) {
   return writes(problem, reason) ||
          std::ranges::any_of(problem.space.reads, [&](int read) { return is_temporary_for(problem, read, reason); });
+}
+
+bool is_from_temporary(const Problem& problem, const Node* node) {
+  const Node* source = under_views(node->operands[0]);
+  return source->op == Op::input && problem.work.is_temporary(source->parameter);
 }
 
 // As both sizes of chunks_of() have.
@@ -77,20 +84,32 @@ bool has_few_tiles(const Problem& problem, const AxisOrder& order) {
   return !problem.prefer(less_equal(problem.target.multiprocessors, count(order.outer)));
 }
 
+// Whether a cluster will share each of a few long rows, which saves a launch and a second read. On the rare GPU that
+// has clusters but no room for one, a block takes the row, since chunks would double the variants.
+bool is_for_cluster(const Problem& problem, const AxisOrder& order) {
+  const ScheduleConfig config = blocked_config(problem);
+  return config.kind == Kind::rows && problem.target.has(Feature::clusters) && has_few_rows(problem, order) &&
+         problem.prefer(less_equal(count(order.inner), rules::kLongRowUsedAgain)) &&
+         (!problem.prefer(less_equal(kMaxClusterBlocks, Expr::cluster_limit())) ||
+          spread_over_cluster(problem, config));
+}
+
 // For a top-k or a histogram, whose chunks have small results.
 std::optional<Chunking> chunks_if_starved(const Problem& problem, const AxisOrder& order, const Node* node) {
-  const Node* source = under_views(node->operands[0]);
   const std::optional<std::int64_t> results =
       node->op == Op::histogram ? std::optional<std::int64_t>(1) : node->shape[node->axes[0]].as_int();
-  if (!results || is_split_step(problem) || (source->op == Op::input && problem.work.is_temporary(source->parameter)))
-    return std::nullopt;
+  if (!results || is_split_step(problem) || is_from_temporary(problem, node)) return std::nullopt;
   const std::int64_t each = std::max<std::int64_t>(rules::kRowChunk, kChunkOverK * *results);
-  if (!problem.prefer(less(kMinTopKChunks * each, length_of(node))) || !has_few_tiles(problem, order))
+  const Expr length = length_of(node);
+  if (!problem.prefer(less(rules::kMaxRowInRegisters, length)) || !has_few_tiles(problem, order) ||
+      (is_top_k(node) && is_for_cluster(problem, order)) || !problem.prefer(less(kMinTopKChunks * each, length)))
     return std::nullopt;
-  if (node->op == Op::histogram) return chunks_of(length_of(node), kMaxChunks, rules::kRowChunk);
-  const Chunking chunks{each, ceil_div(length_of(node), each)};
-  // ShapeEnv cannot work this out from the row's length, and would list a variant for a row with no chunks.
+  if (node->op == Op::histogram) return chunks_of(length, kMaxChunks, rules::kRowChunk);
+  const Chunking chunks{each, ceil_div(length, each)};
+  // ShapeEnv cannot work these out from the row's length, and would list variants for rows with fewer chunks.
   problem.guards.expect(less(kMinTopKChunks, chunks.count));
+  if (problem.shape_env().known(less(rules::kLongRowUsedAgain, length)) == true)
+    problem.guards.expect(less(rules::kLongRowUsedAgain / each, chunks.count));
   return chunks;
 }
 
@@ -104,7 +123,7 @@ Cuts share_scans(const Problem& problem, const AxisOrder& order) {
   const int multiprocessors = problem.target.multiprocessors;
   if ((problem.options.batch_invariant && problem.has_leading_size(count(order.outer))) ||
       !problem.prefer(less(is_rows ? rules::kLongRow : kMaxChunks, length)) ||
-      problem.prefer(less_equal(multiprocessors, blocks)))
+      problem.prefer(less_equal(multiprocessors, blocks)) || is_for_cluster(problem, order))
     return {};
   const int wanted = std::min(kMaxChunks, rules::kColumnBlocksPerMultiprocessor * multiprocessors);
   Chunking chunks = is_rows
@@ -142,6 +161,19 @@ bool is_split_step(const Problem& problem) {
          (has(problem.space, Op::scan) && touches(problem, kSplitScan));
 }
 
+bool is_shared_in_chunks(const Problem& problem) {
+  return std::ranges::any_of(problem.space.collectives, [&](const Node* node) {
+    return is_top_k(node) ? is_from_temporary(problem, node) : is_scan(node) && touches(problem, kSplitScan);
+  });
+}
+
+// Each step of a search waits for the last, and a thread skips masked tiles only if it can skip all that it has.
+bool depends_on_data(const Problem& problem) {
+  const auto is_masked = [&](const Write& write) { return !counted_masks(write, problem.work.graph).empty(); };
+  return std::ranges::count(problem.space.nodes, Op::search, &Node::op) > 0 ||
+         std::ranges::all_of(problem.space.writes, is_masked);
+}
+
 ScheduleConfig adapted_to_ordering(const Problem& problem, ScheduleConfig config) {
   const IterationSpace& space = problem.space;
   const bool searches = std::ranges::count(space.nodes, Op::search, &Node::op) > 0;
@@ -154,7 +186,7 @@ ScheduleConfig adapted_to_ordering(const Problem& problem, ScheduleConfig config
   if (!has(space, Op::scan) && !has(space, Op::histogram) && !has(space, Op::cutoff) && !is_top_k(space.main))
     return config;
   config.max_unrolled = std::min(config.max_unrolled, has(space, Op::cutoff) ? kLoopElements : kMaxUnrolled);
-  config.loop_elements = std::min(config.loop_elements, kLoopElements);
+  config.loop_elements = std::min(config.loop_elements, has(space, Op::cutoff) ? kCutoffElements : kLoopElements);
   if (config.kind == Kind::columns) config.run = std::min(kColumnRun, kMaxUnrolled / config.vector / config.unroll);
   config.run = std::max(config.run, 1);
   return config;

@@ -55,8 +55,12 @@ bool has_few_rows(const Problem& problem, const AxisOrder& order);
 // For its scans, sorts and other ops of ordering.cpp.
 ScheduleConfig adapted_to_ordering(const Problem& problem, ScheduleConfig config);
 Cuts find_ordering_cuts(const Problem& problem, const AxisOrder& order);
+// Whether data decide its time, which the cost model cannot see, so that a thread should take no more tiles than one.
+bool depends_on_data(const Problem& problem);
 // Whether the group works on the chunks of a reduction or a scan that has been split already.
 bool is_split_step(const Problem& problem);
+// Whether it is a step of a scan or a top-k whose row blocks share already.
+bool is_shared_in_chunks(const Problem& problem);
 // Whether the node is a collective op that needs the threads of a row side by side.
 inline bool sorts_row(const Node* node) { return node->op != Op::reduce && !is_scan(node); }
 

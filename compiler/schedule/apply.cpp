@@ -139,7 +139,7 @@ class Applier {
     row.digits.insert(last_thread.base(), {cluster, config_.cluster});
     row.capacity = row.least = 0;
     return layouts.main.size() == 2 && row.is_loop() && row.thread_bits() == all_threads() && config_.unroll == 1 &&
-           only_reduces() && context_.shape_env.known(less_equal(config_.cluster, Expr::cluster_limit())) == true;
+           context_.shape_env.known(less_equal(config_.cluster, Expr::cluster_limit())) == true;
   }
 
   bool only_reduces() const {

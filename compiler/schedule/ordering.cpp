@@ -13,7 +13,7 @@ constexpr int kMaxSortingBytes = 64 * 1024;
 // For the other schedules of the kernel.
 constexpr int kSharedBesideScratch = 3 * 1024;
 constexpr int kMaxSortedByThread = 16;
-// A thread keeps a bit for each element that it offers to a top-k.
+// A thread keeps a bit for each element that it offers to a top-k, or to a cutoff's list.
 constexpr int kMaxOffered = 32;
 // After a tile's entries: two words, and one for each warp, of 8 bytes.
 int control_bytes(int team) { return 16 + 16 * ((team + 63) / 64); }
@@ -26,17 +26,26 @@ int entry_bytes(DType type) { return 2 * cell_bytes(type); }
 
 int power_of_two_over(std::int64_t n) { return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(n))); }
 
-// A longer row than the room holds is filtered as it is read, which needs room for well over k.
-std::optional<RowScratch> top_k_scratch(const Stage& stage, int team, std::int64_t k, const ScheduleContext& context) {
+// A longer row than the room holds is filtered as it is read, which needs room for well over k, and for k from each of
+// the blocks that share the row.
+std::optional<RowScratch> top_k_scratch(const Stage& stage, int team, int blocks, std::int64_t k,
+                                        const ScheduleContext& context) {
   const Node* source = stage.domain();
   const int most = std::min(sorting_room(source->type, context.target), kMaxSortedByThread * team);
-  if (k > most) return std::nullopt;
+  if (k * blocks > most) return std::nullopt;
   const std::int64_t length = known_capacity(source->shape[stage.node->axes[0]], context.shape_env);
-  int room = std::min(power_of_two_over(4 * std::max<std::int64_t>(k, team)), most);
-  const bool holds_row = length != 0 && length <= room;
+  int room = std::min(power_of_two_over(std::max<std::int64_t>(k * std::max(blocks, 4), 4L * team)), most);
+  const bool holds_row = blocks == 1 && length != 0 && length <= room;
   if (holds_row) room = std::max(power_of_two_over(length), team);
   if (!holds_row && (room < 2 * k || elements_per_thread(stage.layout) > kMaxOffered)) return std::nullopt;
   return RowScratch{.tile_bytes = std::int64_t{room} * entry_bytes(source->type), .room = room, .holds_row = holds_row};
+}
+
+RowScratch cutoff_scratch(const Stage& stage, int team) {
+  const int digits = std::max(4 * team, 16);
+  // A count, and entries of a weight, a key and an index.
+  const int list_bytes = 16 + digits / 2 * (8 + entry_bytes(stage.domain()->type));
+  return {.tile_bytes = 8L * digits + (lists_candidates(stage.layout) ? list_bytes : 0), .room = digits};
 }
 
 // The values that the stage asks for at its own points.
@@ -78,18 +87,23 @@ bool add_scratch(Stage& stage, Schedule& schedule, const ScheduleContext& contex
       is_peeled(stage.layout))
     return false;
   const std::int64_t results = known_capacity(node->shape[axis], context.shape_env);
-  if (results == 0) return false;
+  const int blocks = spans_cluster(stage.layout) ? schedule.config.cluster : 1;
+  if (results == 0 || (blocks > 1 && node->op == Op::histogram)) return false;
 
-  const int digits = std::max(4 * team, 16);
-  std::optional<RowScratch> scratch = is_top_k(node)           ? top_k_scratch(stage, team, results, context)
-                                      : node->op == Op::cutoff ? RowScratch{.tile_bytes = 8L * digits, .room = digits}
+  std::optional<RowScratch> scratch = is_top_k(node)           ? top_k_scratch(stage, team, blocks, results, context)
+                                      : node->op == Op::cutoff ? cutoff_scratch(stage, team)
                                                                : RowScratch{.tile_bytes = 4 * results};
   if (!scratch) return false;
   scratch->offset = schedule.dynamic_shared_bytes;
   scratch->tile_bytes = (scratch->tile_bytes + 15) / 16 * 16 + control_bytes(team);
+  // A cutoff leaves nothing in its scratch, so the next can have it.
+  for (const Stage& other : node->op == Op::cutoff ? schedule.stages : std::span<const Stage>()) {
+    if (other.node->op == Op::cutoff && other.scratch && other.scratch->tile_bytes == scratch->tile_bytes)
+      scratch->offset = other.scratch->offset;
+  }
   const std::int64_t end = scratch->offset + scratch->tile_bytes * (schedule.config.threads / team);
   if (end + kSharedBesideScratch > context.target.shared_bytes) return false;
-  schedule.dynamic_shared_bytes = end;
+  schedule.dynamic_shared_bytes = std::max(schedule.dynamic_shared_bytes, end);
   stage.scratch = scratch;
   if (node->op == Op::cutoff) return true;
 
@@ -103,6 +117,8 @@ bool add_scratch(Stage& stage, Schedule& schedule, const ScheduleContext& contex
   return true;
 }
 
+bool lists_candidates(const Layout& layout) { return has_loop(layout) && elements_per_thread(layout) <= kMaxOffered; }
+
 const LayoutAxis* scanned_axis(const Node* scan, const Layout& layout) {
   const LayoutAxis::Part whole{{scan->axes[0], 1}, scan->shape[scan->axes[0]]};
   if (is_peeled(layout)) return nullptr;
@@ -115,7 +131,8 @@ const LayoutAxis* scanned_axis(const Node* scan, const Layout& layout) {
 std::int64_t scan_shared_bytes(const Node* scan, const Layout& layout, int threads) {
   std::int64_t cells = std::int64_t{elements_per_thread(layout)} * threads, bytes = 0;
   for (const Digit& digit : scanned_axis(scan, layout)->digits) {
-    if (digit.axis == HardwareAxis::warp) {
+    if (digit.axis == HardwareAxis::cluster) cells *= digit.extent;
+    if (digit.axis == HardwareAxis::warp || digit.axis == HardwareAxis::cluster) {
       for (const Node* operand : scan->operands) bytes += cells * cell_bytes(operand->type) + kVectorBytes;
       if (scan->reverse) bytes += cells * cell_bytes(boolean) + kVectorBytes;
     }

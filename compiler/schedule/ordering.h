@@ -16,9 +16,12 @@ int sorting_room(DType type, const Target& target);
 // result's other axes already. Returns false, and changes nothing, if its layout does not allow that.
 bool add_scratch(Stage& stage, Schedule& schedule, const ScheduleContext& context);
 
+// Whether a cutoff's scratch has a list for the elements that are still in question, which spares it reading the row.
+bool lists_candidates(const Layout& layout);
+
 // The one axis of the layout that the scan runs along; null if it lies on several, or a row is peeled.
 const LayoutAxis* scanned_axis(const Node* scan, const Layout& layout);
-// The static shared memory through which the scan's warps exchange their totals, at most.
+// The static shared memory through which the scan's warps and blocks exchange their totals, at most.
 std::int64_t scan_shared_bytes(const Node* scan, const Layout& layout, int threads);
 
 // A scan that is used only through maps is *streamed*: each stage that needs it works it out for its own points, turn

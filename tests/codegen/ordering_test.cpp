@@ -1,5 +1,6 @@
 // What scans, sorts and masked stores promise of their traffic and their variants. tests/python checks their values.
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <sstream>
@@ -19,8 +20,7 @@ TEST(MaskedTiles, LoadNothing) {
   for (const std::string store : {"y[...] = where(live[..., None], x * 2, y)", "y[experts, rows] = softmax(x)",
                                   "y[experts, rows] = cumsum(x > 0, -1)"}) {
     for (const int width : {256, 4096}) {
-      const std::string shape = "[2,64," + std::to_string(width) + "]";
-      const std::string signature = "x=bf16" + shape + " y=bf16" + shape + " n=u8[2]";
+      const std::string signature = fmt::format("x=bf16[2,64,{0}] y=bf16[2,64,{0}] n=u8[2]", width);
       expect_as_reference(masks + store, signature);
       // Tiles that share a warp leave together.
       EXPECT_LE(Trial(masks + store, signature, {.device = "sim"}).run().traffic.at(0).loaded, 2 * 4 * width * 2)
@@ -35,6 +35,21 @@ TEST(LongRows, AreReadOnceByAScanOrATopK) {
     EXPECT_EQ(report.kernels, 1) << text;
     EXPECT_EQ(report.traffic.at(0).loaded, 2 * 20000 * 4) << text;
   }
+}
+
+TEST(LongRows, AreSharedByAClusterIfTheyAreFew) {
+  for (const std::string text :
+       {"cumsum(i32(x * 9), 1)", "associative_scan(maximum, x, 1, True)", "topk(x, 300)", "top_mask(x, 9000)"}) {
+    const std::string signature = "x=bf16[2,70008]";
+    EXPECT_EQ(expect_as_reference(text, signature).kernels, 1) << text;
+    EXPECT_EQ(Trial(text, signature).plan("sm_90").variants.at(0).kernels.at(0).cluster_blocks, 8) << text;
+  }
+}
+
+TEST(Cutoffs, StopReadingOnceFewElementsAreInQuestion) {
+  // A read for each of the key's first two digits, one for the mask, and the sector of the last element that is kept.
+  const LaunchReport report = Trial("top_mask(x, 9000)", "x=f32[1,20000]", {.device = "sim:sm_80"}).run();
+  EXPECT_LT(report.traffic.at(0).loaded, 3.5 * 20000 * 4);
 }
 
 TEST(Sorts, TakeEmptyRows) { expect_as_reference("sort(x)", "x=f32[3,0]"); }

@@ -69,6 +69,11 @@ class Scans(Case):
                     text = f"{STEP}associative_scan(step, (a, b), {axis}, {reverse})[1]"
                     self.expect(recurrence(a, b, axis, reverse), text, a=a, b=b)
 
+    def test_blocks_share_a_row_with_no_cluster(self):
+        a, b = self.integers(50, 41000) | 1, self.integers(50, 41000)
+        for result in results(STEP + "associative_scan(step, (a, b), 0, True)[1]", ("sim:sm_80",), a=a, b=b):
+            equal(result, recurrence(a, b, 0, True))
+
     def test_types_and_special_values(self):
         x = np.array([[-np.inf, -np.inf, 0.5, 80, 200, -3], [1, 2, np.inf, 0, np.inf, np.nan]], np.float32)
         for total, product, soft in results("cumsum(x > 0), x.cumprod(dim=1), logcumsumexp(x, -1)", x=x):
@@ -134,6 +139,12 @@ class Order(Case):
             self.expect(descending(x)[:, :k], f"topk(x, {k})[1]", x=x)
         self.expect(np.sort(x[:, :500])[:, :40], "topk(x, 40, largest=False)[0]", x=x[:, :500])
 
+    def test_top_k_of_a_row_that_blocks_share(self):
+        # The best lie together, so one block has them all.
+        x = np.sort(self.random.integers(-(2**40), 2**40, 40000)) // 2**27
+        for result in results("topk(x, 70)[1]", (SIMULATOR, "sim:sm_80"), x=x):
+            equal(result, np.argsort(-x, stable=True)[:70])
+
     def test_searchsorted(self):
         a, v = np.sort(self.floats(2, 37)), self.floats(2, 50)
         self.expect(np.searchsorted(a[0], v), "searchsorted(a[0], v)", a=a, v=v)
@@ -160,7 +171,7 @@ class Accumulation(Case):
         kept = (index >= -40) & (index < 40)
         expected = x.astype(np.float64)
         np.add.at(expected, index[kept], source[kept])
-        for after in results("x.index_add_(0, index, source)", x=x, index=index, source=source):
+        for after in results("x.index_add_(0, index, source); return x", x=x, index=index, source=source):
             equal(after, expected)
 
     def test_scatter_reduce(self):
@@ -262,7 +273,7 @@ def sampled(logits, u, temperature, top_k, top_p, min_p):
 
 class Sampling(Case):
     def test_options_for_each_row_with_ties_and_banned_tokens(self):
-        for rows, length in ((24, 50), (6, 9000)):
+        for rows, length in ((24, 50), (6, 9000), (4, 17001)):
             logits = np.round(self.random.normal(size=(rows, length)) * 8).astype(np.float32) / 4
             logits[:, ::7] = -np.inf
             options = {
@@ -287,7 +298,13 @@ class Sampling(Case):
         before = np.cumsum(np.take_along_axis(w, order, 1), 1) - np.take_along_axis(w, order, 1)
         self.expect(np.take_along_axis(before < 20, np.argsort(order), 1), "top_mask(x, 20, w)", x=x, w=w)
         k = np.array([[1, 100, 301]])
-        self.expect(np.argsort(order).T < k, "top_mask(x, k, axis=0)", x=x.T, k=k)
+        self.expect(k > np.argsort(order).T, "top_mask(x, k, axis=0)", x=x.T, k=k)
+
+    def test_top_mask_of_long_rows_with_too_many_ties_to_list(self):
+        x = np.stack([np.zeros(30000), self.integers(2, 30000), self.random.normal(size=30000), np.ones(30000)])
+        k = np.array([[12345], [20000], [77], [30001]])
+        for result in results("top_mask(x, k)", (SIMULATOR, "sim:sm_75"), x=x, k=k):
+            equal(result, np.argsort(descending(x)) < k)
 
     def test_refusals(self):
         x = np.zeros((3, 4), np.float32)
