@@ -52,8 +52,9 @@ Nodes scan_components(Graph& graph, const Node& scan) {
 }
 
 Nodes add_scan(Graph& graph, std::shared_ptr<const Graph> combiner, Nodes operands, int axis, bool reverse) {
+  Shape shape = operands[0]->shape;
   Node node{.op = Op::scan,
-            .shape = operands[0]->shape,
+            .shape = std::move(shape),
             .operands = std::move(operands),
             .axes = {axis},
             .combiner = std::move(combiner),

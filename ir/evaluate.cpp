@@ -340,7 +340,7 @@ class Evaluator {
       std::vector<std::uint64_t> keys(from.length);
       for (std::int64_t i = 0; i < from.length; ++i) keys[i] = order_key(type, sorted.elements[from[i]]);
       for (std::int64_t i = 0; i < to.length; ++i) {
-        const auto [first, end] = std::ranges::equal_range(keys, order_key(type, values.elements[to[i]]));
+        const auto [first, end] = std::equal_range(keys.begin(), keys.end(), order_key(type, values.elements[to[i]]));
         out.elements[to[i]] = (right.elements[to[i]] != 0 ? end : first) - keys.begin();
       }
     }

@@ -84,6 +84,8 @@ std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& or
   const IterationSpace& space = problem.space;
   const bool is_rows = config.kind == ScheduleConfig::Kind::rows;
   if (order.inner.empty() || config.tile_threads < (is_rows ? rules::kMaxRowThreads : 2)) return std::nullopt;
+  // A cutoff has no chunks, so its tile walks the whole row anyway.
+  if (std::ranges::count(space.collectives, Op::cutoff, &Node::op) > 0) return std::nullopt;
   const Expr length = count(order.inner);
   if (problem.options.batch_invariant && problem.has_leading_size(count(order.outer))) return std::nullopt;
   const bool is_used_again = uses_result_on_tile(space);

@@ -52,6 +52,11 @@ TEST(Cutoffs, StopReadingOnceFewElementsAreInQuestion) {
   EXPECT_LT(report.traffic.at(0).loaded, 3.5 * 20000 * 4);
 }
 
+TEST(Cutoffs, KeepASamplerOfAnyVocabularyInOneKernel) {
+  const Plan plan = Trial("sample(x, 0.5, 0.8, 50, 0.9)", "x=bf16[1,262208]").plan("sm_90");
+  EXPECT_EQ(plan.variants.at(0).kernels.size(), 1);
+}
+
 TEST(Sorts, TakeEmptyRows) { expect_as_reference("sort(x)", "x=f32[3,0]"); }
 
 TEST(Ordering, HasFewVariantsAheadOfTime) {
