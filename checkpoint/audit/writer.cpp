@@ -9,7 +9,7 @@
 #include "support/atomic_file.h"
 #include "support/error.h"
 
-// The arithmetic here is that of the quantize functions in frontend/library.frit, operation for operation. Only a
+// The arithmetic here is that of frontend/scaled_formats.frit's quantisers, operation for operation. Only a
 // loader's 16-bit scales, and tiles that are cut short, have no counterpart there.
 namespace frit::audit {
 namespace {
