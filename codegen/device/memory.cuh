@@ -117,10 +117,11 @@ INLINE void after_all_loads() { asm volatile("pmevent 0;"); }
 
 // @wait_for_earlier_kernel
 // Waits until the kernel before this one has ended and its writes are visible. The next kernel's blocks may then start,
-// and wait in their turn, so at most two kernels overlap.
+// and wait in their turn, so at most two kernels overlap. Saying so halves the rate at which an H100 starts blocks,
+// which only a small grid can afford.
 INLINE void wait_for_earlier_kernel() {
   asm volatile("griddepcontrol.wait;" : : : "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
+  if (gridDim.x <= 8192) asm volatile("griddepcontrol.launch_dependents;");
 }
 
 // @load_bytes

@@ -68,8 +68,14 @@ std::optional<ScheduleConfig> transpose_config(const Problem& problem, const Tra
   const Expr dense = count({found.dense.end() - (found.dense.size() > 2 ? 2 : 1), found.dense.end()});
   if (problem.prefer(less_equal(rules::kMinTransposeExtent, dense))) {
     config.source_vector = choose_vector(problem, found.dense);
+    // Memory is slow to take short stretches of many lines, and slower at stores than at loads.
+    if (problem.prefer(less(config.tile_across + config.tile_across / 2, count(found.written)))) {
+      config.tile_across *= 2;
+      if (!apply(config, problem.space, problem.context())) config.tile_across /= 2;
+    }
     // A thread needs four lines to store vectors to shared memory.
-    config.threads = std::min(config.threads, config.tile * config.tile_across / config.source_vector / kWordsInVector);
+    config.threads = std::min(config.tile_across * rules::kTransposeThreadsPerLine,
+                              config.tile * config.tile_across / config.source_vector / kWordsInVector);
   } else {
     config.tile = problem.prefer(less_equal(dense, rules::kThinTile)) ? rules::kThinTile : rules::kMinTransposeExtent;
     config.tile_across = rules::kTransposeThreads * rules::kMaxScalarLoads / config.tile;
@@ -102,11 +108,14 @@ ScheduleConfig pointwise_config(const Problem& problem, const AxisOrder& order) 
 // The least power of two that holds a row of unknown length; 0 if registers should not.
 std::int64_t choose_capacity(const Problem& problem, const Expr& length, std::int64_t least, std::int64_t most) {
   if (length.as_int()) return length.offset();
-  // A sort is slow to compile, so one whose length may be a token count has few classes.
-  const int step = least == rules::kMinSortedRow && problem.has_leading_size(length) ? 8 : 2;
-  for (std::int64_t capacity = step == 2 ? least : rules::kMaxSortedRow / 64; capacity <= most; capacity *= step) {
+  // A sort is slow to compile, and a scalar may set a new length in every call, so these have few classes.
+  const bool is_sort = least == rules::kMinSortedRow;
+  const bool is_coarse =
+      is_sort ? problem.has_leading_size(length) : std::ranges::count(leaves(length), Fn::scalar, &Expr::fn) > 0;
+  if (is_coarse) least = is_sort ? rules::kMaxSortedRow / 64 : rules::kMaxScalarRow;
+  for (std::int64_t capacity = least; capacity <= most; capacity *= is_coarse ? 8 : 2) {
     // In a very short row of scalars, padding costs instructions that there is no time for.
-    if (least < 8 && capacity >= 16 && capacity <= 32 && problem.prefer(less_equal(length, capacity / 4 * 3)))
+    if (least < 8 && capacity >= 16 && capacity <= 64 && problem.prefer(less_equal(length, capacity / 4 * 3)))
       return capacity / 4 * 3;
     if (problem.prefer(less_equal(length, capacity))) return capacity;
   }
@@ -126,7 +135,8 @@ int threads_per_scalar_row(const Problem& problem, const AxisOrder& order, const
   const bool is_window =
       capacity <= 16 && !order.inner.empty() && order.inner.back()->extent.as_int().value_or(16) <= 4;
   const int padded = power_of_two_over(capacity);
-  return is_window ? 1 : std::max(1, padded <= 64 ? padded / 4 : std::max(16, padded / rules::kMaxScalarLoads));
+  const int each = std::clamp(natural_vector(problem.space), 4, 8);
+  return is_window ? 1 : std::max(1, padded <= 64 ? padded / each : std::max(16, padded / rules::kMaxScalarLoads));
 }
 
 int threads_per_row(std::int64_t capacity, int vector, bool sorts) {
@@ -138,7 +148,7 @@ int threads_per_row(std::int64_t capacity, int vector, bool sorts) {
   const bool fills_half =
       length >= 4096 && capacity % (length / 32 * vector) != 0 && capacity % (length / 64 * vector) == 0;
   const int threads = fills_half ? length / 64 : length <= 256 ? std::max(8, length / 8) : std::max(32, length / 32);
-  return std::clamp(length / vector, 1, threads);
+  return std::clamp(length / vector, 1, std::min(threads, rules::kLongRowThreads));
 }
 
 bool sums_row(const IterationSpace& space) {
@@ -162,7 +172,7 @@ bool can_peel(const Problem& problem, const AxisOrder& order, std::int64_t capac
 ScheduleConfig peeled_config(const Problem& problem, const Expr& length, int scalar_threads) {
   const bool is_long =
       scalar_threads == rules::kMaxRowThreads || !problem.prefer(less_equal(length, rules::kMaxRowInRegisters));
-  const int threads = is_long ? rules::kMaxRowThreads : scalar_threads / 2;
+  const int threads = is_long ? rules::kMaxRowThreads : std::max(scalar_threads / 2, kWarpSize);
   return {.kind = Kind::rows,
           .threads = std::max(threads, rules::kBlockThreads),
           .vector = std::min(natural_vector(problem.space), kWarpSize / 2),
@@ -212,14 +222,16 @@ ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool 
     // Padding costs a sort more than a narrower load does. A sum must keep the order that an unknown length gives it.
     if (sorts && !sums_row(space) && order.inner.size() == 1 && capacity % threads == 0)
       vector = static_cast<int>(std::gcd<std::int64_t>(vector, capacity / threads));
-    const int most = std::min(padded / vector, rules::kMaxRowThreads);
-    if (most > threads && vector > 1 && !sorts && !has_partial && has_few_rows(problem, order))
+    const int most = std::min(padded / vector, std::clamp(padded / 32, rules::kLongRowThreads, rules::kMaxRowThreads));
+    const bool may_spread = vector > 1 && !sorts && !has_partial && capacity <= rules::kMaxRowInRegisters;
+    if (may_spread && most > threads && has_few_rows(problem, order))
       std::tie(threads, early_loads) = std::pair(most, true);
+    // Few such blocks fit a multiprocessor, so little else hides a wait.
+    early_loads |= may_spread && threads >= rules::kLongRowThreads;
   }
   return {.kind = Kind::rows,
           .threads = std::max(threads, has_partial ? rules::kPartialThreads : rules::kBlockThreads),
           .vector = vector,
-
           .loads_first = is_narrow || has_partial,
           .tile_threads = threads,
           .max_unrolled = is_narrow && !has_partial ? 2 * rules::kMaxScalarLoads : 64,
@@ -242,6 +254,9 @@ ScheduleConfig columns_config(const Problem& problem, const AxisOrder& order) {
     const std::int64_t held = length.as_int().value_or(0) * config.vector;
     if (held > 0 && held <= rules::kMaxWindowElements) config.max_unrolled = rules::kMaxWindowElements;
     if (held == 0 && config.vector == 1) config.max_unrolled = config.loop_elements = rules::kMaxScalarLoads / 4;
+    // The result is dense along another axis, as when a channels-last image is pooled.
+    if (config.vector > 1 && std::ranges::max(order.outer) != order.outer.back())
+      config.dense_lanes = rules::kDenseLanes;
     return config;
   }
   config.threads = rules::kColumnThreads;
@@ -252,13 +267,11 @@ ScheduleConfig columns_config(const Problem& problem, const AxisOrder& order) {
   } else {
     config.lanes_across = config.vector == 1 ? kWarpSize : rules::kColumnLanes;
   }
-  // Threads that had only a few elements each would spend their time on combining them.
+  // Memory gives longer stretches of a row faster, and threads then spend less on combining their results.
   const int wider = 4 * config.lanes_across;
-  if (problem.prefer(less_equal(length, rules::kMiddlingColumn)) &&
-      (problem.options.batch_invariant ||
-       problem.prefer(
-           less_equal(rules::kColumnBlocksPerMultiprocessor * problem.target.multiprocessors * wider * config.vector,
-                      count(order.outer)))))
+  const int enough = rules::kColumnBlocksPerMultiprocessor * problem.target.multiprocessors * wider * config.vector;
+  if (problem.options.batch_invariant ? problem.prefer(less_equal(length, rules::kMiddlingColumn))
+                                      : problem.prefer(less_equal(enough, count(order.outer))))
     config.lanes_across = wider;
   config.tile_threads = config.threads / config.lanes_across;
   return config;

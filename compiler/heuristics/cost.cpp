@@ -15,6 +15,7 @@ constexpr double kBytesPerCycle = 64;  // of one multiprocessor
 constexpr double kMmaFlopPerMicrosecond = 0.63 * 989e6 / 132;
 constexpr double kUsableL2Bytes = 25e6;
 constexpr double kFullRateBytesInFlight = 32 * 1024;
+constexpr double kBlocksPerMicrosecond = 1600;  // that an H100 can start, as measured
 constexpr int kRegisters = 65536;
 constexpr int kMaxThreads = 2048;
 constexpr int kMaxBlocks = 32;
@@ -49,6 +50,8 @@ KernelCost estimate_cost(const kir::Kernel& kernel, const Graph& graph, const Ta
         static_cast<double>(std::clamp<std::int64_t>(
             std::min<std::int64_t>({kRegisters / held, kMaxThreads / kernel.threads, target.shared_bytes / shared}), 1,
             kMaxBlocks));
+    // Such a kernel has few blocks however large its tensors are.
+    if (kernel.min_blocks > 0) resident = std::min(resident, chips * kernel.min_blocks);
     const double loaded = total(work.loaded, &Bytes::fresh), stored = total(work.stored, &Bytes::fresh);
     const bool stays_cached = (loaded + stored) * std::min(resident, static_cast<double>(blocks)) <= kUsableL2Bytes;
     for (const auto& [parameter, bytes] : work.loaded) {
@@ -81,8 +84,9 @@ KernelCost estimate_cost(const kir::Kernel& kernel, const Graph& graph, const Ta
     }
   }
   cost.bounds[KernelCost::memory] = cost.moved_bytes / kBytesPerMicrosecond;
-  cost.in_whole_blocks = cost.bounds;
   const double count = std::max(static_cast<double>(blocks), 1.0);
+  cost.bounds[KernelCost::latency] = std::max(cost.bounds[KernelCost::latency], count / kBlocksPerMicrosecond);
+  cost.in_whole_blocks = cost.bounds;
   cost.in_whole_blocks[KernelCost::latency] *= std::max(resident / count, 1.0);
   for (const auto bound : {KernelCost::one_multiprocessor, KernelCost::issue, KernelCost::tensor_cores})
     cost.in_whole_blocks[bound] *= std::ceil(count / chips) * chips / count;

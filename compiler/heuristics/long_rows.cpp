@@ -23,12 +23,12 @@ std::optional<ScheduleConfig> with_row_cache(const Problem& problem, ScheduleCon
   return cache && problem.prefer(cache->fits(blocks)) ? std::optional(config) : std::nullopt;
 }
 
-// Longer columns fit if a block takes fewer of them, down to a sector's worth. It takes two such blocks, or one of
-// twice the size, to have enough loads in flight.
+// Longer columns fit if a block takes fewer of them, down to a sector's worth. It takes three such blocks, or one
+// of twice the size, to have enough loads in flight.
 ScheduleConfig for_columns(const Problem& problem, const ScheduleConfig& config) {
   ScheduleConfig narrow = config;
   for (;; narrow.lanes_across /= 2, narrow.tile_threads *= 2) {
-    if (const std::optional<ScheduleConfig> cached = with_row_cache(problem, narrow, 2)) return *cached;
+    if (const std::optional<ScheduleConfig> cached = with_row_cache(problem, narrow, 3)) return *cached;
     if (narrow.lanes_across * narrow.vector * kVectorBytes <= kSectorBytes * natural_vector(problem.space)) break;
   }
   narrow.threads *= 2;
@@ -41,6 +41,7 @@ ScheduleConfig for_few_rows(const Problem& problem, ScheduleConfig spread, const
   // Any other op keeps several words for each element, and so cannot take a longer turn.
   const bool only_reduces =
       std::ranges::all_of(problem.space.collectives, [](const Node* node) { return node->op == Op::reduce; });
+  spread.loads_first |= only_reduces;
   for (const int elements : only_reduces ? rules::kClusterLoopElements : std::span<const int>()) {
     if (!problem.prefer(less_equal(length, elements * spread.threads * spread.cluster))) continue;
     spread.loop_elements = elements;
@@ -54,11 +55,14 @@ std::optional<ScheduleConfig> cached_in_cluster(const Problem& problem, const Sc
   std::optional<ScheduleConfig> spread =
       row_cache_of(problem, config) ? spread_over_cluster(problem, config) : std::nullopt;
   if (!spread) return spread;
-  // With two blocks on a multiprocessor, one loads while the other waits at a barrier.
-  for (spread->cluster = 4; spread->cluster <= kMaxClusterBlocks; spread->cluster *= 2) {
-    if (const std::optional<ScheduleConfig> cached = with_row_cache(problem, *spread, 2)) return cached;
+  spread->loop_elements /= 2;
+  // With several blocks on a multiprocessor, some load while the others wait at a barrier.
+  ScheduleConfig small = *spread;
+  small.threads = small.tile_threads = rules::kLongRowThreads;
+  for (const auto& [cluster, blocks] : {std::pair(kMaxClusterBlocks / 2, 6), std::pair(kMaxClusterBlocks, 4)}) {
+    small.cluster = cluster;
+    if (const std::optional<ScheduleConfig> cached = with_row_cache(problem, small, blocks)) return cached;
   }
-  spread->cluster = kMaxClusterBlocks;
   return with_row_cache(problem, *spread, 1);
 }
 
@@ -88,8 +92,10 @@ ScheduleConfig adapted_to_long_rows(const Problem& problem, const ScheduleConfig
     if (const std::optional<ScheduleConfig> spread = spread_over_cluster(problem, config))
       return for_few_rows(problem, *spread, length);
   }
-  if (const std::optional<ScheduleConfig> cached = with_row_cache(problem, config, 1)) return *cached;
+  const bool has_clusters = problem.target.has(Feature::clusters) && config.tile_threads == rules::kMaxRowThreads;
+  if (const auto cached = has_clusters ? with_row_cache(problem, config, 2) : std::nullopt) return *cached;
   if (const std::optional<ScheduleConfig> cached = cached_in_cluster(problem, config)) return *cached;
+  if (const std::optional<ScheduleConfig> cached = with_row_cache(problem, config, 1)) return *cached;
   // Slightly shorter turns may pad the row less.
   ScheduleConfig finer = config;
   finer.loop_elements -= finer.loop_elements / 8;

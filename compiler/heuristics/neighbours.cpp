@@ -37,6 +37,7 @@ std::vector<Step> steps() {
           {{"cluster"}, false},
           {{"loop_elements"}, false},
           {{"lanes_across"}, false},
+          {{"dense_lanes"}, true},
           {{"vector"}, false},
           {{"band"}, true},
           {{"result_in_registers"}, false}};

@@ -7,6 +7,8 @@ namespace frit::rules {
 
 inline constexpr int kBlockThreads = 128;
 inline constexpr int kMaxRowThreads = 512;
+// For a long row in registers, or a cluster's part of one. With more, a multiprocessor would often hold only one block.
+inline constexpr int kLongRowThreads = 256;
 inline constexpr int kMaxRowInRegisters = 16384;
 inline constexpr int kMinSortedRow = 64;  // the classes of a top-k's row
 inline constexpr int kMaxSortedRow = 8192;
@@ -20,7 +22,7 @@ inline constexpr int kMaxPointwiseElements = 192;  // for a thread, over all its
 inline constexpr int kMaxScalarLoads = 16;
 // A row with no vectors stays in registers up to here. A longer one is a loop, of so many threads up to each length.
 inline constexpr int kMaxScalarRow = 512;
-inline constexpr int kScalarLoopThreads[][2] = {{4096, 64}, {24576, 256}};
+inline constexpr int kScalarLoopThreads[][2] = {{2560, 32}, {4096, 64}, {24576, 256}};
 
 // The most rows that a thread adds up alone, on the way to a reduction along them.
 inline constexpr int kMaxSerial = 64;
@@ -31,9 +33,11 @@ inline constexpr int kColumnLanes = 8;
 inline constexpr int kFewColumns = 16;   // up to here, neighbouring rows share sectors
 inline constexpr int kShortColumn = 32;  // up to here a thread takes a column alone
 inline constexpr int kMiddlingColumn = 128;
+inline constexpr int kDenseLanes = 4;
 inline constexpr int kMaxWindowElements = 72;
 
 inline constexpr int kTransposeThreads = 256;
+inline constexpr int kTransposeThreadsPerLine = 4;
 inline constexpr int kMinTransposeExtent = 16;
 inline constexpr int kThinTile = 4;
 

@@ -26,7 +26,8 @@ bool is_well_formed(const ScheduleConfig& config) {
          is_power_of_two(config.lanes_across, config.threads) &&
          is_power_of_two(config.tile_threads, 1 << kMaxThreadBits) && config.unroll >= 1 && config.unroll <= 64 &&
          is_power_of_two(config.cluster, kMaxClusterBlocks) && (config.cluster == 1 || config.kind == Kind::rows) &&
-         config.max_unrolled >= 1 && is_power_of_two(config.run, 32);
+         config.max_unrolled >= 1 && is_power_of_two(config.run, 32) &&
+         is_power_of_two(std::max(config.dense_lanes, 1), kWarpSize);
 }
 
 Scheduled described(Scheduled result, const std::string& description) {
@@ -99,8 +100,10 @@ class Applier {
 
   // The tiles get the threads that the inner axes do not use.
   MainLayouts with_inner(int outer_vector, int inner_vector, std::uint32_t bits) const {
-    MainLayouts layouts{{axis_over(order_.outer, block)}};
+    const bool is_dense_apart = config_.kind == Kind::columns && config_.dense_lanes > 0 && order_.outer.size() > 1;
+    MainLayouts layouts{{axis_over({order_.outer.begin(), order_.outer.end() - (is_dense_apart ? 1 : 0)}, block)}};
     LayoutTemplate& main = layouts.main;
+    if (is_dense_apart) main.push_back(axis_over({order_.outer.back()}, block));
     for (const IterationAxis* axis : order_.serial) main.push_back(axis_over({axis}, loop));
     const std::size_t first = main.size();
     for (const Axes& run : order_.runs) {
@@ -110,7 +113,10 @@ class Applier {
     }
     if (main.size() > first) main.back().axis.add_vector(inner_vector);
     layouts.tile_bits = distribute(std::span(main).subspan(first), bits, outer_vector * config_.unroll, config_);
-    main[0].axis.add_vector(outer_vector).add_threads(all_threads() & ~layouts.tile_bits).add_registers(config_.unroll);
+    const std::uint32_t free_bits = all_threads() & ~layouts.tile_bits;
+    const std::uint32_t dense_bits = is_dense_apart ? free_bits & (config_.dense_lanes - 1) : 0;
+    main[is_dense_apart ? 1 : 0].axis.add_vector(outer_vector).add_threads(dense_bits);
+    main[0].axis.add_threads(free_bits & ~dense_bits).add_registers(config_.unroll);
     return layouts;
   }
 
@@ -174,7 +180,9 @@ class Applier {
   }
 
   Scheduled columns() const {
-    if (config_.lanes_across * config_.tile_threads > config_.threads) return unsuited();
+    const bool has_partial = std::ranges::any_of(space_.writes, [](const Write& w) { return w.partial != nullptr; });
+    if (config_.lanes_across * config_.tile_threads > config_.threads || (config_.dense_lanes > 0 && has_partial))
+      return unsuited();
     const MainLayouts layouts =
         with_inner(config_.vector, config_.run, bit_field(config_.lanes_across, config_.tile_threads));
     return described(

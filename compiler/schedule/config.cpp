@@ -32,6 +32,7 @@ void for_each_field(ScheduleConfig& config, std::optional<Kind> kind, Visit visi
   }
   if (is(Kind::columns)) {
     visit("lanes_across", config.lanes_across);
+    visit("dense_lanes", config.dense_lanes);
     visit("run", config.run);
   }
   if (is(Kind::rows) || is(Kind::columns)) {

@@ -55,6 +55,7 @@ struct ScheduleConfig {
   // For rows and columns.
   int tile_threads = 1;    // that share a tile
   int lanes_across = 1;    // of columns: the lanes that go to different tiles, before any share one
+  int dense_lanes = 0;     // of columns: if not 0, only so many lanes go along the dense axis, and the rest across it
   int run = 1;             // of columns: the neighbours down a column that a thread takes
   int max_unrolled = 64;   // a thread that would hold more elements than this loops instead,
   int loop_elements = 32;  // and takes about this many in each turn

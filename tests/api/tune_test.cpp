@@ -6,13 +6,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <set>
 
 #include "api/manifest.h"
 #include "api/signature.h"
 #include "api/tuning_records.h"
 #include "runtime/bundle_file.h"
 #include "runtime/disk_cache.h"
-#define Scratch TestScratch  // TEMP
 #include "tests/io/scratch.h"
 
 namespace frit {
@@ -151,21 +151,25 @@ TEST_F(Tuning, AStaleOrDamagedRecordIsIgnored) {
 }
 
 TEST_F(Tuning, ASavedFileIsBuiltIntoABundleForItsArchitecture) {
+  const auto block_sizes = [&](std::string_view head, const std::string& arch) {
+    const std::string text =
+        fmt::format("{}\n[[kernel]]\nprogram = '{}'\nsignature = ['x=f32[?,1024]']\ndense_only = true\n", head, kNorm);
+    const std::string bundle = compile_bundle(read_manifest(scratch.put("m.toml", text), {&arch, 1}).kernels);
+    const Plan plan = decode_bundle(bundle).at(0).plan;
+    std::multiset<int> sizes;
+    for (const Variant& each : plan.variants) sizes.insert(each.kernels[0].threads);
+    return sizes;
+  };
+  const std::multiset<int> untuned = block_sizes("", "sm_90");
+
   const std::string path = scratch.put("tuned.json", R"({"frit_tuning_records": [{"from": "a later release"}]})");
   for (int round = 0; round < 2; ++round) tune_with(4, program, {.candidates = 3, .save_to = path});
   EXPECT_NE(scratch.get("tuned.json").find("a later release"), std::string::npos);
   EXPECT_EQ(parse_records(scratch.get("tuned.json"), path, [](const auto&) {}).size(), 1);
 
-  const auto has_winner = [&](std::string_view head, const std::string& arch) {
-    const std::string text =
-        fmt::format("{}\n[[kernel]]\nprogram = '{}'\nsignature = ['x=f32[?,1024]']\ndense_only = true\n", head, kNorm);
-    const std::string bundle = compile_bundle(read_manifest(scratch.put("m.toml", text), {&arch, 1}).kernels);
-    const Plan plan = decode_bundle(bundle).at(0).plan;
-    return std::ranges::any_of(plan.variants, [&](const Variant& each) { return each.kernels[0].threads == winner; });
-  };
-  EXPECT_TRUE(has_winner("tuning = 'tuned.json'", "sm_90"));
-  EXPECT_FALSE(has_winner("tuning = 'tuned.json'", "sm_80"));
-  EXPECT_FALSE(has_winner("", "sm_90"));  // the cache's records are no part of a build
+  EXPECT_EQ(block_sizes("tuning = 'tuned.json'", "sm_90").count(winner), untuned.count(winner) + 1);
+  EXPECT_EQ(block_sizes("tuning = 'tuned.json'", "sm_80"), block_sizes("", "sm_80"));
+  EXPECT_EQ(block_sizes("", "sm_90"), untuned);  // the cache's records are no part of a build
 }
 
 TEST_F(Tuning, FollowsTheStridesOfAnUpdatedInput) {

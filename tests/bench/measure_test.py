@@ -1,5 +1,6 @@
 """The counter against the simulator, and the verdicts of the check."""
 
+import os
 import unittest
 from dataclasses import replace
 from unittest import mock
@@ -14,6 +15,7 @@ from bench.suite import select
 
 
 class MeasureTest(unittest.TestCase):
+    @mock.patch.dict(os.environ, FRIT_DISABLE="clusters")  # whose last turn is padded
     def test_loops_in_machine_code_move_the_bytes_that_the_simulator_sees(self):
         device = Device("sim")
         for case in select(["softmax/131072", "rms_norm/131072"], [2]):

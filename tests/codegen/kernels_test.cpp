@@ -73,6 +73,18 @@ TEST(Kernels, EachScheduleAndSplitIsRight) {
   for (const Case& c : cases) EXPECT_EQ(expect_as_reference(c.text, c.signature).kernels, c.kernels) << c.text;
 }
 
+TEST(Kernels, WithNoClustersLongRowsAreSplitAmongKernels) {
+  const Case cases[] = {
+      {"x / max(abs(x))", "x=f16[300,1024]", 3},
+      {"y = x[::-1] * 2; x[...] = 0; return y", "x=f32[50000]", 2},
+      {"argmax(x, -1)", "x=bf16[2,100000]", 2},
+  };
+  for (const Case& c : cases) {
+    expect_as_reference(c.text, c.signature, "sm_80");
+    EXPECT_EQ(Trial(c.text, c.signature, {.device = "ref"}).plan("sm_80").variants.at(0).kernels.size(), c.kernels);
+  }
+}
+
 TEST(Kernels, OddShapesAreRight) {
   const std::pair<const char*, const char*> cases[] = {
       {"(x - mean(x, (0, 2, 3), keepdims=True)) * w[:, None, None]", "x=bf16[6,5,7,7] w=bf16[5]"},
@@ -86,6 +98,10 @@ TEST(Kernels, OddShapesAreRight) {
       {"x @ w", "x=f32[1000,3] w=f32[3,3]"},
       {"x.transpose(0, 2, 3, 1) + 1", "x=bf16[2,40,7,9]"},
       {"q = e4m3(x); return q, q.T", "x=bf16[80,144]"},
+      {"x.T + y.T", "x=f64[200,72] y=f64[200,72]"},
+      {"max(x.transpose(0, 3, 1, 2).reshape(3, 24, 5, 2, 5, 2), (3, 5))", "x=bf16[3,10,10,24]"},
+      {"x[...] = softmax(x)", "x=bf16[9,1025]"},
+      {"x @ w", "x=bf16[300,768] w=bf16[768,3]"},
       {"argmax(x, 0)", "x=f32[300,40]"},
       {"argmin(x, 1)", "x=i8[3,700,5]"},
       {"sum(abs(x) * m[..., None], 1) / sum(m, 1)[:, None]", "x=bf16[4,513,512] m=bool[4,513]"},

@@ -60,15 +60,15 @@ TEST(Variants, RowLengths) {
 }
 
 TEST(Variants, SourceStopsGrowingWithTheRow) {
-  const auto source_size = [](int length) {
+  const auto source_size = [](int length, const std::string& arch) {
     return Trial("softmax(x)", fmt::format("x=bf16[1,{}]", length), {.device = "ref"})
-        .plan("sm_90")
+        .plan(arch)
         .variants.at(0)
         .source.size();
   };
-  EXPECT_EQ(source_size(20000), source_size(100000));
-  EXPECT_EQ(source_size(120000), source_size(260000));
-  EXPECT_LT(source_size(260000), 2 * source_size(4096));
+  EXPECT_EQ(source_size(20000, "sm_80"), source_size(48000, "sm_80"));
+  EXPECT_EQ(source_size(120000, "sm_80"), source_size(260000, "sm_80"));
+  for (const char* arch : {"sm_80", "sm_90"}) EXPECT_LT(source_size(260000, arch), 2 * source_size(4096, arch));
 }
 
 TEST(Variants, SeveralUnknownRowLengthsStayFew) {

@@ -58,7 +58,7 @@ TEST(Configs, OneThatWouldGoWrongIsRefused) {
   EXPECT_FALSE(is_legal("softmax(x)", "x=f32[64,256]", R"({"threads": 96})"));
   EXPECT_FALSE(is_legal("softmax(x)", "x=f32[64,256]", R"({"threads": 32, "tile_threads": 64})"));
   EXPECT_FALSE(is_legal("topk(x, 30)", "x=f32[64,256]", R"({"tile_threads": 1})"));
-  EXPECT_FALSE(is_legal("softmax(x)", "x=f32[512,131072]", R"({"cache_row": true})"));
+  EXPECT_FALSE(is_legal("softmax(x)", "x=f32[512,131072]", R"({"cache_row": true, "cluster": 1})"));
   const std::string matrices = "a=bf16[64,64] b=bf16[64,64]";
   EXPECT_TRUE(is_legal("a @ b", matrices, R"({"result_in_registers": true, "stages": 2})"));
   EXPECT_FALSE(is_legal("a @ b", matrices,

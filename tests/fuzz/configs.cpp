@@ -45,6 +45,7 @@ ScheduleConfig draw_blocked(Random& random, const ScheduleConfig& chosen) {
   config.tile = power_of_two(random, 4, 64);
   config.tile_across = power_of_two(random, 8, 128);
   config.source_vector = power_of_two(random, 1, 8);
+  config.dense_lanes = random.among({0, 0, 2, 8});
   config.run = random.among({1, 1, 2, 4});
   if (config.kind == Kind::transpose)
     config.threads = std::max(config.threads, config.tile * config.tile_across / kMaxElements);
