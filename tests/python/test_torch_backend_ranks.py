@@ -13,10 +13,18 @@ need("frit.torch")
 RANKS, STEPS = 2, 5
 
 
+class Model(torch.nn.Sequential):
+    # Inside DDP, Dynamo starts no graph in PyTorch's own code.
+    def forward(self, x):
+        for layer in self:
+            x = layer(x)
+        return x
+
+
 def make_model():
     torch.manual_seed(0)
     nn = torch.nn
-    return nn.Sequential(nn.Linear(16, 512), nn.LayerNorm(512), nn.Linear(512, 640), nn.GELU(), nn.Linear(640, 8))
+    return Model(nn.Linear(16, 512), nn.LayerNorm(512), nn.Linear(512, 640), nn.GELU(), nn.Linear(640, 8))
 
 
 def train(model, x, labels):
@@ -57,7 +65,7 @@ def run_as_rank():
         losses = train(wrap({"device": "sim", "report": report}), x[rank], labels[rank])
         distributed.all_reduce(losses)
         torch.testing.assert_close(losses / RANKS, expected)
-        assert report.programs
+        assert report.programs, f"{wrap.__name__} compiled nothing"
 
     def total(x):
         return torch.distributed._functional_collectives.all_reduce(x * 2, "sum", distributed.group.WORLD) + 1
