@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "compiler/heuristics/problem.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/harness/random.h"
 
@@ -83,6 +84,8 @@ ConfigPicker random_configs(std::uint64_t seed, std::vector<ScheduleConfig>& dra
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
       const ScheduleConfig config =
           chosen.kind == Kind::matmul ? draw_matmul(random, chosen) : draw_blocked(random, chosen);
+      // A cluster is legal only under a guard that it fits the GPU.
+      if (config.cluster > 1) is_legal.problem.prefer(less_equal(config.cluster, Expr::cluster_limit()));
       if (is_legal(config)) return drawn.emplace_back(config);
     }
     return chosen;
