@@ -89,7 +89,11 @@ class Leveller {
 
   std::vector<int> run(const Hazards& hazards) {
     do {
-      follow_data();
+      // A pass may have put a temporary's load before its value in the order of nodes, so one walk may not be enough.
+      // The bound leaves a cycle to the verifier.
+      std::vector<int> before;
+      for (std::size_t walk = 0; walk <= writes_.size() && std::exchange(before, levels_) != levels_; ++walk)
+        follow_data();
     } while (follow_readers(hazards));
     return levels_;
   }

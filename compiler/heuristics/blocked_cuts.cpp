@@ -57,7 +57,7 @@ Cuts cut_before_totals(const Problem& problem, const AxisOrder& order) {
   const IterationSpace& space = problem.space;
   const Shape& domain = space.main_domain()->shape;
   const auto is_whole = [&](const Write& write) { return nominal_count(write.value->shape) >= nominal_count(domain); };
-  if (!space.main_is_reduced || std::ranges::none_of(space.writes, is_whole)) return {};
+  if (!space.main_is_reduced || space.main->op != Op::reduce || std::ranges::none_of(space.writes, is_whole)) return {};
   Cuts cuts;
   for (const Node* node : space.collectives) {
     const Node* terms = node->operands[0];

@@ -73,6 +73,12 @@ TEST(Partition, ALossKeepsItsRowsApart) {
   expect_blocks("hot = f32(arange(x.shape[1]) == t); return hot - exp(x) * sum(hot, 1, keepdims=True)", {4096});
 }
 
+TEST(Partition, WhatFollowsALongAccumulatingStoreWaitsForIt) {
+  const Planned planned("w + index_add(zeros(w.shape), 0, i, x)", "x=f32[4096,1024] i=i64[4096] w=f32[32000,1024]");
+  const Planned alone("index_add(zeros(w.shape), 0, i, x)", "x=f32[4096,1024] i=i64[4096] w=f32[32000,1024]");
+  EXPECT_EQ(planned.variant.kernels.size(), alone.variant.kernels.size() + 1);
+}
+
 TEST(Partition, ACutValueIsReadALevelLater) {
   const Partition result = partitioned("sum(x - max(x, 1, keepdims=True), 0)", "x=f32[8,16]");
   ASSERT_EQ(result.work.temporaries.size(), 1U);
