@@ -27,6 +27,7 @@ from frit._torch_selection import Selection
 # Operators of Core ATen, or beyond it, that PyTorch can write with simpler ones.
 _ALSO_DECOMPOSED = (
     *("native_layer_norm", "native_group_norm", "linalg_vector_norm", "elu", "hardtanh", "leaky_relu"),
+    *("_softmax", "_log_softmax"),
     *("_native_batch_norm_legit", "_native_batch_norm_legit_functional", "_native_batch_norm_legit_no_training"),
 )
 
@@ -80,11 +81,14 @@ def _checked(given: dict[str, Any]) -> _Options:
 
 
 @functools.cache
-def _decompositions() -> dict[Any, Any]:
+def _decompositions(is_training: bool = False) -> dict[Any, Any]:
     aten = torch.ops.aten
     table = {**core_aten_decompositions(), **get_decompositions([getattr(aten, name) for name in _ALSO_DECOMPOSED])}
     # That of attention is for inference: it does not give the log-sum-exp that the backward operator needs.
     kept = {*LOWERINGS, aten._scaled_dot_product_flash_attention_for_cpu.default}
+    if is_training:
+        # AOTAutograd saves the whole result of each of these, often in f32. What they become, it can work out again.
+        kept -= {aten._softmax.default, aten._log_softmax.default, aten.detach.default}
     return {operator: rule for operator, rule in table.items() if operator not in kept}
 
 
@@ -142,6 +146,11 @@ def _compile_graph(options: _Options, module: Any, example_inputs: Any) -> Boxed
     return boxed(torch.fx.GraphModule(module, partition.graph).forward)
 
 
+def _split_passes(joint: Any, *arguments: Any, **keywords: Any) -> Any:
+    drop_needless_clones(joint.graph, is_joint=True)  # or a tensor and its clone could both be saved
+    return min_cut_rematerialization_partition(joint, *arguments, **keywords)
+
+
 def backend(
     module: Any, example_inputs: Any, options: dict[str, Any] | None = None, mode: str = "default", name: str = ""
 ) -> Any:
@@ -155,9 +164,10 @@ def backend(
 
         graphs = CudaGraphs()
         compilers = {kind: functools.partial(graphs.compile, kind, each) for kind, each in compilers.items()}
+    is_training = torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in example_inputs)
     return aot_autograd(
         **{f"{kind}_compiler": each for kind, each in compilers.items()},
-        partition_fn=min_cut_rematerialization_partition,
-        decompositions=_decompositions(),
+        partition_fn=_split_passes,
+        decompositions=_decompositions(is_training),
         keep_inference_input_mutations=True,
     )(module, example_inputs)

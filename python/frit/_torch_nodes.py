@@ -103,10 +103,25 @@ def layout(node: Node) -> str:
     return text((tensor.dtype, tensor.device, tensor.shape, tensor.stride(), tensor.storage_offset()))
 
 
-def drop_needless_clones(graph: Any) -> None:
-    """A dropout that is off leaves one. It is needed only if the graph returns it, or an update could change it."""
+def _is_seen(node: Node) -> bool:
+    return any(reader.op == "output" or is_update(reader) for reader in readers(node))
+
+
+def _caller_can_change(node: Node) -> bool:
+    return (
+        _caller_can_change(node.all_input_nodes[0]) if is_view(node) else node.op != "call_function" or _is_seen(node)
+    )
+
+
+def drop_needless_clones(graph: Any, is_joint: bool = False) -> None:
+    """A dropout that is off leaves one. It is needed only if the graph returns it, or an update could change it.
+
+    A joint graph has both passes, and between those the caller may update what it holds.
+    """
     for node in graph.find_nodes(op="call_function", target=aten.clone.default):
-        is_seen = any(reader.op == "output" or is_update(reader) for reader in readers(node))
-        if not is_seen and fake(node).layout == torch.strided and layout(node) == layout(node.args[0]):
-            node.replace_all_uses_with(node.args[0])
+        source = node.args[0]
+        if _is_seen(node) or (is_joint and _caller_can_change(source)):
+            continue
+        if fake(node).layout == torch.strided and layout(node) == layout(source):
+            node.replace_all_uses_with(source)
             graph.erase_node(node)

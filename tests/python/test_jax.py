@@ -2,7 +2,7 @@
 
 import unittest
 
-from common import BLEND, DEVICE, LONG, ON_GPU, need
+from common import BLEND, DEVICE, ON_GPU, need
 
 import frit
 
@@ -54,10 +54,10 @@ class InsideJit(unittest.TestCase):
         self.assertEqual((result.values.tolist(), result.places.tolist()), ([10, 6], [1, 2]))
 
     def test_xla_allocates_the_workspace(self):
-        x = array(range(LONG)) % 7
-        running = jax.jit(lambda x: frit.jax.custom_call(program("cumsum(x)"))(x=x))
-        self.assertEqual(running(x).tolist(), jnp.cumsum(x).tolist())
-        self.assertIn("u8[", str(jax.make_jaxpr(running)(x)))
+        x = array(range(9000)) * 7919 % 1009  # too long for one block to sort
+        ordered = jax.jit(lambda x: frit.jax.custom_call(program("sort(x)"))(x=x))
+        self.assertEqual(ordered(x).tolist(), sorted(x.tolist()))
+        self.assertIn("u8[", str(jax.make_jaxpr(ordered)(x)))
 
     def test_a_function_under_vmap_and_outside_any_trace(self):
         @frit.jax.custom_call

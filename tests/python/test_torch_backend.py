@@ -1,5 +1,6 @@
 """torch.compile(backend="frit"), against eager PyTorch."""
 
+import contextlib
 import copy
 import tempfile
 import unittest
@@ -17,6 +18,13 @@ PLACE = DEVICE if ON_GPU else "cpu"
 
 def randn(*shape, **options):
     return torch.randn(*shape, device=PLACE, **options)
+
+
+@contextlib.contextmanager
+def saved_tensors():
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: saved.append(each) or each, lambda each: each):
+        yield saved
 
 
 class Case(unittest.TestCase):
@@ -107,7 +115,31 @@ class Meaning(Case):
         x, y = randn(5, 3, requires_grad=True), randn(5, 3).sigmoid()
         both = (self.compile(function, dynamic=True), function)
         torch.testing.assert_close(*(torch.autograd.grad(each(x, y), x) for each in both))
-        self.assertEqual(self.left(), {})
+        # Beside a GPU, PyTorch works the divisor out on the CPU.
+        self.assertLessEqual(set(self.left().values()), {"it runs on cpu, and the programs on cuda"})
+
+    def test_a_loss_saves_a_number_for_each_row(self):
+        def function(x, target):
+            return F.cross_entropy(x.float(), target)
+
+        x, target = randn(6, 256, dtype=torch.bfloat16, requires_grad=True), torch.arange(6, device=PLACE)
+        with saved_tensors() as saved:
+            loss = self.compile(function)(x, target)
+        self.assertEqual([each.data_ptr() for each in saved if each.numel() > 6], [x.data_ptr()])
+        torch.testing.assert_close(*(torch.autograd.grad(each, x) for each in (loss, function(x, target))))
+
+    def test_a_clone_is_saved_only_if_its_source_may_change(self):
+        def function(x, w):
+            h = (x.clone() @ w).tanh()
+            return h @ w + h.clone() @ w.T
+
+        x, w = randn(3, 4), randn(4, 4, requires_grad=True)
+        expected = torch.autograd.grad(function(x, w).sum(), w)
+        with saved_tensors() as saved:
+            y = self.compile(function)(x, w)
+        self.assertEqual(len({each.data_ptr() for each in saved if each.numel() == 12}), 2)
+        torch.testing.assert_close(torch.autograd.grad(y.sum(), w), expected)
+        self.assertNotIn(x.data_ptr(), [each.data_ptr() for each in saved])
 
     def test_old_contents_are_read_before_an_update(self):
         def function(x, y, w):
