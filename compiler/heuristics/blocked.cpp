@@ -135,7 +135,7 @@ int threads_per_scalar_row(const Problem& problem, const AxisOrder& order, const
   const bool is_window =
       capacity <= 16 && !order.inner.empty() && order.inner.back()->extent.as_int().value_or(16) <= 4;
   const int padded = power_of_two_over(capacity);
-  const int each = std::clamp(natural_vector(problem.space), 4, 8);
+  const int each = capacity < padded ? std::clamp(natural_vector(problem.space), 4, 8) : 4;
   return is_window ? 1 : std::max(1, padded <= 64 ? padded / each : std::max(16, padded / rules::kMaxScalarLoads));
 }
 

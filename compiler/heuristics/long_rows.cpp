@@ -23,12 +23,12 @@ std::optional<ScheduleConfig> with_row_cache(const Problem& problem, ScheduleCon
   return cache && problem.prefer(cache->fits(blocks)) ? std::optional(config) : std::nullopt;
 }
 
-// Longer columns fit if a block takes fewer of them, down to a sector's worth. It takes three such blocks, or one
-// of twice the size, to have enough loads in flight.
+// Longer columns fit if a block takes fewer of them, down to a sector's worth. It takes two such blocks, or one of
+// twice the size, to have enough loads in flight.
 ScheduleConfig for_columns(const Problem& problem, const ScheduleConfig& config) {
   ScheduleConfig narrow = config;
   for (;; narrow.lanes_across /= 2, narrow.tile_threads *= 2) {
-    if (const std::optional<ScheduleConfig> cached = with_row_cache(problem, narrow, 3)) return *cached;
+    if (const std::optional<ScheduleConfig> cached = with_row_cache(problem, narrow, 2)) return *cached;
     if (narrow.lanes_across * narrow.vector * kVectorBytes <= kSectorBytes * natural_vector(problem.space)) break;
   }
   narrow.threads *= 2;
