@@ -23,12 +23,12 @@ bool is_one_line(const Problem& problem, const IterationAxis& axis) {
 // The widest vector that the fastest axis's extent and seams are multiples of. If that axis is continued in memory by
 // the one before it, as an image's width is by its height, their product will do. The slowest axis is never asked
 // about.
-int choose_vector(const Problem& problem, const Axes& axes) {
+int choose_vector(const Problem& problem, const Axes& axes, int most = INT32_MAX) {
   if (axes.empty() || !problem.memory.has_vectors()) return 1;
   std::vector<Expr> lengths = seams_along(problem.space, *axes.back());
   const bool has_seams = !lengths.empty();
   lengths.push_back(axes.back()->extent);
-  const int widest = natural_vector(problem.space);
+  const int widest = std::min(natural_vector(problem.space), most);
   int vector = widest;
   for (const Expr& length : lengths)
     vector = static_cast<int>(std::gcd<std::int64_t>(vector, length.as_int().value_or(0)));
@@ -189,6 +189,11 @@ ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool 
   const Expr length = problem.shape_env().simplify(count(order.inner));
   const bool has_partial =
       std::ranges::any_of(space.writes, [](const Write& write) { return write.partial != nullptr; });
+  // Narrow elements, one at a time, cost more instructions than their bytes leave time for.
+  if (vector == 1 && dense_inside && !sorts && order.inner.size() == 1 && natural_vector(space) > rules::kHalfVector &&
+      !problem.has_leading_size(length) && problem.prefer(less(rules::kHalfVectorRows[0], length)) &&
+      problem.prefer(less_equal(length, rules::kHalfVectorRows[1])))
+    vector = choose_vector(problem, order.inner, rules::kHalfVector);
   const int longest = vector > 1 || has_partial ? rules::kMaxRowInRegisters
                       : sorts                   ? rules::kMaxSortedRow
                                                 : rules::kMaxScalarRow;
@@ -253,7 +258,9 @@ ScheduleConfig columns_config(const Problem& problem, const AxisOrder& order) {
     // A window, whose elements may each come from another view, has no loop.
     const std::int64_t held = length.as_int().value_or(0) * config.vector;
     if (held > 0 && held <= rules::kMaxWindowElements) config.max_unrolled = rules::kMaxWindowElements;
-    if (held == 0 && config.vector == 1) config.max_unrolled = config.loop_elements = rules::kMaxScalarLoads / 4;
+    if (held == 0 && config.vector == 1) config.max_unrolled = config.loop_elements = rules::kTinyColumn;
+    // With this bound known, an image's colours need no loop either.
+    problem.prefer(less_equal(length, rules::kTinyColumn));
     // The result is dense along another axis, as when a channels-last image is pooled.
     if (config.vector > 1 && std::ranges::max(order.outer) != order.outer.back())
       config.dense_lanes = rules::kDenseLanes;

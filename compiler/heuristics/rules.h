@@ -22,6 +22,9 @@ inline constexpr int kMaxPointwiseElements = 192;  // for a thread, over all its
 inline constexpr int kMaxScalarLoads = 16;
 // A row with no vectors stays in registers up to here. A longer one is a loop, of so many threads up to each length.
 inline constexpr int kMaxScalarRow = 512;
+// Between these lengths, a row that is no multiple of the widest vector is worth variants for a narrower one.
+inline constexpr int kHalfVectorRows[] = {64, 2048};
+inline constexpr int kHalfVector = 4;
 inline constexpr int kScalarLoopThreads[][2] = {{2560, 32}, {4096, 64}, {24576, 256}};
 
 // The most rows that a thread adds up alone, on the way to a reduction along them.
@@ -32,6 +35,7 @@ inline constexpr int kColumnThreads = 256;
 inline constexpr int kColumnLanes = 8;
 inline constexpr int kFewColumns = 16;   // up to here, neighbouring rows share sectors
 inline constexpr int kShortColumn = 32;  // up to here a thread takes a column alone
+inline constexpr int kTinyColumn = 4;
 inline constexpr int kMiddlingColumn = 128;
 inline constexpr int kDenseLanes = 4;
 inline constexpr int kMaxWindowElements = 72;
