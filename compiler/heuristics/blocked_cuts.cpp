@@ -89,6 +89,8 @@ std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& or
   const Expr length = count(order.inner);
   if (problem.options.batch_invariant && problem.has_leading_size(count(order.outer))) return std::nullopt;
   const bool is_used_again = uses_result_on_tile(space);
+  if (!is_used_again && !space.collectives.empty() && std::ranges::all_of(space.collectives, is_top_k))
+    return std::nullopt;
   const int limit = is_rows ? (is_used_again ? rules::kLongRowUsedAgain : rules::kLongRow)
                             : (is_used_again ? rules::kLongColumnUsedAgain : rules::kLongColumn);
   const int tiles_per_block = is_rows ? 1 : config.vector * config.lanes_across;

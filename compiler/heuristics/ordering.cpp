@@ -8,6 +8,7 @@
 #include "compiler/heuristics/problem.h"
 #include "compiler/heuristics/rules.h"
 #include "compiler/passes/chunks.h"
+#include "compiler/passes/merges.h"
 #include "compiler/shapes.h"
 
 namespace frit::heuristics {
@@ -28,6 +29,10 @@ constexpr int kMaxComponentsScannedByEach = 2;
 // A chunk's top k must be far fewer than its elements, and the chunks must be worth a second launch.
 constexpr int kChunkOverK = 8;
 constexpr int kMinTopKChunks = 4;
+// Up to here, a merge by search takes less than the two more launches of a merge by sorting.
+constexpr int kMaxSearchedElements = 1 << 19;
+// These ops wait at many barriers, however short their part of a row. Past this many rows, sharing them is slower.
+constexpr int kMaxSharedRows = 32;
 // Past this many elements, looking up small results is worth a launch of its own, in which all blocks can help.
 constexpr int kLongLookup = 1 << 14;
 
@@ -76,22 +81,25 @@ std::optional<Chunking> chunks_to_sort(const Problem& problem, const Node* node)
                                 !problem.guards.choose(less_equal(ceil_div(length, run), kMaxLastMergeWays));
        run *= kMergeWays)
     ++chunks.merges;
-  if (chunks.merges == 1) chunks.count = minimum(chunks.count, kMaxLastMergeWays);
+  if (chunks.merges > 1) return chunks;
+  chunks.count = minimum(chunks.count, kMaxLastMergeWays);
+  const Shape& shape = node->operands[0]->shape;
+  chunks.merges_by_search =
+      product(shape) == length || problem.prefer(less_equal(product(shape), kMaxSearchedElements));
   return chunks;
 }
 
 bool has_few_tiles(const Problem& problem, const AxisOrder& order) {
-  return !problem.prefer(less_equal(problem.target.multiprocessors, count(order.outer)));
+  return !problem.prefer(less(kMaxSharedRows, count(order.outer)));
 }
 
-// Whether a cluster will share each of a few long rows, which saves a launch and a second read. On the rare GPU that
-// has clusters but no room for one, a block takes the row, since chunks would double the variants.
+// Whether a cluster will share each row of a top-k, which saves a launch. On the rare GPU that has clusters but no room
+// for one, a block takes the row, since chunks would double the variants.
 bool is_for_cluster(const Problem& problem, const AxisOrder& order) {
-  const ScheduleConfig config = blocked_config(problem);
-  return config.kind == Kind::rows && problem.target.has(Feature::clusters) && has_few_rows(problem, order) &&
+  return problem.target.has(Feature::clusters) && !problem.options.batch_invariant &&
          problem.prefer(less_equal(count(order.inner), rules::kLongRowUsedAgain)) &&
          (!problem.prefer(less_equal(kMaxClusterBlocks, Expr::cluster_limit())) ||
-          spread_over_cluster(problem, config));
+          spread_over_cluster(problem, blocked_config(problem)));
 }
 
 // For a top-k or a histogram, whose chunks have small results.
@@ -123,7 +131,7 @@ Cuts share_scans(const Problem& problem, const AxisOrder& order) {
   const int multiprocessors = problem.target.multiprocessors;
   if ((problem.options.batch_invariant && problem.has_leading_size(count(order.outer))) ||
       !problem.prefer(less(is_rows ? rules::kLongRow : kMaxChunks, length)) ||
-      problem.prefer(less_equal(multiprocessors, blocks)) || is_for_cluster(problem, order))
+      problem.prefer(less_equal(multiprocessors, blocks)))
     return {};
   const int wanted = std::min(kMaxChunks, rules::kColumnBlocksPerMultiprocessor * multiprocessors);
   Chunking chunks = is_rows
@@ -152,13 +160,17 @@ Cuts cut_looked_up(const Problem& problem, const AxisOrder& order) {
 }  // namespace
 
 bool Problem::is_about_chunks(const Expr& condition) const {
-  return has_bound(condition) && (touches(*this, kSplitScan) || touches(*this, kSplitHistogram)) &&
-         !shape_env().known(condition);
+  const bool has_chunks = has_bound(condition) && (touches(*this, kSplitScan) || touches(*this, kSplitHistogram));
+  return (has_chunks || writes(*this, kMergedSort)) && !shape_env().known(condition);
 }
 
 bool is_split_step(const Problem& problem) {
   return writes(problem, kSplitReduction) || writes(problem, kSplitHistogram) ||
          (has(problem.space, Op::scan) && touches(problem, kSplitScan));
+}
+
+bool has_few_rows_to_share(const Problem& problem, const AxisOrder& order) {
+  return !problem.options.batch_invariant && has_few_tiles(problem, order);
 }
 
 bool is_shared_in_chunks(const Problem& problem) {

@@ -22,8 +22,8 @@ struct Problem {
   const ShapeEnv& shape_env() const { return guards.shape_env(); }
   ScheduleContext context() const { return {work.graph, target, memory, shape_env()}; }
   bool prefer(const Expr& condition) const { return !is_about_chunks(condition) && guards.prefer(condition); }
-  // Whether it is an open question about the chunks of a scan or a histogram. Those are made to suit the code, so an
-  // answer would gain little for the variant that it costs.
+  // Whether it is an open question about the chunks of a scan, a histogram or a sort. Those are made to suit the code,
+  // so an answer would gain little for the variant that it costs.
   bool is_about_chunks(const Expr& condition) const;
   // Whether the extent involves a size that is no tensor's row length. Any such size may be a count of tokens, which
   // changes from call to call, and so must not be compiled in.
@@ -59,6 +59,8 @@ Cuts find_ordering_cuts(const Problem& problem, const AxisOrder& order);
 bool depends_on_data(const Problem& problem);
 // Whether the group works on the chunks of a reduction or a scan that has been split already.
 bool is_split_step(const Problem& problem);
+// As has_few_rows(), for a group that does not only reduce.
+bool has_few_rows_to_share(const Problem& problem, const AxisOrder& order);
 // Whether it is a step of a scan or a top-k whose row blocks share already.
 bool is_shared_in_chunks(const Problem& problem);
 // Whether the node is a collective op that needs the threads of a row side by side.

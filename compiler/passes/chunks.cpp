@@ -4,6 +4,7 @@
 
 #include "compiler/passes/argmax.h"
 #include "compiler/passes/chunked_values.h"
+#include "compiler/passes/merges.h"
 #include "compiler/shapes.h"
 #include "ir/combiner.h"
 
@@ -101,28 +102,6 @@ const Node* top_k_in_chunks(Rewriter& rewriter, const Node& node, const Chunking
   return g.take_along(indices, g.top_k(values, axis, node.shape[axis]), axis);
 }
 
-// Where each key goes when `ways` neighbouring runs are merged. The keys ascend in each run, and their last two axes
-// are the groups of runs and the places in a group.
-const Node* merged_places(Graph& g, const Node* keys, const Expr& ways, std::int64_t run) {
-  const int last = keys->rank() - 1;
-  Shape pairs = keys->shape;
-  pairs.insert(pairs.begin() + last, ways);
-  Shape runs = pairs;
-  runs.back() = run;
-  std::vector<Subscript> subscripts = whole_axes(keys->rank());
-  subscripts.back().axis = last + 1;
-  const auto coordinate = [&](const Shape& shape, int axis) { return g.cast(g.coordinate(shape, axis, i64), u32); };
-  const Node *place = coordinate(pairs, last + 1), *other = coordinate(pairs, last), *length = like(g, place, run);
-  const Node* own = g.map(Op::floor_divide, {place, length});
-  // Equal keys of an earlier run come first.
-  const Node* found =
-      g.search(g.reshape(keys, runs), g.view(keys, pairs, subscripts), g.map(Op::less, {other, own}), last + 1);
-  const Node* before =
-      g.map(Op::where, {g.map(Op::equal, {other, own}), g.map(Op::modulo, {place, length}), g.cast(found, u32)});
-  const Node* group = coordinate(keys->shape, last - 1);
-  return g.map(Op::add, {g.map(Op::multiply, {group, like(g, group, ways * run)}), g.reduce(Op::add, before, {last})});
-}
-
 const Node* sort_in_chunks(Rewriter& rewriter, const Node& node, const Chunking& chunks) {
   Graph& g = rewriter.graph();
   const int last = node.rank() - 1;
@@ -130,26 +109,12 @@ const Node* sort_in_chunks(Rewriter& rewriter, const Node& node, const Chunking&
   std::iota(order.begin(), order.end(), 0);
   std::swap(order[node.axes[0]], order[last]);
   const Node* source = order_key(g, g.transpose(node.operands[0], order));
-  const std::string reason = "a row is too long for one block to sort, so sorted chunks are merged";
-  auto [keys, indices] = top_of_chunks(rewriter, source, last, chunks.length, chunks, reason);
-
-  std::vector<Subscript> subscripts = whole_axes(node.rank());
-  subscripts[last] = Subscript::by_operand(2);
-  Shape shape = source->shape;
-  std::int64_t run = chunks.length.offset();
-  for (int pass = 1; pass <= chunks.merges; ++pass, run *= kMergeWays) {
-    const bool is_last = pass == chunks.merges;
-    // The bound holds anyway, and spares later stages from asking.
-    const Expr ways = is_last ? minimum(ceil_div(source->shape[last], run), kMaxLastMergeWays) : kMergeWays;
-    const Expr groups = is_last ? 1 : ceil_div(source->shape[last], ways * run);
-    const Node* grouped = in_chunks(g, keys, last, ways * run, integer_min(keys->type), groups);
-    const Node* places = merged_places(g, g.map(Op::bit_not, {grouped}), ways, run);
-    // Padding goes past the end, and so do the elements after the top k.
-    if (is_last) shape[last] = node.shape[node.axes[0]];
-    indices = rewriter.scatter(shape, in_chunks(g, indices, last, ways * run, 0, groups), subscripts, places, reason);
-    if (!is_last) keys = rewriter.scatter(shape, grouped, subscripts, places, reason);
-  }
-  return g.transpose(indices, order);
+  const auto [keys, indices] = top_of_chunks(rewriter, source, last, chunks.length, chunks, kMergedSort);
+  const Runs runs{keys, indices, chunks.length.offset()};
+  const Expr& k = node.shape[node.axes[0]];
+  return g.transpose(chunks.merges_by_search ? merge_by_search(rewriter, runs, k)
+                                             : merge_by_sorting(rewriter, runs, source->shape[last], chunks.merges, k),
+                     order);
 }
 
 }  // namespace

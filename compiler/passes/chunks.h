@@ -10,7 +10,7 @@ inline constexpr char kSplitHistogram[] = "a long histogram is shared among bloc
 // Shares long scans, sorts, top-ks and histograms among blocks. Each block takes a chunk of the row, and then
 //
 //   - a scan's block stores its total, and in a later kernel scans its chunk again, after the totals before it;
-//   - a sort's sorted chunks are merged: an element's place is the number of those before it in each, by binary search;
+//   - a sort's sorted chunks are merged, as merges.h says;
 //   - a top-k is taken of the chunks' own top k;
 //   - the chunks' histograms are added.
 WorkGraph share_in_chunks(const WorkGraph& source, const std::map<int, Chunking>& by_node);

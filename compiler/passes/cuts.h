@@ -12,7 +12,7 @@ inline constexpr char kSplitReduction[] =
     "a long reduction with few results is shared among blocks, and finished later";
 
 // The sorted runs that a merge takes at once.
-inline constexpr int kMergeWays = 8;
+inline constexpr int kMergeWays = 30;
 inline constexpr int kMaxLastMergeWays = 32;
 
 // How blocks share a row: see chunks.h.
@@ -21,6 +21,7 @@ struct Chunking {
   Expr count;
   int merges = 0;                  // of a sort
   bool each_scans_totals = false;  // of a scan: each block does so for itself, which saves a launch
+  bool merges_by_search = false;   // of a sort with one merge: see merges.h
 };
 
 // How a reduction or a matmul is done in two steps.

@@ -39,7 +39,8 @@ TEST(LongRows, AreReadOnceByAScanOrATopK) {
 
 TEST(LongRows, AreSharedByAClusterIfTheyAreFew) {
   for (const std::string text :
-       {"cumsum(i32(x * 9), 1)", "associative_scan(maximum, x, 1, True)", "topk(x, 300)", "top_mask(x, 9000)"}) {
+       {"cumsum(x < max(x, 1, True), 1)", "associative_scan(minimum, x - max(x, 1, True), 1, True)", "topk(x, 300)",
+        "top_mask(x, 9000)"}) {
     const std::string signature = "x=bf16[2,70008]";
     EXPECT_EQ(expect_as_reference(text, signature).kernels, 1) << text;
     EXPECT_EQ(Trial(text, signature).plan("sm_90").variants.at(0).kernels.at(0).cluster_blocks, 8) << text;
@@ -53,7 +54,7 @@ TEST(Cutoffs, StopReadingOnceFewElementsAreInQuestion) {
 }
 
 TEST(Cutoffs, KeepASamplerOfAnyVocabularyInOneKernel) {
-  const Plan plan = Trial("sample(x, 0.5, 0.8, 50, 0.9)", "x=bf16[1,262208]").plan("sm_90");
+  const Plan plan = Trial("sample(x, 0.5, 0.8, k, 0.9)", "x=bf16[1,262208] k=50").plan("sm_90");
   EXPECT_EQ(plan.variants.at(0).kernels.size(), 1);
 }
 

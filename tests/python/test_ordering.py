@@ -128,9 +128,11 @@ class Order(Case):
         self.expect(np.sort(x, 0), "sort(x, 0)", x=x)
 
     def test_several_merges(self):
-        x = self.integers(1000, 2048 * 33 + 5, dtype=np.uint64)
-        for result in results("argsort(x)", ("sim:sm_75",), x=x):
-            equal(result, np.argsort(x, stable=True))
+        x = self.integers(1000, 2, 2048 * 32 + 5, dtype=np.uint64)
+        # Here a stretch of the result comes from one run, and many keys equal the padding's.
+        x[1] = np.sort(x[1]) // 400
+        for result in results("argsort(x, descending=True)", ("sim:sm_75",), x=x):
+            equal(result, np.argsort(1000 - x, stable=True))
 
     def test_top_k_of_rows_in_any_order(self):
         rising = np.arange(20000, dtype=np.float32)
@@ -285,6 +287,13 @@ class Sampling(Case):
             }
             expected = [sampled(*row) for row in zip(logits, *options.values(), strict=True)]
             self.expect(expected, "sample(logits, u, t, k, p, m)", logits=logits, **options)
+
+    def test_a_top_k_that_is_written_in_the_program(self):
+        for length in (30, 17000):
+            logits = np.round(self.random.normal(size=(4, length)) * 4).astype(np.float32) / 4
+            u, t = np.float32([0, 0.37, 0.81, 0.99]), np.float32([1, 0.7, 1.5, 0])
+            expected = [sampled(*row, 40, 0.9, 0) for row in zip(logits, u, t, strict=True)]
+            self.expect(expected, "sample(logits, u, t, 40, 0.9)", logits=logits, u=u, t=t)
 
     def test_boundaries(self):
         even = np.zeros((4, 4), np.float32)
