@@ -106,6 +106,14 @@ const IterationAxis* densest_axis(const IterationSpace& space, const Memory& mem
     if (!is_streamed(write.value, space) || dense.at(write.value).weight <= dense.at(largest).weight) continue;
     if (const IterationAxis* along = axis_at(space, write.value, false, dense.at(write.value).axis)) return along;
   }
+  // A collective op allows no transposing tile, so the smaller side is the one to be scattered.
+  std::map<const IterationAxis*, double> written;
+  for (const Write& write : space.writes) {
+    if (space.collectives.empty() || write.partial != nullptr || !is_streamed(write.value, space)) continue;
+    const IterationAxis* along = fastest_axis(space, write.value);
+    written[along] += nominal_count(write.value->shape);
+    if (along != nullptr && written[along] > 2 * nominal_count(largest->shape)) return along;
+  }
   const int axis = dense.at(largest).axis;
   const IterationAxis* found = axis_at(space, space.main, space.main_is_reduced, axis);
   return found != nullptr ? found : &space.axes.back();

@@ -13,7 +13,7 @@ int natural_vector(const IterationSpace& space);
 // The bytes in a vector of each streamed input.
 std::int64_t streamed_bytes(const IterationSpace& space, int vector);
 
-// The iteration axis along which the largest input is dense; else the last one.
+// The iteration axis along which the largest input is dense, unless far more is written along another; else the last.
 const IterationAxis* densest_axis(const IterationSpace& space, const Memory& memory);
 
 // The iteration axis along which the value would be dense if it were stored; null if there is none.

@@ -73,6 +73,11 @@ TEST(Partition, ALossKeepsItsRowsApart) {
   expect_blocks("hot = f32(arange(x.shape[1]) == t); return hot - exp(x) * sum(hot, 1, keepdims=True)", {4096});
 }
 
+TEST(Partition, SeveralWritesOutweighOneTransposedInput) {
+  const Planned planned("y = x.T; return y, y + 1, softmax(y)", "x=bf16[1024,1576]");
+  EXPECT_EQ(planned.configs.at(0).kind, ScheduleConfig::Kind::rows);
+}
+
 TEST(Partition, WhatFollowsALongAccumulatingStoreWaitsForIt) {
   const Planned planned("w + index_add(zeros(w.shape), 0, i, x)", "x=f32[4096,1024] i=i64[4096] w=f32[32000,1024]");
   const Planned alone("index_add(zeros(w.shape), 0, i, x)", "x=f32[4096,1024] i=i64[4096] w=f32[32000,1024]");
