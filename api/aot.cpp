@@ -30,8 +30,9 @@ std::string tidied(std::string_view text) {
   return result;
 }
 
-BundleEntry plan_entry(const ManifestKernel& kernel, const std::string& arch, std::span<const TuningRecord> records,
-                       std::vector<std::string>& warnings) try {
+// One entry; and a second for later chips, if the first has instructions that only this one has.
+std::vector<BundleEntry> plan_entries(const ManifestKernel& kernel, const std::string& arch,
+                                      std::span<const TuningRecord> records, std::vector<std::string>& warnings) try {
   std::vector<NamedType> types(kernel.signature.size());
   std::transform(kernel.signature.begin(), kernel.signature.end(), types.begin(), split_named_type);
   const std::vector<ArgumentSpec> signature = parse_signature(types);
@@ -51,10 +52,14 @@ BundleEntry plan_entry(const ManifestKernel& kernel, const std::string& arch, st
   std::ranges::copy_if(records, std::back_inserter(own),
                        [&](const TuningRecord& record) { return record.kernel == key && record.arch == chip; });
   const PipelineHooks hooks{recorded_configs(std::move(own), elaboration.graph.parameters)};
-  entry.plan = build_plan(elaboration.graph, elaboration.shape_env, target, options,
-                          kernel.dense_only ? Variants::dense : Variants::all, hooks);
-  entry.code.resize(entry.plan.variants.size());
-  return entry;
+  std::vector<BundleEntry> entries;
+  for (const Target& each : {target, portable(target)}) {
+    entry.plan = build_plan(elaboration.graph, elaboration.shape_env, each, options,
+                            kernel.dense_only ? Variants::dense : Variants::all, hooks);
+    entry.code.resize(entry.plan.variants.size());
+    if (entries.emplace_back(entry).plan.arch == arch) break;
+  }
+  return entries;
 } catch (const Error& error) {
   if (kernel.origin.empty()) throw;
   throw Error(error.kind(),
@@ -77,11 +82,11 @@ std::string compile_bundle(std::span<const ManifestKernel> kernels, const BuildO
     }
   }
   // All is planned first, so that a mistake anywhere in the manifest shows before the long part.
-  std::vector<BundleEntry> entries(targets.size());
+  std::vector<std::vector<BundleEntry>> planned(targets.size());
   std::vector<std::vector<std::string>> warnings(targets.size());
   const auto plan = [&](std::size_t i) {
     const auto [kernel, arch] = targets[i];
-    entries[i] = plan_entry(*kernel, *arch, records.at(kernel->tuning), warnings[i]);
+    planned[i] = plan_entries(*kernel, *arch, records.at(kernel->tuning), warnings[i]);
   };
   parallel_for(targets.size(), plan, options.threads);
   std::set<std::string_view> reported;
@@ -91,6 +96,8 @@ std::string compile_bundle(std::span<const ManifestKernel> kernels, const BuildO
     }
   }
 
+  std::vector<BundleEntry> entries;
+  for (std::vector<BundleEntry>& some : planned) std::ranges::move(some, std::back_inserter(entries));
   std::vector<std::pair<BundleEntry*, std::size_t>> variants;
   for (BundleEntry& entry : entries) {
     for (std::size_t variant = 0; variant < entry.code.size(); ++variant) variants.emplace_back(&entry, variant);

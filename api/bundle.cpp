@@ -57,6 +57,10 @@ bool runs_on(const Target& target, int capability) {
   return capability >= target.capability && (!target.name.ends_with('f') || capability / 10 == target.capability / 10);
 }
 
+bool is_disabled(const Plan& plan) {
+  return std::ranges::any_of(plan.variants, &Variant::has_tensor_maps) && !enabled_target(plan.arch).has_warpgroups();
+}
+
 bool may_overlap(const BundleEntry& entry, const Options& options) {
   return options.dependent_launch && std::ranges::all_of(entry.constant_inputs, [&](const std::string& name) {
            return std::ranges::count(options.constant_inputs, name) != 0;
@@ -82,7 +86,7 @@ std::vector<BundledPlan> search_bundles(const Source& source, const Gpu& gpu, st
       const BundleEntry& entry = *item->second;
       const Target target = parse_target(entry.plan.arch);
       if (entry.fast == options.fast && entry.batch_invariant == options.batch_invariant &&
-          runs_on(target, gpu.capability())) {
+          runs_on(target, gpu.capability()) && !is_disabled(entry.plan)) {
         found.push_back({&entry, target.capability, may_overlap(entry, options)});
       } else {
         others.insert(target.name + (entry.fast ? " with fast" : "") +

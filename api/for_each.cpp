@@ -60,6 +60,9 @@ int run_alone(const PlannedCall& planned, const LaunchOptions& options) {
   return report.kernels;
 }
 
+// A bundle has only the code for single calls, and a tensor map serves one call.
+bool runs_alone(const PlannedCall& call) { return !call.prepared->compile || call.kind.code().has_tensor_maps(); }
+
 std::size_t padded_workspace(const PlannedCall& call) {
   return llvm::alignTo(call.workspace_bytes, kWorkspaceAlignment);
 }
@@ -119,13 +122,12 @@ int Batches::run(std::span<const PlannedCall> calls, Gpu* gpu, void* stream,
     return made;
   }
 
-  // A bundle has only the code for single calls.
   std::vector<Batch::Class> classes;
   const Executable::CodeSource* compile = nullptr;
   std::size_t bytes = 0;
   for (const PlannedCall& call : calls) {
     bytes += padded_workspace(call);
-    if (!call.prepared->compile || std::ranges::find(classes, call.kind) != classes.end()) continue;
+    if (runs_alone(call) || std::ranges::find(classes, call.kind) != classes.end()) continue;
     classes.push_back(call.kind);
     compile = &call.prepared->compile;
   }
@@ -147,7 +149,7 @@ int Batches::run(std::span<const PlannedCall> calls, Gpu* gpu, void* stream,
   for (const PlannedCall& call : calls) {
     void* own = static_cast<char*>(workspace) + offset;
     offset += padded_workspace(call);
-    if (!call.prepared->compile) {
+    if (runs_alone(call)) {
       made += run_alone(call, {stream, own, padded_workspace(call)});
       continue;
     }

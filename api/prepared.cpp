@@ -103,7 +103,8 @@ std::unique_ptr<Prepared> prepare_for_jit(const Source& source, std::span<const 
     if (options.bundles.empty()) throw;
     fail_system("there is {}\nIt cannot be compiled: {}", missing, error.what());
   }
-  const Target target = enabled_target(jit_arch(gpu, *nvrtc));
+  Target target = enabled_target(jit_arch(gpu, *nvrtc));
+  if (target.capability != gpu.capability()) target = portable(target);
   ShapeEnv shape_env = elaboration.shape_env;
   set_chip(shape_env, gpu.multiprocessors(), cluster_limit(gpu));
   const CompilerOptions compiler = source.compiler_options();

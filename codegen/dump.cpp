@@ -66,6 +66,13 @@ struct Speller {
     return fmt::format("{} += {} {} x {} tiles of {}, {}", s.accumulators->name, s.k == 0 ? s.instruction : "fma",
                        s.row_tiles, s.column_tiles, s.left->name, s.right->name);
   }
+  std::string operator()(const CopyBox& s) const {
+    return fmt::format("copy_box{} [{}] <- map{} at {}, counted by [{}]", s.blocks > 1 ? ".multicast" : "",
+                       to_string(s.to), s.map, spell_all(s.corner), to_string(s.barrier));
+  }
+  std::string operator()(const WarpgroupMma& s) const {
+    return fmt::format("{} {} wgmma of {}", s.accumulators->name, s.adds ? "+=" : "=", spell_all(s.descriptors));
+  }
   std::string operator()(const Loop& s) const {
     return fmt::format("{} {} from {} to {}{}:", s.unrolled ? "unroll" : "loop", s.counter->name, to_string(s.begin),
                        to_string(s.end), s.step ? " by " + to_string(s.step) : "");

@@ -39,6 +39,11 @@ std::vector<Term*> Statement::terms() {
   }
   if (auto* copy = as<CopyAsync>()) add(copy->from.test, copy->from.offset, copy->to);
   if (auto* matrix = as<LoadMatrix>()) add(matrix->from);
+  if (auto* copy = as<CopyBox>()) {
+    add(copy->to, copy->barrier);
+    std::ranges::for_each(copy->corner, add);
+  }
+  if (auto* mma = as<WarpgroupMma>()) std::ranges::for_each(mma->descriptors, add);
   if (auto* loop = as<Loop>()) add(loop->begin, loop->end, loop->step);
   if (auto* branch = as<If>()) add(branch->test);
   return found;
@@ -59,6 +64,7 @@ std::vector<const Variable*> Statement::variables() const {
   if (const auto* shuffle = as<Shuffle>()) found.push_back(shuffle->variable);
   if (const auto* matrix = as<LoadMatrix>()) found.push_back(matrix->variable);
   if (const auto* mma = as<Mma>()) found.insert(found.end(), {mma->accumulators, mma->left, mma->right});
+  if (const auto* mma = as<WarpgroupMma>()) found.push_back(mma->accumulators);
   return found;
 }
 
@@ -74,13 +80,14 @@ KernelLaunch Kernel::launch() const {
   KernelLaunch result{
       .name = name,
       .blocks = blocks,
-      .threads = threads,
+      .threads = threads + producer_threads,
       .description = description,
       .shared_bytes = dynamic_shared_bytes,
       .max_shared_bytes = static_cast<int>(dynamic_shared_bytes.as_int().value_or(max_dynamic_shared_bytes)),
       .cluster_blocks = cluster_blocks,
       .dependent_launch = dependent_launch};
-  std::int64_t bytes = 0;
+  for (const auto& [parameter, map] : tensor_maps) result.tensor_maps.push_back(map);
+  std::int64_t bytes = std::ssize(tensor_maps) * TensorMap::kBytes;
   int tensors = 0;
   for (const Symbols::Parameter& parameter : symbols.parameters()) {
     bytes += byte_count(result.arguments.emplace_back(parameter.argument).type);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <list>
 #include <map>
 #include <optional>
@@ -115,6 +116,24 @@ struct Mma {
   int k = 0;  // if not 0, there is no instruction: each thread has this many elements of each of its lines
 };
 
+// Starts a copy of a box of a tensor to an address in shared memory. Its bytes count towards the mbarrier's phase.
+struct CopyBox {
+  int map;  // among the kernel's
+  Term to;
+  Term barrier;
+  std::vector<Term> corner;
+  int blocks;  // of the cluster, which each get it
+};
+
+// Starts a wgmma, over 32 bytes of K.
+struct WarpgroupMma {
+  const Variable* accumulators;  // half as many as the columns
+  std::array<DType, 2> types;
+  std::array<bool, 2> transposed;
+  std::array<Term, 2> descriptors;  // their low words
+  bool adds;                        // or else it replaces the accumulators
+};
+
 struct Loop {
   // Loops with one counter go over the same row, and may keep what they load for each other.
   struct RowCache {
@@ -145,7 +164,7 @@ struct Fence {
 };
 
 struct Statement : std::variant<Declare, ForEach, Assign, Call, Load, Store, Shuffle, Barrier, CopyAsync, CommitCopies,
-                                WaitCopies, LoadMatrix, Mma, Loop, If, Return, Fence> {
+                                WaitCopies, LoadMatrix, Mma, CopyBox, WarpgroupMma, Loop, If, Return, Fence> {
   using variant::variant;
 
   template <class T>
@@ -202,6 +221,8 @@ struct Kernel {
   std::vector<Footprint> footprints;
   int cluster_blocks = 1;  // as in KernelLaunch
   bool dependent_launch = false;
+  int producer_threads = 0;  // they follow `threads`, only copy, and take no part in a Barrier
+  std::vector<std::pair<int, TensorMap>> tensor_maps;  // each with its tensor's parameter
 
   KernelLaunch launch() const;
 };

@@ -1,19 +1,19 @@
 frit_library(compiler
-  SOURCES guards.cpp memory.cpp region.cpp shapes.cpp target.cpp unique_indices.cpp
+  SOURCES constancy.cpp guards.cpp memory.cpp region.cpp shapes.cpp target.cpp unique_indices.cpp
           passes/accumulate.cpp passes/argmax.cpp passes/chunked_values.cpp passes/chunks.cpp passes/merges.cpp
           passes/cuts.cpp passes/legalise.cpp passes/rewriter.cpp passes/simplify.cpp
           passes/simplify_concatenations.cpp passes/simplify_maps.cpp passes/simplify_top.cpp passes/simplify_views.cpp
-          passes/running_sums.cpp passes/small_scatter.cpp passes/split_reductions.cpp
+          passes/running_sums.cpp passes/scaled_products.cpp passes/small_scatter.cpp passes/split_reductions.cpp
           fusion/access.cpp fusion/groups.cpp fusion/inspect.cpp fusion/iteration_space.cpp fusion/levels.cpp
           fusion/atomic_writes.cpp fusion/masks.cpp fusion/moved_writes.cpp fusion/partition.cpp fusion/writes.cpp
           schedule/apply.cpp schedule/axis_order.cpp schedule/config.cpp schedule/distribute.cpp schedule/inspect.cpp
           schedule/kernels.cpp schedule/layout.cpp schedule/loops.cpp schedule/matmul_layouts.cpp
-          schedule/ordering.cpp schedule/stages.cpp schedule/workspace.cpp
+          schedule/ordering.cpp schedule/stages.cpp schedule/warpgroups.cpp schedule/workspace.cpp
   USES frit_ir)
 
 # These come after codegen/, whose kernel IR they use.
 frit_library(pipeline
   SOURCES heuristics/block_work.cpp heuristics/blocked.cpp heuristics/blocked_cuts.cpp heuristics/cost.cpp
           heuristics/heuristics.cpp heuristics/long_rows.cpp heuristics/matmul.cpp heuristics/neighbours.cpp
-          heuristics/ordering.cpp heuristics/ranking.cpp heuristics/sizes.cpp pipeline.cpp
+          heuristics/ordering.cpp heuristics/ranking.cpp heuristics/sizes.cpp heuristics/warpgroups.cpp pipeline.cpp
   USES frit_codegen)

@@ -56,7 +56,8 @@ Variant compile_variant(const Graph& graph, Guards& guards, const Target& target
   dump("fused", [&] { return to_string(fused); });
 
   const std::vector<ScheduleConfig> configs = heuristics.choose_configs(fused, hooks.pick_config);
-  const std::vector<ScheduledKernel> scheduled = schedule_kernels(fused, configs, {cut, target, tensors, shape_env});
+  const std::vector<ScheduledKernel> scheduled =
+      schedule_kernels(fused, configs, {cut, target, tensors, shape_env, fused.work.homes, options.fast});
   verify(scheduled);
   dump("schedule", [&] { return to_string(cut, scheduled); });
 
@@ -104,6 +105,8 @@ Plan build_plan(const Graph& graph, const ShapeEnv& shape_env, const Target& tar
   } else if (!list_variants(true, kMaxTunedVariants) && !list_variants(false, kMaxVariants)) {
     fail("this signature needs over {} variants; give the length of each axis that a top-k runs along", kMaxVariants);
   }
+  // Tensor maps feed wgmma, which only the target for exactly one chip has.
+  if (std::ranges::any_of(plan.variants, &Variant::has_tensor_maps) && !plan.arch.ends_with('a')) plan.arch += 'a';
   return plan;
 }
 

@@ -25,9 +25,10 @@ struct OptionalFeature {
   std::uint32_t features;
 };
 
-// No kernel uses wgmma or tensor copies, so their names remove nothing.
-constexpr OptionalFeature kOptionalFeatures[] = {
-    {"pdl", with(dependent_launch)}, {"clusters", with(clusters)}, {"wgmma", 0}, {"tma", 0}};
+constexpr OptionalFeature kOptionalFeatures[] = {{"pdl", with(dependent_launch)},
+                                                 {"clusters", with(clusters)},
+                                                 {"wgmma", with(warpgroup_mma)},
+                                                 {"tma", with(tensor_copies)}};
 
 struct Architecture {
   int capability;
@@ -42,9 +43,9 @@ constexpr Architecture kArchitectures[] = {
     {80, 108, 99, kAmpere | with(large_shared)},  // A100; its code also runs on sm_86, with less memory
     {86, 72, 99, kAmpere},                        // A10
     {87, 64, 99, kAmpere},
-    {89, 142, 99, kAmpere | with(fp8_mma, short_fp8_sums)},  // L40S
-    {90, 132, 227, kHopper | with(large_shared)},            // H100
-    {100, 148, 227, kHopper | with(large_shared)},           // B200
+    {89, 142, 99, kAmpere | with(fp8_mma, short_fp8_sums)},                      // L40S
+    {90, 132, 227, kHopper | with(large_shared, warpgroup_mma, tensor_copies)},  // H100
+    {100, 148, 227, kHopper | with(large_shared)},                               // B200
     {110, 64, 99, kHopper},
     {120, 170, 99, kHopper | with(fp8_mma)},  // RTX 5090
     {121, 64, 99, kHopper | with(fp8_mma)},
@@ -67,7 +68,14 @@ Target parse_target(std::string_view name) {
   const Architecture* found = nullptr;
   for (const Architecture& row : kArchitectures) found = row.capability <= capability ? &row : found;
   if (found == nullptr) fail("{} is too old: frit supports sm_75 and later", name);
-  return {std::string(name), capability, found->multiprocessors, found->shared_kibibytes * 1024, found->features};
+  const Target target{std::string(name), capability, found->multiprocessors, found->shared_kibibytes * 1024,
+                      found->features};
+  return capability == found->capability ? target : portable(target);
+}
+
+Target portable(Target target) {
+  target.features &= ~with(warpgroup_mma);
+  return target;
 }
 
 Target without(Target target, std::span<const std::string> names) {

@@ -20,6 +20,8 @@ enum class Feature : std::uint8_t {
   large_shared,      // a multiprocessor has room for several blocks with deep pipelines
   dependent_launch,  // griddepcontrol
   clusters,          // of blocks that run together, and reach each other's shared memory
+  warpgroup_mma,     // wgmma, whose code runs on no other architecture
+  tensor_copies,     // cp.async.bulk.tensor
 };
 
 // What the compiler knows of a GPU. It follows from the architecture's name, never from a live device, so that a plan
@@ -32,6 +34,7 @@ struct Target {
   std::uint32_t features = 0;
 
   bool has(Feature feature) const { return (features >> static_cast<int>(feature) & 1) != 0; }
+  bool has_warpgroups() const { return has(Feature::warpgroup_mma) && has(Feature::tensor_copies); }
   // Expr::cluster_limit() on a typical chip.
   int cluster_limit() const;
 };
@@ -41,6 +44,9 @@ Target parse_target(std::string_view name);
 
 // The target without the features that FRIT_DISABLE has these names for. An input error for any other name.
 Target without(Target target, std::span<const std::string> names);
+
+// The target without the features whose code would not run on later chips.
+Target portable(Target target);
 
 // Those names of the features that the target has.
 std::vector<std::string> optional_features(const Target& target);

@@ -4,6 +4,7 @@
 
 #include "frontend/promotion.h"
 #include "frontend/shapes.h"
+#include "ir/matmul.h"
 #include "support/error.h"
 
 namespace frit::frontend {
@@ -64,6 +65,15 @@ Tensor matmul(Context& context, const Value& left, const Value& right) {
   if (first.rank() == 1) shape.erase(shape.end() - 2);
   if (second.rank() == 1) shape.pop_back();
   return {graph.reshape(product_node, shape), type};
+}
+
+Value ragged_dot(Context& context, std::span<const Value> arguments) {
+  const Tensor x = as_operand(context, arguments[0]);
+  const Tensor w = as_operand(context, arguments[1]);
+  const Tensor sizes = as_operand(context, arguments[2]);
+  const DType type = result_type(x, w);
+  context.check_shape({x.shape()[0], w.shape().back()});
+  return Tensor{add_ragged_matmul(context.graph, x.node, w.node, sizes.node, compute_type(type)), type};
 }
 
 }  // namespace frit::frontend

@@ -6,6 +6,7 @@
 
 #include "frontend/diagnostics.h"
 #include "frontend/gradients.h"
+#include "frontend/matmul.h"
 #include "frontend/ordering.h"
 #include "frontend/pointwise.h"
 #include "frontend/promotion.h"
@@ -284,6 +285,7 @@ constexpr Primitive kFunctions[] = {
     {"_count", 2, 2, count},
     {"_top_indices", 3, 3, top_indices},
     {"_take_along", 3, 3, take_along},
+    {"_ragged_dot", 3, 3, ragged_dot},
 };
 
 // The maps that are functions under their own names.

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "ir/combiner.h"
+#include "ir/matmul.h"
 #include "support/error.h"
 
 namespace frit {
@@ -425,10 +426,24 @@ class Evaluator {
     }
     const std::int64_t rows = out.sizes[node.rank() - 2], columns = out.sizes.back();
     const std::int64_t depth = operand(node, 0).sizes.back();
+    const Ragged ragged = ragged_axis(&node);
+    std::vector<std::int64_t> ends;  // of the groups
+    for (Bits size : ragged == Ragged::no ? std::span<const Bits>() : operand(node, 2).elements)
+      ends.push_back((ends.empty() ? 0 : ends.back()) + std::max<std::int64_t>(decode_integer(i32, size), 0));
     for (std::int64_t n = 0; n < std::ssize(out.elements); ++n) {
-      const std::int64_t row = n / columns, first = row / rows * depth * columns + n % columns;
+      std::int64_t row = n / columns, matrix = row / rows, begin = 0, end = depth;
+      if (ragged == Ragged::rows) {
+        matrix = std::ranges::upper_bound(ends, row) - ends.begin();
+        if (matrix == std::ssize(ends)) end = 0;
+      } else if (ragged == Ragged::depth) {
+        begin = matrix == 0 ? 0 : ends[matrix - 1];
+        end = std::min(ends[matrix], depth);
+        row %= rows;
+        matrix = 0;
+      }
+      const std::int64_t first = matrix * depth * columns + n % columns;
       Wide total = 0;
-      for (std::int64_t k = 0; k < depth; ++k) total += factors[0][row * depth + k] * factors[1][first + k * columns];
+      for (std::int64_t k = begin; k < end; ++k) total += factors[0][row * depth + k] * factors[1][first + k * columns];
       out.elements[n] = kFloats ? round_to(node.type, total) : convert(u64, node.type, static_cast<Bits>(total));
     }
   }

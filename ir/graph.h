@@ -65,7 +65,7 @@ struct Subscript {
 //   top_values   the values at those indices, but for the sign of a zero and the bits of a NaN. It is cheaper than a
 //                view by top_k, and only the simplifier makes it, where the difference cannot show.
 //   matmul       [batch..., M, K] times [batch..., K, N]. The operands may have any types, and count as if cast to the
-//                result's, which has 32 bits or more and is what the sum is kept in.
+//                result's, which has 32 bits or more and is what the sum is kept in. ir/matmul.h has its other forms.
 //   partial_reduce  a reduce with one more axis in front, along which the terms are shared out in any way. Only the
 //                compiler makes it, as a result, and then reduces that axis.
 //   scan         one `component` of the inclusive scan of its operands along axes[0], by `combiner` (ir/combiner.h).

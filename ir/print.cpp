@@ -47,6 +47,7 @@ class Printer {
     if (node.rounding.underflow == Underflow::clamp) text += ", clamp";
     if (node.rounding.down) text += ", round down";
     if (node.reverse) text += ", reverse";
+    if (is_matmul(&node) && node.value != 0) text += ", in stretches of " + to_string(node.value);
     if (node.combiner) {
       std::vector<const Node*> steps = node.combiner->live_nodes();
       std::erase_if(steps, [](const Node* step) { return !is_map(step->op); });

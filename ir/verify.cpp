@@ -1,7 +1,9 @@
 #include "ir/verify.h"
 
 #include <algorithm>
+#include <array>
 
+#include "ir/matmul.h"
 #include "support/error.h"
 
 namespace frit {
@@ -271,14 +273,27 @@ class Verifier {
   }
 
   void check_matmul(const Node& node) const {
-    check_arity(2, 2);
+    check_arity(2, 5);
     check(node.rank() >= 2 && dtype_bits(node.type) >= 32, "needs two axes and a wide type");
-    check(node.operands[0]->rank() == node.rank(), "differs from an operand in rank");
-    Shape left = node.shape;
-    Shape right = node.shape;
-    left.back() = right[node.rank() - 2] = node.operands[0]->shape.back();
-    check_shape(node.operands[0]->shape, left, "does not fit its first operand");
-    check_shape(node.operands[1]->shape, right, "does not fit its second operand");
+    check(node.operands[0]->rank() >= 2, "has an operand that is no matrix");
+    std::array<Shape, 2> shapes = {node.shape, node.shape};
+    shapes[0].back() = shapes[1][node.rank() - 2] = depth_of(&node);
+    if (const Node* sizes = group_sizes(&node)) {
+      check(sizes->type == i32 && sizes->rank() == 1 && node.rank() <= 3, "needs a list of i32 sizes, and no batch");
+      if (ragged_axis(&node) == Ragged::rows) {
+        shapes[1].insert(shapes[1].begin(), sizes->shape[0]);
+      } else {
+        check_shape(sizes->shape, {node.shape[0]}, "needs a size for each group");
+        for (Shape& shape : shapes) shape.erase(shape.begin());
+      }
+    }
+    for (int side = 0; side < 2; ++side) {
+      check_shape(node.operands[side]->shape, shapes[side], "does not fit an operand");
+      if (!is_scaled(&node)) continue;
+      check(stretch_of(&node) > 0 && node.operands[2 + side]->type == f32, "needs a stretch, and f32 scales");
+      shapes[side][k_axis(&node, side)] = floor_div(depth_of(&node), stretch_of(&node));
+      check_shape(node.operands[2 + side]->shape, shapes[side], "does not fit its scales");
+    }
   }
 
   const Graph& graph_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -34,6 +35,26 @@ struct KernelArgument {
   Expr value;
 };
 
+// What the copy engine is told of a tensor, from which it takes boxes. Each launch encodes it as a CUtensorMap.
+struct TensorMap {
+  static constexpr int kBytes = 128;     // of a CUtensorMap
+  static constexpr int kRowBytes = 128;  // of a box, whose rows are swizzled in shared memory
+  static constexpr int kMaxAxes = 5;
+
+  struct Axis {
+    Expr size;
+    Expr stride;  // in bytes
+    int box;
+  };
+
+  Expr address;
+  std::vector<Axis> axes;  // the dense one first
+
+  int element_bytes() const { return kRowBytes / axes[0].box; }
+};
+
+inline constexpr int kMaxTensorMaps = 8;  // of one kernel
+
 struct KernelLaunch {
   std::string name;
   Expr blocks;  // the grid has one dimension; with 0 blocks there is no launch
@@ -45,6 +66,7 @@ struct KernelLaunch {
   int cluster_blocks = 1;    // `blocks` is a multiple of it, and a guard must keep it within Expr::cluster_limit()
   // It may start while the kernel before it runs, since its code waits for that one.
   bool dependent_launch = false;
+  std::vector<TensorMap> tensor_maps;  // the kernel takes these before its arguments
 };
 
 // The code for one class of arguments.
@@ -55,6 +77,10 @@ struct Variant {
   std::vector<std::string> compiler_options;  // for NVRTC, beside the architecture
   std::vector<KernelLaunch> kernels;          // run in order
   Expr workspace_bytes;
+
+  bool has_tensor_maps() const {
+    return std::ranges::any_of(kernels, [](const KernelLaunch& kernel) { return !kernel.tensor_maps.empty(); });
+  }
 };
 
 inline constexpr int kWorkspaceAlignment = 16;

@@ -13,8 +13,9 @@ using Role = PlanParameter::Role;
 
 constexpr std::string_view kRoles[] = {"scalar", "input", "output", "updated"};
 constexpr int kMaxThreads = 1024;
+constexpr int kMaxBox = 256;
 
-std::vector<TaggedField> attributes_of(const KernelLaunch& kernel) {
+std::vector<TaggedField> attributes_of(const KernelLaunch& kernel, Tape& tape) {
   std::vector<TaggedField> fields;
   if (kernel.cluster_blocks != 1) {
     ByteWriter value;
@@ -22,6 +23,18 @@ std::vector<TaggedField> attributes_of(const KernelLaunch& kernel) {
     fields.push_back({"cluster_blocks", /*is_essential=*/true, value.bytes()});
   }
   if (kernel.dependent_launch) fields.push_back({"dependent_launch", /*is_essential=*/false});
+  if (!kernel.tensor_maps.empty()) {
+    ByteWriter value;
+    value.list(kernel.tensor_maps, [&](const TensorMap& map) {
+      value.integer(tape.add(map.address));
+      value.list(map.axes, [&](const TensorMap::Axis& axis) {
+        value.integer(tape.add(axis.size));
+        value.integer(tape.add(axis.stride));
+        value.integer(axis.box);
+      });
+    });
+    fields.push_back({"tensor_maps", /*is_essential=*/true, value.bytes()});
+  }
   return fields;
 }
 
@@ -68,7 +81,7 @@ void write_body(ByteWriter& out, const Plan& plan, Tape& tape) {
         expr(argument.value);
       });
       out.text(kernel.description);
-      out.fields(attributes_of(kernel));
+      out.fields(attributes_of(kernel, tape));
     });
     out.fields();
   });
@@ -124,8 +137,9 @@ class PlanReader {
 
   const Expr& read_expr() { return table_[in_.index(std::ssize(table_), "expression")]; }
 
-  const Expr& read_integer_expr() {
-    const Expr& expr = read_expr();
+  const Expr& read_integer_expr() { return read_integer_expr(in_); }
+  const Expr& read_integer_expr(ByteReader& from) const {
+    const Expr& expr = table_[from.index(std::ssize(table_), "expression")];
     if (expr.is_real()) fail("a size is not an integer");
     return expr;
   }
@@ -175,6 +189,17 @@ class PlanReader {
     return parameter;
   }
 
+  TensorMap read_tensor_map(ByteReader& from) const {
+    TensorMap map{read_integer_expr(from)};
+    map.axes = from.list([&] {
+      return TensorMap::Axis{read_integer_expr(from), read_integer_expr(from), from.index(kMaxBox + 1, "box size")};
+    });
+    if (map.axes.size() < 2 || map.axes.size() > TensorMap::kMaxAxes) fail("a tensor map has {} axes", map.axes.size());
+    const auto fills_row = [&](int bytes) { return map.axes[0].box * bytes == TensorMap::kRowBytes; };
+    if (!fills_row(1) && !fills_row(2) && !fills_row(4)) fail("a tensor map has rows of {}", map.axes[0].box);
+    return map;
+  }
+
   Variant read_variant() {
     Variant variant;
     variant.guards = in_.list([&] { return read_expr(); });
@@ -191,7 +216,12 @@ class PlanReader {
       kernel.max_shared_bytes = in_.index(INT32_MAX, "shared memory size");
       kernel.arguments = in_.list([&] { return KernelArgument{read_type(), read_expr()}; });
       kernel.description = in_.text();
-      in_.fields(std::bind_front(read_attribute, std::ref(kernel)));
+      in_.fields([&](std::string_view tag, ByteReader& value) {
+        if (tag != "tensor_maps") return read_attribute(kernel, tag, value);
+        kernel.tensor_maps = value.list([&] { return read_tensor_map(value); });
+        if (kernel.tensor_maps.size() > kMaxTensorMaps) fail("a kernel has over {} tensor maps", kMaxTensorMaps);
+        return true;
+      });
       return kernel;
     });
     in_.fields();

@@ -76,6 +76,7 @@ void find_functions(void* library, Driver& driver) {
   need("cuEventSynchronize", driver.event_synchronize);
   need("cuEventElapsedTime", driver.event_elapsed_time);
   need("cuEventDestroy_v2", driver.event_destroy);
+  find_symbol(library, "cuTensorMapEncodeTiled", driver.encode_tensor_map);
   if (!find_symbol(library, "fritSimLastError", driver.sim_last_error)) return;
   need("fritSimMapHost", driver.sim_map_host);
   need("fritSimUnmapHost", driver.sim_unmap_host);

@@ -70,6 +70,9 @@ struct Driver {
   int (*event_synchronize)(void*);
   int (*event_elapsed_time)(float*, void*, void*);
   int (*event_destroy)(void*);
+  // Null if the driver lacks it.
+  int (*encode_tensor_map)(void*, int, unsigned, std::uint64_t, const std::uint64_t*, const std::uint64_t*,
+                           const unsigned*, const unsigned*, int, int, int, int);
 
   // The simulator's extensions, as in tools/sim/frit_sim.h; null in a real driver.
   const char* (*sim_last_error)();

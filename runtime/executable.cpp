@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/ScopeExit.h>
 
+#include <array>
 #include <numeric>
 
 #include "runtime/counters.h"
@@ -9,6 +10,7 @@
 #include "runtime/launch.h"
 #include "runtime/loader.h"
 #include "runtime/overlap.h"
+#include "runtime/tensor_maps.h"
 #include "support/error.h"
 
 namespace frit {
@@ -60,6 +62,7 @@ int Executable::queue(Call& call, void* stream, const void* workspace) const {
   // The driver copies as many bytes as the kernel declares, which on a little-endian host are the low ones.
   llvm::SmallVector<Bits, 128> values;
   llvm::SmallVector<void*, 128> pointers;
+  std::array<EncodedTensorMap, kMaxTensorMaps> maps;
   int made = 0;
   for (int kernel = 0; kernel < std::ssize(launches); ++kernel) {
     if (call.blocks(kernel) == 0) continue;
@@ -68,6 +71,10 @@ int Executable::queue(Call& call, void* stream, const void* workspace) const {
     pointers.resize_for_overwrite(launch.arguments.size());
     call.write_arguments(kernel, values.data());
     std::iota(pointers.begin(), pointers.end(), values.data());
+    if (!launch.tensor_maps.empty()) {
+      encode_tensor_maps(driver, call, kernel, launch.tensor_maps, maps);
+      for (std::size_t i = launch.tensor_maps.size(); i-- > 0;) pointers.insert(pointers.begin(), &maps[i]);
+    }
     const int result = queue_kernel(driver, kernels_of(call.variant())[kernel], launch, call.blocks(kernel),
                                     call.shared_bytes(kernel), stream, pointers.data());
     if (result != 0) driver.fail(result, fmt::format("launching {} on {}", launch.name, gpu_.name()));

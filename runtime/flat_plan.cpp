@@ -106,6 +106,12 @@ FlatPlan::FlatVariant FlatPlan::flatten(const Variant& variant, std::span<const 
       const bool converts = value.is_real() || !is_integer(type);
       flat.kernels[i].arguments.push_back({formulas.add(value), converts ? std::optional(type) : std::nullopt});
     }
+    std::vector<Value>& values = flat.kernels[i].map_values;
+    for (const TensorMap& map : variant.kernels[i].tensor_maps) {
+      values.push_back(formulas.add(map.address));
+      for (const TensorMap::Axis& axis : map.axes) values.push_back(formulas.add(axis.size));
+      for (const TensorMap::Axis& axis : map.axes) values.push_back(formulas.add(axis.stride));
+    }
   }
   return flat;
 }

@@ -33,6 +33,7 @@ class FlatPlan {
     Value blocks;
     Value shared_bytes;
     std::vector<Argument> arguments;
+    std::vector<Value> map_values;  // for each tensor map, its address, its sizes and its strides
   };
   // Its steps carry on from the plan's own, in three stages: guards, sizes, kernel arguments.
   struct FlatVariant {
@@ -100,6 +101,10 @@ class Call {
     for (const auto& [value, conversion] : chosen_->kernels[kernel].arguments) {
       *values++ = conversion ? to_bits(value.number(slots), *conversion) : value.bits(slots);
     }
+  }
+  // The address, the sizes and the strides of the kernel's tensor maps, numbered through in that order for each.
+  std::uint64_t map_value(int kernel, int number) const {
+    return chosen_->kernels[kernel].map_values[number].bits(slots_.data());
   }
 
  private:

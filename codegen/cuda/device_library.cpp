@@ -20,6 +20,7 @@ std::string_view running_sums();
 std::string_view clusters();
 std::string_view ordering();
 std::string_view matrices();
+std::string_view warpgroups();
 }  // namespace embedded
 
 namespace {
@@ -31,9 +32,9 @@ struct Paragraph {
 
 std::vector<Paragraph> read_paragraphs() {
   std::vector<Paragraph> paragraphs;
-  for (std::string_view file :
-       {embedded::types(), embedded::memory(), embedded::arithmetic(), embedded::conversions(), embedded::collectives(),
-        embedded::running_sums(), embedded::clusters(), embedded::ordering(), embedded::matrices()}) {
+  for (std::string_view file : {embedded::types(), embedded::memory(), embedded::arithmetic(), embedded::conversions(),
+                                embedded::collectives(), embedded::running_sums(), embedded::clusters(),
+                                embedded::ordering(), embedded::matrices(), embedded::warpgroups()}) {
     llvm::SmallVector<llvm::StringRef> parts;
     llvm::StringRef(file.data(), file.size()).split(parts, "\n\n");
     for (llvm::StringRef part : parts) {

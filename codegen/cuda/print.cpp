@@ -47,16 +47,20 @@ class Printer {
 
   void print(const Kernel& kernel) {
     for (const Variable* table : kernel.symbols.tables()) print_table(*table);
-    const std::string parameters =
-        join(kernel.symbols.parameters(), ",\n    ", [](const Symbols::Parameter& parameter) {
-          const Variable& variable = *parameter.variable;
-          const bool is_pointer = variable.kind == Variable::Kind::tensor;
-          return fmt::format("{}{}{} {}{}", is_pointer && !variable.is_mutable ? "const " : "",
-                             dtype_name(variable.type), is_pointer ? "*" : "", variable.name,
-                             parameter.comment.empty() ? "" : fmt::format(" /* {} */", parameter.comment));
-        });
+    kernel_ = &kernel;
+    std::string parameters;
+    for (std::size_t map = 0; map < kernel.tensor_maps.size(); ++map)
+      parameters += fmt::format("const __grid_constant__ TensorMap map{},\n    ", map);
+    parameters += join(kernel.symbols.parameters(), ",\n    ", [](const Symbols::Parameter& parameter) {
+      const Variable& variable = *parameter.variable;
+      const bool is_pointer = variable.kind == Variable::Kind::tensor;
+      return fmt::format("{}{}{} {}{}", is_pointer && !variable.is_mutable ? "const " : "", dtype_name(variable.type),
+                         is_pointer ? "*" : "", variable.name,
+                         parameter.comment.empty() ? "" : fmt::format(" /* {} */", parameter.comment));
+    });
     text += '\n';
-    braced(fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {})", kernel.threads,
+    braced(fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {})",
+                       kernel.threads + kernel.producer_threads,
                        kernel.min_blocks == 0 ? "" : fmt::format(", {}", kernel.min_blocks), kernel.name, parameters),
            kernel.body);
   }
@@ -109,7 +113,10 @@ class Printer {
          to_string(s.combine));
   }
 
-  void operator()(const Barrier& s) { line("{};", s.whole_block ? "__syncthreads()" : "__syncwarp()"); }
+  void operator()(const Barrier& s) {
+    if (s.whole_block && kernel_->producer_threads > 0) return line("sync_consumers<{}>();", kernel_->threads);
+    line("{};", s.whole_block ? "__syncthreads()" : "__syncwarp()");
+  }
   void operator()(const CopyAsync& s) {
     line("copy_async({}, {}{});", to_string(s.to), place(s.from), test_argument(s.from));
   }
@@ -125,6 +132,22 @@ class Printer {
     line("{}<{}, {}, {}>({}, {}, {});", s.k == 0 ? "multiply_fragments" : "multiply_elements",
          s.k == 0 ? s.instruction : std::to_string(s.k), s.row_tiles, s.column_tiles, s.accumulators->name,
          s.left->name, s.right->name);
+  }
+
+  void operator()(const CopyBox& s) {
+    line("copy_box<{}, {}>({}, map{}, {}, {});", s.corner.size(), s.blocks, to_string(s.to), s.map,
+         to_string(s.barrier), spell_all(s.corner));
+  }
+
+  void operator()(const WarpgroupMma& s) {
+    const auto name = [](DType type) { return type == f32 ? "tf32" : type == i8 ? "s8" : dtype_name(type); };
+    const bool floats = s.accumulators->type == f32;
+    const int bits = dtype_bits(s.types[0]);
+    std::string options = floats ? ", 1, 1" : "";  // neither operand is negated
+    if (bits == 16) options += fmt::format(", {:d}, {:d}", s.transposed[0], s.transposed[1]);
+    line(R"(WGMMA({}, "k{}.{}.{}.{}", "{}", "+{}", {}, {}, {});)", 2 * s.accumulators->size, 256 / bits,
+         floats ? "f32" : "s32", name(s.types[0]), name(s.types[1]), options, floats ? 'f' : 'r', s.accumulators->name,
+         spell_all(s.descriptors), s.adds);
   }
 
   void operator()(const Loop& s) {
@@ -173,6 +196,7 @@ class Printer {
     line("}};");
   }
 
+  const Kernel* kernel_ = nullptr;
   int depth_ = 0;
 };
 

@@ -13,6 +13,41 @@ INLINE u32 banded_tile_column(u32 block, u32 rows, u32 columns) {
   return (block - first * columns) / min(rows - first, kBand);
 }
 
+// @rewind_groups search_groups
+// The search for the group that has a ragged product's tile number `wanted`. The array holds the chunk of 32 groups at
+// hand, with the lines and the tiles before it; and then the answer: the group, the tile's first line, and the group's
+// end.
+template <class Index>
+INLINE void rewind_groups(Index* search, i64 wanted) {
+  if (wanted < search[2]) search[0] = search[1] = search[2] = 0;
+}
+template <class T>
+INLINE T running_total(T value, T most) {
+  EACH(5) {
+    const T before = __shfl_up_sync(~0u, value, 1 << i);
+    if (threadIdx.x % 32 >= 1 << i) value += min(before, most - value);
+  }
+  return value;
+}
+// Each lane has the size of a group of the chunk. With a kTile of 0, every group is one tile.
+template <int kTile, class Index>
+INLINE void search_groups(Index* search, i32 size, i64 wanted_tile, i64 groups, i64 length) {
+  const Index group = 32 * search[0] + threadIdx.x % 32, left = Index(length) - search[1];
+  const Index end = running_total(group < Index(groups) ? min(Index(max(size, 0)), left) : left, left);
+  const Index before = __shfl_up_sync(~0u, end, 1), begin = threadIdx.x % 32 == 0 ? 0 : before;
+  const Index tiles = kTile == 0 ? 1 : (end - begin + kTile - 1) / max(kTile, 1);
+  const Index tiles_end = running_total(tiles, left + 32), wanted = Index(wanted_tile) - search[2];
+  const u32 found = __ballot_sync(~0u, wanted < tiles_end);
+  const int lane = __popc(~found) % 32;
+  search[3] = found != 0 ? 32 * search[0] + lane : Index(groups);
+  search[4] = found != 0 ? search[1] + __shfl_sync(~0u, begin + (wanted - tiles_end + tiles) * kTile, lane) : 0;
+  search[5] = found != 0 ? search[1] + __shfl_sync(~0u, end, lane) : 0;
+  if (found != 0 || 32 * search[0] + 31 >= Index(groups)) return;
+  search[0] += 1;
+  search[1] += __shfl_sync(~0u, end, 31);
+  search[2] += __shfl_sync(~0u, tiles_end, 31);
+}
+
 // @shared_address
 INLINE u32 shared_address(u32 offset) { return u32(__cvta_generic_to_shared(dynamic_shared)) + offset; }
 
@@ -87,6 +122,20 @@ INLINE void mma_fp8(f32* d, const u32* a, const u32* b) {
 #endif
 }
 
+// @mma_bytes MMA_BYTES
+#define MMA_BYTES(types)                                                     \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." types                         \
+      ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])                       \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+template <bool kLeftIsUnsigned, bool kRightIsUnsigned>
+INLINE void mma_bytes(i32* d, const u32* a, const u32* b) {
+  if constexpr (!kLeftIsUnsigned && !kRightIsUnsigned) MMA_BYTES("s8.s8");
+  if constexpr (!kLeftIsUnsigned && kRightIsUnsigned) MMA_BYTES("s8.u8");
+  if constexpr (kLeftIsUnsigned && !kRightIsUnsigned) MMA_BYTES("u8.s8");
+  if constexpr (kLeftIsUnsigned && kRightIsUnsigned) MMA_BYTES("u8.u8");
+}
+
 // @load_matrices
 INLINE void load_matrices(u32* to, u32 offset) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -103,8 +152,8 @@ INLINE void load_matrices_transposed(u32* to, u32 offset) {
 
 // @multiply_fragments
 // kRows tiles of the first operand, of four words each, by kColumns tiles of the second, of two words each.
-template <void (*kMma)(f32*, const u32*, const u32*), int kRows, int kColumns>
-INLINE void multiply_fragments(f32* totals, const u32* left, const u32* right) {
+template <auto kMma, int kRows, int kColumns, class T>
+INLINE void multiply_fragments(T* totals, const u32* left, const u32* right) {
   EACH(kRows * kColumns) kMma(totals + 4 * i, left + i / kColumns * 4, right + i % kColumns * 2);
 }
 
@@ -123,5 +172,27 @@ INLINE void multiply_elements(T* totals, const T* left, const T* right) {
         totals[i] = T(u64(x) * u64(y) + u64(totals[i]));
       }
     }
+  }
+}
+
+// @add_scaled
+// Of kRows by kColumns tiles of accumulators, each of which has two scales for its rows and two for its columns.
+template <int kRows, int kColumns, bool kJoinsScales>
+INLINE void add_scaled(f32* totals, const f32* sums, const f32* rows, const f32* columns) {
+  EACH(kRows * kColumns * 4) {
+    const f32 row = rows[i / 4 / kColumns * 2 + i % 4 / 2], column = columns[i / 4 % kColumns * 2 + i % 2];
+    totals[i] = kJoinsScales ? fma(sums[i], row * column, totals[i]) : fma(sums[i] * row, column, totals[i]);
+  }
+}
+
+// @transpose_in_quad
+// Among each four neighbouring lanes, word w of lane l becomes word l of lane w.
+INLINE void transpose_in_quad(u32* words) {
+  EACH(4) {
+    const int bit = i < 2 ? 1 : 2, low = i < 2 ? 2 * i : i - 2;
+    const bool is_upper = (threadIdx.x & bit) != 0;
+    const u32 received = __shfl_xor_sync(~0u, is_upper ? words[low] : words[low + bit], bit);
+    words[low] = is_upper ? received : words[low];
+    words[low + bit] = is_upper ? words[low + bit] : received;
   }
 }

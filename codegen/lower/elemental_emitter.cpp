@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/constancy.h"
 #include "support/error.h"
 
 namespace frit {
@@ -12,15 +13,38 @@ namespace {
 
 bool is_loaded(const Node* node) { return node->op == Op::input || node->op == Op::table; }
 
-// The value at the point of an index tensor that is only views of an iota.
-std::optional<Expr> counted_index(const Node* index, Point point) {
-  if (under_views(index)->op != Op::iota) return std::nullopt;
-  for (; index->op != Op::iota; index = index->operands[0]) {
-    point = index->op == Op::view
-                ? through_subscripts(point, index->subscripts)
-                : through_reshape(point, index, reshape_groups(index->shape, index->operands[0]->shape));
+// The coordinate beneath the plain views of a value that has one axis there.
+Expr coordinate_under_views(const Node* value, Point point) {
+  for (const Node* source = under_views(value); value != source; value = value->operands[0]) {
+    point = value->op == Op::view
+                ? through_subscripts(point, value->subscripts)
+                : through_reshape(point, value, reshape_groups(value->shape, value->operands[0]->shape));
   }
   return point.index[0];
+}
+
+// The value at the point of an index tensor that is only views of an iota.
+std::optional<Expr> counted_index(const Node* index, const Point& point) {
+  return under_views(index)->op == Op::iota ? std::optional(coordinate_under_views(index, point)) : std::nullopt;
+}
+
+// An index such as arange(n) // 128 stays an expression, so that the points which share an element are seen to.
+// This sets those coordinates of the gather's source for the point `at`, and returns the subscripts that are left.
+std::vector<Subscript> apply_repeats(Alternative& source, const Node* gather, const Point& at) {
+  std::vector<Subscript> subscripts = gather->subscripts;
+  for (int axis = 0; axis < std::ssize(subscripts); ++axis) {
+    const Node* index = subscripts[axis].index < 0 ? nullptr : gather->operands[subscripts[axis].index];
+    const std::int64_t repeats = index == nullptr ? 0 : repeat_count(under_views(index));
+    if (repeats == 0) continue;
+    const Expr coordinate = floor_div(coordinate_under_views(index, at), repeats);
+    const Expr in_range = less(coordinate, gather->operands[0]->shape[axis]);
+    if (in_range.constant() || coordinate.range().low < 0) continue;
+    source.point.index[axis] = coordinate;
+    source.point.require(in_range, axis_bit(axis));
+    source.tests.push_back(in_range);
+    subscripts[axis].index = -1;
+  }
+  return subscripts;
 }
 
 }  // namespace
@@ -179,7 +203,9 @@ bool ElementalEmitter::add_requests(Frame& frame) {
     frame.has_source = true;
     ask(source, [&](std::size_t i) {
       Alternative result{through_subscripts(points[i], node->subscripts)};
-      result.tests = apply_indices(result.point, i, node->subscripts, source->shape, indices);
+      if (!is_gather(node)) return result;
+      const std::vector<Subscript> rest = apply_repeats(result, node, points[i]);
+      std::ranges::move(apply_indices(result.point, i, rest, source->shape, indices), std::back_inserter(result.tests));
       return result;
     });
   } else if (node->op == Op::reshape) {
@@ -207,7 +233,7 @@ bool ElementalEmitter::add_requests(Frame& frame) {
 Value ElementalEmitter::select(const Frame& frame) {
   const Node* node = frame.self.node;
   // A load that is switched off gives the zero that an index out of range should.
-  const bool may_miss = is_gather(node) && !frame.operands[0].tests[0].empty() &&
+  const bool may_miss = is_gather(node) && !std::ranges::all_of(frame.operands[0].tests, &std::vector<Expr>::empty) &&
                         (!is_loaded(node->operands[0]) || frame.operands[0].provider != nullptr);
   std::vector<std::vector<Choice>> choices(frame.self.batch->points.size());
   for (const Request& operand : frame.operands) {

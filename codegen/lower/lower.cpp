@@ -23,7 +23,9 @@ void lower_schedules(LowerContext& context, std::span<const Schedule* const> sch
       const Expr block = schedule->blocks == 1 ? 0 : context.index_variable("block", number);
       kernel.footprints.push_back(lower_stages(context, *schedule, block));
     };
-    if (schedule == schedules.back() && schedule->config.cluster == kernel.cluster_blocks) return body();
+    if (schedule == schedules.back() &&
+        schedule->config.cluster * schedule->config.matmul.cluster() == kernel.cluster_blocks)
+      return body();
     context.nest(If{infix(symbol("blockIdx.x"), "<", index(kernel.blocks))}, [&] {
       body();
       context.add(Return{});

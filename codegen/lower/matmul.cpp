@@ -5,7 +5,10 @@
 #include <algorithm>
 
 #include "codegen/lower/casts.h"
+#include "codegen/lower/product_scales.h"
+#include "codegen/lower/warpgroups.h"
 #include "compiler/schedule/matmul_layouts.h"
+#include "ir/matmul.h"
 
 namespace frit {
 namespace {
@@ -43,30 +46,37 @@ class MatmulLowering {
         emitter_(emitter),
         matmul_(matmul),
         tile_(tile),
-        k_(matmul->operands[0]->shape.back()),
+        k_(tile.depth(matmul)),
         step_(context.counter("step")),
-        never_(symbols_.index_variable(values_.constant(boolean, 0).variable, {0, 1})) {
-    corner_.index.resize(matmul->rank());
-    Expr batch = tile.batch;
-    for (int axis = matmul->rank() - 3; axis >= 0; --axis) {
-      const Expr quotient = axis == 0 ? 0 : floor_div(batch, matmul->shape[axis]);
-      corner_.index[axis] = batch - quotient * matmul->shape[axis];
-      batch = quotient;
-    }
-  }
+        never_(symbols_.index_variable(values_.constant(boolean, 0).variable, {0, 1})) {}
 
   Value run() {
-    const int count = elements_per_thread(accumulator_layout(config_));
-    accumulators_ = symbols_.add({Variable::Kind::array, matmul_->type, symbols_.fresh("totals"), count, true});
-    context_.add(ForEach{accumulators_, literal(matmul_->type, 0)});
+    totals_ = zeros("totals");
     config_.stages == 0 ? stream() : pipeline();
-    return elements_of(accumulators_, count);
+    return elements_of(totals_, totals_->size);
   }
 
  private:
-  int line_axis(int side) const { return matmul_->rank() - 2 + side; }
-  const Expr& line_count(int side) const { return matmul_->shape[line_axis(side)]; }
-  bool has_whole_tiles(int side) const { return exact_div(line_count(side), config_.tile[side]).has_value(); }
+  const Variable* zeros(std::string_view name) {
+    const int count = elements_per_thread(accumulator_layout(config_));
+    const Variable* array = symbols_.add({Variable::Kind::array, matmul_->type, symbols_.fresh(name), count, true});
+    context_.add(ForEach{array, literal(matmul_->type, 0)});
+    return array;
+  }
+
+  // `body` multiplies a step, in which this warp's terms start at `k`.
+  void add_step(const Expr& k, const std::function<void()>& body) {
+    accumulators_ = is_scaled(matmul_) ? zeros("sums") : totals_;
+    body();
+    if (!is_scaled(matmul_)) return;
+    ProductScales scales(context_, config_, emitter_, matmul_, tile_);
+    scales.fetch(k);
+    scales.add(address(totals_, number(0)), accumulators_);
+  }
+
+  bool has_whole_tiles(int side) const {
+    return exact_div(line_count(matmul_, side), config_.tile[side]) && exact_div(tile_.first[side], config_.tile[side]);
+  }
   bool has_whole_steps() const { return exact_div(k_, config_.k_step).has_value(); }
   int element_bytes() const { return dtype_bits(config_.operands[0].type) / 8; }
 
@@ -76,12 +86,12 @@ class MatmulLowering {
   }
 
   Point operand_point(int side, const Expr& line, const Expr& k_in_step) const {
-    Point point = corner_;
-    const int k_axis = matmul_->rank() - 1 - side;
-    point.index[line_axis(side)] = line;
-    point.index[k_axis] = step_ * config_.k_step + k_in_step;
+    Point point = tile_.corner(matmul_, side);
+    const Expr k = step_ * config_.k_step + k_in_step;
+    point.index[line_axis(matmul_, side)] = line;
+    point.index[k_axis(matmul_, side)] = tile_.first_k(matmul_) + k;
     if (!has_whole_steps()) {
-      require(point, less(point.index[k_axis], k_), kNoAxis);
+      require(point, less(k, k_), kNoAxis);
     } else if (config_.stages != 0) {
       require(point, less(step_, floor_div(k_, config_.k_step)), kNoAxis);  // a pipeline runs ahead
     }
@@ -109,9 +119,10 @@ class MatmulLowering {
 
   void multiply(const Variable* left, const Variable* right, int k = 0) {
     const DType type = config_.operands[0].type;
-    context_.add(Mma{dtype_bits(type) == 8
-                         ? fmt::format("mma_fp8<{}, {}>", type == e5m2, config_.operands[1].type == e5m2)
-                         : fmt::format("mma_{}", dtype_name(type)),
+    const DType other = config_.operands[1].type;
+    context_.add(Mma{dtype_bits(type) != 8 ? fmt::format("mma_{}", dtype_name(type))
+                     : is_float(type)      ? fmt::format("mma_fp8<{}, {}>", type == e5m2, other == e5m2)
+                                           : fmt::format("mma_bytes<{}, {}>", type == u8, other == u8),
                      accumulators_, left, right, config_.tile[0] / config_.warps[0] / kMmaRows,
                      config_.tile[1] / config_.warps[1] / kMmaColumns, k});
   }
@@ -126,9 +137,10 @@ class MatmulLowering {
     const Layout loaded = streamed_load_layout(config_, side);
     std::vector<Point> points;
     for (const auto& [line_in_tile, k] : positions_in(loaded)) {
-      const Expr line = tile_.number[side] * config_.tile[side] + line_in_tile;
+      const Expr line = tile_.first[side] + line_in_tile;
       Point& point = points.emplace_back(operand_point(side, line, k));
-      if (!has_whole_tiles(side)) require(point, less(line, line_count(side)), axis_bit(line_axis(side)));
+      if (!has_whole_tiles(side))
+        require(point, less(line, line_count(matmul_, side)), axis_bit(line_axis(matmul_, side)));
     }
     const Value value = operand_at(side, points);
     Value ordered;
@@ -142,16 +154,18 @@ class MatmulLowering {
       std::array<std::vector<Term>, 2> words;
       for (int side : {1, 0}) words[side] = load_fragments(side);
       const int instructions = config_.k_step / config_.k_warps * element_bytes() / kMmaBytes;
-      for (int i = 0; i < instructions; ++i) {
-        const Variable* fragments[2];
-        for (int side = 0; side < 2; ++side) {
-          const int size = static_cast<int>(words[side].size()) / instructions;
-          fragments[side] = make_fragment(side, Variable::Kind::words, size);
-          context_.add(
-              Declare{fragments[side], {words[side].begin() + i * size, words[side].begin() + (i + 1) * size}});
+      add_step(step_ * config_.k_step + thread_field(k_warp_bits(config_)) * (config_.k_step / config_.k_warps), [&] {
+        for (int i = 0; i < instructions; ++i) {
+          const Variable* fragments[2];
+          for (int side = 0; side < 2; ++side) {
+            const int size = static_cast<int>(words[side].size()) / instructions;
+            fragments[side] = make_fragment(side, Variable::Kind::words, size);
+            context_.add(
+                Declare{fragments[side], {words[side].begin() + i * size, words[side].begin() + (i + 1) * size}});
+          }
+          multiply(fragments[0], fragments[1]);
         }
-        multiply(fragments[0], fragments[1]);
-      }
+      });
     });
   }
 
@@ -174,14 +188,16 @@ class MatmulLowering {
   // Lines past the last repeat it, a vector at a time: that needs no check in the loop, and their results are never
   // used.
   Copy plan_copy(int side) {
-    const int unit = config_.operands[side].along_k ? 1 : config_.operands[side].vector;
+    const MatmulConfig::Operand& operand = config_.operands[side];
+    const int unit = operand.along_k || !exact_div(tile_.first[side], operand.vector) ? 1 : operand.vector;
     std::map<Expr, Expr> in_range;
     Copy copy;
     for (const Position& position : positions_in(copy_layout(schedule_config_, side))) {
-      const Expr wanted = tile_.number[side] * (config_.tile[side] / unit) + floor_div(position[0], unit);
+      const Expr wanted = floor_div(tile_.first[side], unit) + floor_div(position[0], unit);
       const auto [line, is_new] = in_range.try_emplace(wanted, wanted);
       if (is_new && !has_whole_tiles(side)) {
-        const Term last = kir::convert(context_.kernel.index_type, index(floor_div(line_count(side), unit) - 1));
+        const Term last =
+            kir::convert(context_.kernel.index_type, index(floor_div(line_count(matmul_, side), unit) - 1));
         line->second = context_.index_variable(
             symbols_.fresh("line"), call("min", {kir::convert(context_.kernel.index_type, index(wanted)), last}),
             {0, INT64_MAX});
@@ -262,7 +278,7 @@ class MatmulLowering {
     const auto fetch = [&](bool multiplies) {
       const bool started[] = {start_async(0, copies[0], next), start_async(1, copies[1], next)};
       if (has_async) context_.add(CommitCopies{});
-      if (multiplies) multiply_stage(current);
+      if (multiplies) add_step((step_ - ahead) * config_.k_step, [&] { multiply_stage(current); });
       for (int side = 0; side < 2; ++side) {
         if (!started[side])
           stage_array(side, next).store(context_, copies[side].places, operand_at(side, copies[side].points));
@@ -298,15 +314,20 @@ class MatmulLowering {
   Expr k_;
   Expr step_;
   Expr never_;
-  Point corner_;  // with the batch's coordinates
-  const Variable* accumulators_ = nullptr;
+  const Variable* totals_ = nullptr;
+  const Variable* accumulators_ = nullptr;  // the totals, or the sums of a step that is to be scaled
 };
 
 }  // namespace
 
-Value lower_matmul(LowerContext& context, const ScheduleConfig& config, ElementalEmitter& emitter, const Node* matmul,
-                   const MatmulTile& tile) {
-  return MatmulLowering(context, config, emitter, matmul, tile).run();
+void lower_products(LowerContext& context, const Schedule& schedule, ElementalEmitter& emitter, const Expr& block,
+                    const FinishTile& finish) {
+  if (schedule.config.matmul.warpgroups) return lower_by_warpgroups(context, schedule, emitter, block, finish);
+  const MatmulTile tile = ProductTiles(context, schedule, emitter).locate(block);
+  std::vector<Value> accumulators;
+  for (const Stage& stage : matmuls_of(schedule))
+    accumulators.push_back(MatmulLowering(context, schedule.config, emitter, stage.node, tile).run());
+  finish(tile, accumulators);
 }
 
 }  // namespace frit

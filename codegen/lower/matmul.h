@@ -1,19 +1,14 @@
 #pragma once
 
-#include "codegen/lower/elemental_emitter.h"
+#include "codegen/lower/product_tiles.h"
 
 namespace frit {
 
-// Which tile of a matmul a block has.
-struct MatmulTile {
-  Expr batch;
-  std::array<Expr, 2> number;  // among the rows of tiles, and among their columns
-};
-
-// Makes the loop over K, and returns the thread's accumulators, in the order of accumulator_layout()'s registers.
-// Operands come from the elemental emitter, which is how their views and casts fuse. Afterwards, dynamic shared memory
-// is free again.
-Value lower_matmul(LowerContext& context, const ScheduleConfig& config, ElementalEmitter& emitter, const Node* matmul,
-                   const MatmulTile& tile);
+// Makes the code for the tiles of a block of a schedule that multiplies. Each matmul is a loop over K, which leaves the
+// thread's accumulators in the order of accumulator_layout()'s registers. Unless warpgroups multiply, its operands come
+// from the elemental emitter, which is how their views and casts fuse, and dynamic shared memory is free again for
+// `finish`.
+void lower_products(LowerContext& context, const Schedule& schedule, ElementalEmitter& emitter, const Expr& block,
+                    const FinishTile& finish);
 
 }  // namespace frit

@@ -1,11 +1,10 @@
 #include "codegen/lower/stages.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <bit>
 #include <utility>
 
+#include "codegen/lower/accumulator_stores.h"
 #include "codegen/lower/in_scratch.h"
 #include "codegen/lower/masked_tiles.h"
 #include "codegen/lower/matmul.h"
@@ -14,7 +13,9 @@
 #include "codegen/lower/scan.h"
 #include "codegen/lower/top_k.h"
 #include "compiler/schedule/ordering.h"
+#include "compiler/schedule/warpgroups.h"
 #include "ir/combiner.h"
+#include "ir/matmul.h"
 
 namespace frit {
 namespace {
@@ -40,14 +41,16 @@ class StageLowering {
       context_.add(Call{call("cluster_started", {})});
       lower_all(schedule_.stages);
       wait_for_cluster();
+    } else if (schedule_.config.kind == ScheduleConfig::Kind::matmul) {
+      lower_products(context_, schedule_, emitter_, block, [&](const MatmulTile& tile, std::span<const Value> results) {
+        const auto body = [&] { finish_product(tile, results); };
+        tile.exists.empty() ? body() : emitter_.nest(If{all_of(tile.exists)}, body);
+      });
     } else {
       find_tiles(block);
-      const std::span<const Stage> rest = multiply(schedule_.stages);
-      if (rest.size() == schedule_.stages.size()) {
-        leave_if_idle();
-        leave_if_masked_off(context_, schedule_, emitter_, [&](const Stage& stage) { return points(stage); });
-      }
-      in_slices([&] { lower_all(rest); });
+      leave_if_idle();
+      leave_if_masked_off(context_, schedule_, emitter_, [&](const Stage& stage) { return points(stage); });
+      lower_all(schedule_.stages);
     }
     return std::move(memory_.footprint);
   }
@@ -67,19 +70,6 @@ class StageLowering {
   // Splits the block's number into a trip on each outer axis.
   void find_tiles(Expr block) {
     tiles_.assign(outer_.size(), {});
-    const int band = schedule_.config.kind == ScheduleConfig::Kind::matmul ? schedule_.config.matmul.band : 1;
-    if (band > 1 && outer_[1].trips() != 1 && outer_[2].trips() != 1) {
-      const Expr count = outer_[1].trips() * outer_[2].trips();
-      tiles_[0].trip = outer_[0].trips() == 1 ? 0 : floor_div(block, count);
-      for (int side : {1, 2}) {
-        const std::string name = side == 1 ? "tile_row" : "tile_column";
-        const Term place =
-            call(fmt::format("banded_{}<{}>", name, band),
-                 {index(block - tiles_[0].trip * count), index(outer_[1].trips()), index(outer_[2].trips())});
-        tiles_[side].trip = context_.index_variable(name, place);
-      }
-      return context_.add(Fence{});
-    }
     const auto first = std::ranges::find_if(outer_, [](const LayoutAxis& axis) { return axis.trips() != 1; });
     for (auto axis = outer_.end(); axis != first;) {
       const Expr trips = (--axis)->trips();
@@ -101,8 +91,11 @@ class StageLowering {
     return result;
   }
 
-  std::vector<Point> points(const Stage& stage, bool padded = false) {
-    return points_of(stage.layout, stage.domain()->rank(), progress(stage.layout), assumed_, padded);
+  std::vector<Point> points(const Stage& stage, bool padded = false) { return points(stage, stage.layout, padded); }
+
+  std::vector<Point> points(const Stage& stage, Layout layout, bool padded = false) {
+    if (has_ragged_rows_) std::tie(layout[1].begin, layout[1].end) = std::tie(outer_[1].begin, outer_[1].end);
+    return points_of(layout, stage.domain()->rank(), progress(layout), assumed_, padded);
   }
 
   // Threads past the last tile leave at once, unless others would wait for them.
@@ -120,23 +113,20 @@ class StageLowering {
     context_.add(Fence{});
   }
 
-  // Lowers the matmuls, which come first, and returns the other stages. A result may go to the shared memory that the
-  // operands were in, so none is handed on until all are done.
-  std::span<const Stage> multiply(std::span<const Stage> stages) {
-    std::vector<Value> results;
-    for (const Stage& stage : stages) {
-      if (stage.kind != Stage::Kind::collective || !is_matmul(stage.node)) break;
-      const MatmulTile tile{tiles_[0].trip, {tiles_[1].trip, tiles_[2].trip}};
-      results.push_back(lower_matmul(context_, schedule_.config, emitter_, stage.node, tile));
-    }
-    std::int64_t offset = 0;
+  // The stages after the matmuls. A result may go to the shared memory that the operands were in, so none is handed on
+  // until all are done.
+  void finish_product(const MatmulTile& tile, std::span<const Value> results) {
+    tiles_ = {{tile.number[0]}, {tile.number[1]}, {tile.number[2]}};
+    has_ragged_rows_ = ragged_axis(schedule_.stages[0].node) == Ragged::rows;
+    if (has_ragged_rows_) std::tie(outer_[1].begin, outer_[1].end) = std::tie(tile.begin, tile.end);
+    std::int64_t offset = schedule_.config.matmul.warpgroups ? ring_bytes(schedule_.config.matmul) : 0;
     for (std::size_t i = 0; i < results.size(); ++i) {
-      const Stage& stage = stages[i];
+      const Stage& stage = schedule_.stages[i];
       context_.add(Fence{});
       emitter_.provide(stage, {context_, schedule_, stage, points(stage, true), results[i], offset});
       offset += bytes_of(stage.shared) << std::popcount(stage.combined_bits);
     }
-    return stages.subspan(results.size());
+    in_slices([&] { lower_all(std::span(schedule_.stages).subspan(results.size())); });
   }
 
   // If an outer axis has a digit on a loop, each turn of it does a slice of the block's tiles.
@@ -147,7 +137,7 @@ class StageLowering {
     const int slices = axis->count(HardwareAxis::loop);
     Progress& own = tiles_[axis - outer_.begin()];
     own.turn = context_.counter("slice", {0, slices - 1});
-    const Expr end = minimum(slices, ceil_div(axis->end, axis->span() / slices) - own.trip * slices);
+    const Expr end = minimum(slices, ceil_div(axis->end - axis->begin, axis->span() / slices) - own.trip * slices);
     in_turns(Loop{context_.variable_of(own.turn), number(0), index(end)}, body);
   }
 
@@ -357,13 +347,20 @@ class StageLowering {
     return stores;
   }
 
-  void store_now(const Stage& stage) {
-    const Stores stores = prepare_stores(stage);
+  void store_now(const Stage& stage, const Stores& stores) {
     memory_.announce(stores, replicas(stage));
     memory_.store(stores, replicas(stage));
   }
+  void store_now(const Stage& stage) { store_now(stage, prepare_stores(stage)); }
 
   void store(const Stage& stage) {
+    if (schedule_.config.matmul.result_in_registers && stores_accumulators(schedule_, stage, points(stage).size())) {
+      const auto take = [&](Stores stores) {
+        stage.overwrites ? void(postponed_.emplace_back(std::move(stores), replicas(stage))) : store_now(stage, stores);
+      };
+      return prepare_accumulator_stores(
+          context_, schedule_, stage, emitter_, [&](const Layout& layout) { return points(stage, layout); }, take);
+    }
     if (stage.overwrites && !has_loop(stage.layout)) {
       postponed_.emplace_back(prepare_stores(stage), replicas(stage));
       return;
@@ -398,9 +395,10 @@ class StageLowering {
   std::vector<Progress> tiles_;  // on the outer axes
   std::vector<Expr> assumed_;    // what holds for every thread that has not left
   std::map<int, Expr> counters_;
-  Expr rank_;                  // of the block in its cluster
-  bool cluster_runs_ = false;  // its blocks are known to have started
-  bool at_ends_ = false;       // of a peeled row
+  Expr rank_;                     // of the block in its cluster
+  bool cluster_runs_ = false;     // its blocks are known to have started
+  bool has_ragged_rows_ = false;  // they begin and end where `outer_` says
+  bool at_ends_ = false;          // of a peeled row
   std::map<const Stage*, Accumulators> partials_;
   std::vector<std::pair<Stores, std::uint32_t>> postponed_;
 };

@@ -18,6 +18,7 @@ using PerThread = std::vector<std::int64_t>;
 constexpr int kBaseRegisters = 12;
 constexpr int kDivisionInstructions = 3;
 constexpr int kMmaFlop = 2 * 16 * 8 * 16;
+constexpr double kMmaSyncShare = 0.63;  // of wgmma's rate; `tensor_flop` is at that of mma.sync
 
 // The values of indices and tests in each thread.
 class Indices {
@@ -164,6 +165,17 @@ class Counter {
     work_.multiplies = true;
     add_instructions(s.row_tiles * s.column_tiles * std::max(1, 4 * s.k));
     work_.tensor_flop += s.k == 0 ? weight_ * warps() * s.row_tiles * s.column_tiles * kMmaFlop : 0;
+  }
+  void count(const WarpgroupMma& s) {
+    work_.multiplies = true;
+    add_instructions(1);
+    work_.tensor_flop += weight_ * warps() * s.accumulators->size / 4 * kMmaFlop * kMmaSyncShare;
+  }
+  void count(const CopyBox& s) {
+    const auto& [parameter, map] = kernel_.tensor_maps[s.map];
+    const double bytes = weight_ * TensorMap::kRowBytes * map.axes[1].box * s.blocks;
+    work_.loaded[parameter].wanted += bytes;
+    work_.loaded[parameter].touched += bytes;
   }
   void count(const Load& s) {
     for (const auto& [access, word] : s.pieces) {

@@ -6,8 +6,11 @@
 #include "compiler/fusion/access.h"
 #include "compiler/heuristics/problem.h"
 #include "compiler/heuristics/rules.h"
+#include "compiler/heuristics/warpgroups.h"
 #include "compiler/schedule/matmul_layouts.h"
+#include "compiler/schedule/warpgroups.h"
 #include "compiler/shapes.h"
+#include "ir/matmul.h"
 
 namespace frit::heuristics {
 namespace {
@@ -15,17 +18,9 @@ namespace {
 // For the reductions that follow a product.
 constexpr int kSharedBesideStages = 3 * 1024;
 
-const Expr& rows_of(const Node* matmul) { return matmul->shape[matmul->rank() - 2]; }
-const Expr& k_of(const Node* matmul) { return matmul->operands[0]->shape.back(); }
+const Expr& rows_of(const Node* matmul) { return line_count(matmul, 0); }
 
-Expr count_tiles(const Node* matmul, const std::array<int, 2>& tile) {
-  Shape counts = matmul->shape;
-  for (int side = 0; side < 2; ++side) {
-    Expr& count = counts[matmul->rank() - 2 + side];
-    count = ceil_div(count, tile[side]);
-  }
-  return product(counts);
-}
+bool has_reductions(const IterationSpace& space) { return !std::ranges::all_of(space.collectives, is_matmul); }
 
 // The narrowest type, fp8 aside, that the target multiplies and that changes no value of either operand.
 DType multiplied_type(const Node* matmul, const Target& target) {
@@ -34,7 +29,7 @@ DType multiplied_type(const Node* matmul, const Target& target) {
       return operand->type == half || (dtype_bits(operand->type) <= 8 && operand->type != e8m0);
     };
     if (matmul->type == f32 && (half == f16 || target.has(Feature::bf16_mma)) &&
-        std::ranges::all_of(matmul->operands, fits))
+        std::ranges::all_of(matrices_of(matmul), fits))
       return half;
   }
   return matmul->type;
@@ -77,14 +72,18 @@ class MatmulChooser {
 
   ScheduleConfig run() {
     // Steps that are all whole need no bounds checks.
-    if (problem_.memory.has_vectors()) problem_.is_multiple(k_of(matmul_), rules::kWholeKStep);
+    if (problem_.memory.has_vectors()) problem_.is_multiple(depth_of(matmul_), rules::kWholeKStep);
+    config_.result_in_registers = has_reductions(problem_.space);
+    if (config_.result_in_registers) tile_for_reduction();
+    // A few rows leave wgmma all but idle, but streaming would have to widen bytes.
+    if (!few_rows_ || dtype_bits(matmul_->operands[1]->type) == 8) {
+      const auto reduced_tile = config_.result_in_registers ? std::optional(config_.tile) : std::nullopt;
+      if (const auto config = warpgroup_config(problem_, matmul_, reduced_tile)) return *config;
+    }
     for (int side = 0; side < 2; ++side) config_.operands[side] = read_as(side, multiplied_type(matmul_, target_));
-    config_.result_in_registers = matmuls_ < std::ssize(problem_.space.collectives);
-    if (can_stream()) {
-      stream();
-    } else {
-      keep_fp8();
-      config_.result_in_registers ? tile_for_reduction() : tile();
+    if (!can_stream() || !stream()) {
+      keep_bytes();
+      if (!config_.result_in_registers) tile();
       pipeline();
     }
     const int threads = kWarpSize * config_.warps[0] * config_.warps[1] * config_.k_warps;
@@ -100,12 +99,11 @@ class MatmulChooser {
  private:
   MatmulConfig::Operand read_as(int side, DType type) const {
     const Node* operand = matmul_->operands[side];
-    const int line_axis = matmul_->rank() - 2 + side;
-    const int k_axis = matmul_->rank() - 1 - side;
+    const int across = line_axis(matmul_, side);
     const int dense = dense_axis(operand, problem_.memory);
-    MatmulConfig::Operand result{type, dense != line_axis};
+    MatmulConfig::Operand result{type, dense != across};
     const int vector = kVectorBytes * 8 / dtype_bits(type);
-    if (!problem_.memory.has_vectors() || (dense != line_axis && dense != k_axis) ||
+    if (!problem_.memory.has_vectors() || (dense != across && dense != k_axis(matmul_, side)) ||
         !problem_.is_multiple(operand->shape[dense], vector))
       return result;
     result.vector = vector;
@@ -119,28 +117,39 @@ class MatmulChooser {
            rows.type != matmul_->type && rows.along_k && rows.vector > 1 && weights.vector > 1;
   }
 
-  // Each warp takes a part of K, and no warp waits for another until the end.
-  void stream() {
+  // Whether a scale is constant over this many terms.
+  bool may_add(int terms) const { return !is_scaled(matmul_) || stretch_of(matmul_) % terms == 0; }
+
+  // Each warp takes a part of K, and no warp waits for another until the end. False if that part has several scales.
+  bool stream() {
     auto& [rows, weights] = config_.operands;
-    rows.async = weights.async = false;
     const bool is_narrow = costs_[1].bits <= 8 && costs_[0].bits <= 16;
-    if (is_narrow && weights.along_k && problem_.is_multiple(k_of(matmul_), 16)) rows.vector = weights.vector = 16;
+    const int vector =
+        is_narrow && weights.along_k && problem_.is_multiple(depth_of(matmul_), 16) ? 16 : weights.vector;
+    // A thread has 128 bytes of weights in flight, and four threads share a column.
+    const int per_thread = weights.along_k ? 2 * vector : is_narrow ? 16 : 8;
+    if (!may_add(4 * per_thread)) return false;
+    rows.async = weights.async = false;
+    rows.vector = weights.vector = vector;
     config_.tile = {rules::kFewRows, weights.along_k ? 32 : 64};
     config_.warps = {1, 1};
     const bool has_room = target_.shared_bytes > 64 * 1024 && matmuls_ == 1;
     config_.k_warps = weights.along_k ? 8 : has_room ? 16 : 4;
-    // A thread has 128 bytes of weights in flight, and four threads share a column.
-    const int per_thread = weights.along_k ? 2 * weights.vector : is_narrow ? 16 : 8;
     config_.k_step = config_.k_warps * 4 * per_thread;
+    return true;
   }
 
-  void keep_fp8() {
+  // Where the instructions take 8-bit operands as they are.
+  void keep_bytes() {
     for (int side = 0; side < 2; ++side) {
-      const DType type = matmul_->operands[side]->type;
-      if ((type != e4m3 && type != e5m2) || !config_.operands[side].along_k || config_.operands[side].vector == 1)
+      if (dtype_bits(matmul_->operands[side]->type) != 8 || !config_.operands[side].along_k ||
+          config_.operands[side].vector == 1)
         return;
     }
-    if (!target_.has(Feature::fp8_mma) || !problem_.is_multiple(k_of(matmul_), 16)) return;
+    if (!has_warpgroup_types(matmul_, true) || !may_add(kMmaBytes) ||
+        !target_.has(matmul_->type == i32 ? Feature::bf16_mma : Feature::fp8_mma) ||
+        !problem_.is_multiple(depth_of(matmul_), 16))
+      return;
     for (int side = 0; side < 2; ++side) config_.operands[side] = read_as(side, matmul_->operands[side]->type);
   }
 
@@ -159,8 +168,9 @@ class MatmulChooser {
     config_.warps = few_rows_ ? std::array{1, 4} : std::array{2, 2};
     config_.band = few_rows_ ? 1 : rules::kBand;
     // The results of all the matmuls must fit in shared memory and in registers.
-    const bool is_cramped =
-        bits() >= 32 || (bits() == 8 && target_.has(Feature::short_fp8_sums)) || !target_.has(Feature::async_copy);
+    const bool is_cramped = bits() >= 32 || is_scaled(matmul_) ||
+                            (bits() == 8 && matmul_->type == f32 && target_.has(Feature::short_fp8_sums)) ||
+                            !target_.has(Feature::async_copy);
     const int halvings = (is_cramped ? 1 : 0) + (matmuls_ > 1 ? 1 : 0);
     const std::array<int, 2> large = {128, 128 >> halvings};
     if (!few_rows_ && has_vectors() && held_bits() <= 32 && bits() < 64 && halvings < 2 &&
@@ -194,14 +204,18 @@ class MatmulChooser {
     const bool is_deep =
         few_rows_ || (target_.has(Feature::large_shared) && has_vectors() && bits() < 32 && held_bits() <= 16);
     config_.k_step = (is_deep ? 128 : 64) * 8 / bits();
+    while (!may_add(config_.k_step)) config_.k_step /= 2;
     config_.stages = !operands[0].async && !operands[1].async ? 2 : config_.tile[0] == 128 ? 3 : 4;
     while (config_.stages > 2 && config_.stages * stage_bytes(config_) > target_.shared_bytes - kSharedBesideStages)
       --config_.stages;
     // Bytes that are widened on their way still come 16 at a time, if every thread has that many.
     for (int side = 0; side < 2; ++side) {
       if (operands[side].vector == 8 && operands[side].along_k && costs_[side].bits <= 8 && is_deep && !few_rows_ &&
-          exact_div(k_of(matmul_), 16))
+          exact_div(depth_of(matmul_), 16))
         operands[side].vector = 16;
+      // A step that scales keep short may not have a vector for each thread.
+      const int each = config_.k_step * config_.tile[side] / (kWarpSize * config_.warps[0] * config_.warps[1]);
+      if (operands[side].vector > each) operands[side] = {operands[side].type, operands[side].along_k, each};
     }
   }
 
@@ -267,8 +281,8 @@ bool is_worth_reducing_in_tile(const Problem& problem, const MatmulConfig& confi
     return nominal_count(node->shape) <= nominal_count(matmul->shape);
   };
   if (!std::ranges::all_of(problem.space.bound, is_no_larger)) return false;
-  if (config.tile == std::array{64, 64}) return true;
-  return problem.prefer(less_equal(k_of(matmul), rules::kMaxKOfWidenedTile)) &&
+  if (config.warpgroups || config.tile == std::array{64, 64}) return true;
+  return problem.prefer(less_equal(depth_of(matmul), rules::kMaxKOfWidenedTile)) &&
          (config.tile[1] == 64 ||
           problem.prefer(less_equal(problem.target.multiprocessors, count_tiles(matmul, config.tile))));
 }
@@ -281,7 +295,8 @@ ScheduleConfig matmul_config(const Problem& problem, const Node* matmul) {
 
 // Splitting K changes the order of a row's sum with the row count, which batch invariance forbids.
 bool should_split_k(const Problem& problem, const Node* matmul, const MatmulConfig& config) {
-  return !problem.options.batch_invariant && problem.prefer(less(2 * rules::kKChunk, k_of(matmul))) &&
+  if (group_sizes(matmul) != nullptr || (is_scaled(matmul) && rules::kKChunk % stretch_of(matmul) != 0)) return false;
+  return !problem.options.batch_invariant && problem.prefer(less(2 * rules::kKChunk, depth_of(matmul))) &&
          problem.prefer(less_equal(2 * count_tiles(matmul, config.tile), problem.target.multiprocessors));
 }
 
@@ -305,7 +320,7 @@ std::optional<Cuts> find_matmul_cuts(const Problem& problem) {
   if (!cuts.empty()) return cuts;
 
   const ScheduleConfig config = matmul_config(problem, space.main);
-  if (config.matmul.result_in_registers ? !is_worth_reducing_in_tile(problem, config.matmul) : !space.is_one_pass())
+  if (has_reductions(space) ? !is_worth_reducing_in_tile(problem, config.matmul) : !space.is_one_pass())
     return cut_matmuls(problem, "what uses it needs more than a tile of the product");
   bool are_alike = std::ssize(matmuls) <= rules::kMaxFusedMatmuls;
   for (const Node* matmul : matmuls) {

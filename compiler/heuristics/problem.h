@@ -20,7 +20,7 @@ struct Problem {
   Specialiser* specialiser = nullptr;  // set only while the forms of sizes are being settled
 
   const ShapeEnv& shape_env() const { return guards.shape_env(); }
-  ScheduleContext context() const { return {work.graph, target, memory, shape_env()}; }
+  ScheduleContext context() const { return {work.graph, target, memory, shape_env(), work.homes, options.fast}; }
   bool prefer(const Expr& condition) const { return !is_about_chunks(condition) && guards.prefer(condition); }
   // Whether it is an open question about the chunks of a scan, a histogram or a sort. Those are made to suit the code,
   // so an answer would gain little for the variant that it costs.

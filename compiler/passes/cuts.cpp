@@ -5,6 +5,7 @@
 #include "compiler/passes/chunks.h"
 #include "compiler/passes/split_reductions.h"
 #include "compiler/shapes.h"
+#include "ir/matmul.h"
 
 namespace frit {
 namespace {
@@ -16,11 +17,15 @@ const Node* split_matmul(Rewriter& rewriter, const Node& matmul, const Expr& len
   std::vector<int> order(matmul.rank() + 1);
   std::iota(order.begin(), order.end(), 0);
   std::swap(order[axis], order[axis + 1]);
-  const Node* left = graph.transpose(in_chunks(graph, matmul.operands[0], axis + 1, length, 0), order);
-  const Node* right = in_chunks(graph, matmul.operands[1], axis, length, 0);
-  const Node* partial =
-      rewriter.materialise(graph.matmul(left, right, matmul.type),
-                           "a deep product with few results is shared among blocks, and finished later");
+  Node chunks = matmul;
+  for (int i = 0; i < std::ssize(matmul.operands); ++i) {
+    const Expr own = i < 2 ? length : floor_div(length, stretch_of(&matmul));
+    const Node* operand = in_chunks(graph, matmul.operands[i], k_axis(&matmul, i % 2), own, 0);
+    chunks.operands[i] = i % 2 == 0 ? graph.transpose(operand, order) : operand;
+  }
+  chunks.shape.insert(chunks.shape.begin() + axis, chunks.operands[0]->shape[axis]);
+  const Node* partial = rewriter.materialise(
+      graph.add(std::move(chunks)), "a deep product with few results is shared among blocks, and finished later");
   return graph.reduce(Op::add, partial, {axis});
 }
 

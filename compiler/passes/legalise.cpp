@@ -4,6 +4,7 @@
 
 #include "compiler/passes/accumulate.h"
 #include "compiler/passes/argmax.h"
+#include "compiler/passes/scaled_products.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/small_scatter.h"
 #include "compiler/shapes.h"
@@ -64,7 +65,7 @@ bool is_legal(const Graph& graph, const Node& node, const CompilerOptions& optio
   if (has_zero(node.shape)) return is_full(node) || node.op == Op::input;
   if (node.op == Op::reduce || node.op == Op::cutoff) return !has_zero(node.operands[0]->shape);
   if (node.op == Op::accumulate) return false;
-  if (is_matmul(&node)) return !is_thin(node, options, specialiser.guards());
+  if (is_matmul(&node)) return node.operands.size() > 2 || !is_thin(node, options, specialiser.guards());
   return !is_argmax_by_reduction(node, specialiser.guards()) && !is_small_scatter(graph, node, specialiser);
 }
 
@@ -90,7 +91,12 @@ WorkGraph legalise(WorkGraph source, const CompilerOptions& options, Guards& gua
   while (true) {
     source.graph = simplify(source.graph, guards.shape_env(), options);
     const auto is_fine = [&](const Node* node) { return is_legal(source.graph, *node, options, specialiser); };
-    if (std::ranges::all_of(source.graph.live_nodes(), is_fine)) return source;
+    if (std::ranges::all_of(source.graph.live_nodes(), is_fine)) {
+      std::optional<WorkGraph> scaled = move_scales(source, options);
+      if (!scaled) return source;
+      source = std::move(*scaled);
+      continue;
+    }
     source = Rewriter::run(source, [&](Rewriter& rewriter, Node node) {
       Graph& graph = rewriter.graph();
       return is_legal(graph, node, options, specialiser) ? graph.add(std::move(node))

@@ -150,7 +150,7 @@ const Node* add_reduce(Graph& graph, Node node) {
 
 // A matmul widens its operands itself, and is faster the narrower they come.
 const Node* add_matmul(Graph& graph, Node node) {
-  for (const Node*& operand : node.operands) {
+  for (const Node*& operand : std::span(node.operands).first(2)) {
     std::vector<const Node*> views;
     const Node* source = operand;
     for (; is_plain_view(source) || source->op == Op::reshape; source = source->operands[0]) views.push_back(source);

@@ -8,6 +8,7 @@
 #include "compiler/fusion/access.h"
 #include "compiler/schedule/matmul_layouts.h"
 #include "compiler/schedule/stages.h"
+#include "ir/matmul.h"
 
 namespace frit {
 namespace {
@@ -43,6 +44,7 @@ class Applier {
   Scheduled run() const {
     const bool is_pointwise = order_.inner.empty() && space_.collectives.empty();
     if (!is_well_formed(config_) || space_.multiplies() != (config_.kind == Kind::matmul)) return unsuited();
+    if (!space_.multiplies() && (config_.matmul.warpgroups || config_.matmul.cluster() > 1)) return unsuited();
     switch (config_.kind) {
       case Kind::pointwise: return is_pointwise ? pointwise() : unsuited();
       case Kind::transpose: return is_pointwise ? transpose() : unsuited();
@@ -195,26 +197,45 @@ class Applier {
     const MatmulConfig& matmul = config_.matmul;
     MainLayouts layouts{.tile_bits = all_threads()};
     for (const Node* node : space_.collectives) {
+      // Of the other collective ops, only reductions can leave out the warps that copy.
+      if (matmul.warpgroups && !is_matmul(node) && node->op != Op::reduce) return unsuited();
       if (!is_matmul(node)) continue;
       const auto is_bound = [&](const Node* operand) { return space_.bound.contains(operand); };
       const auto agrees = [&](const IterationAxis& axis) { return axis.place(node) == axis.place(space_.main); };
       if (std::ranges::any_of(node->operands, is_bound) || node->shape != space_.main->shape ||
-          !std::ranges::all_of(space_.axes, agrees) || !can_multiply(config_, node, context_))
+          group_sizes(node) != group_sizes(space_.main) || !std::ranges::all_of(space_.axes, agrees) ||
+          !can_multiply(config_, node, context_))
         return unsuited();
     }
     const Layout accumulators = accumulator_layout(matmul);
     const auto own = over_matrix_axes(accumulators);
     const auto main = over_matrix_axes(matmul.result_in_registers ? accumulators : vectorised_tile_layout(config_));
-    if (!own || !main) return {.obstacle = "what uses it needs more than a tile of the product"};
+    // A ragged product's tiles start at any row.
+    if (!own || !main || (ragged_axis(space_.main) == Ragged::rows && (*own)[1].axis.span() != matmul.tile[0]))
+      return {.obstacle = "what uses it needs more than a tile of the product"};
     layouts.main = *main;
     layouts.other_layout = *own;
+    Scheduled result = described(build(layouts), describe_product());
+    if (!result) return result;
+    Expr clusters = product(count_product_tiles(result.schedules[0]));
+    if (matmul.warpgroups) clusters = minimum(clusters, ceil_div(Expr::multiprocessors(), matmul.cluster()));
+    result.schedules[0].blocks = clusters * matmul.cluster();
+    return result;
+  }
+
+  std::string describe_product() const {
+    const MatmulConfig& matmul = config_.matmul;
+    const Node* node = space_.main;
     const DType type = matmul.operands[0].type;
-    return described(build(layouts),
-                     fmt::format("matrix product in {} {} tensor cores, {} x {} tiles, {}{}", dtype_name(type),
-                                 type == space_.main->type ? "without" : "on", matmul.tile[0], matmul.tile[1],
-                                 matmul.stages == 0 ? "weights streamed once"
-                                                    : fmt::format("{} stages of {}", matmul.stages, matmul.k_step),
-                                 matmul.result_in_registers ? ", result in registers" : ""));
+    std::string text =
+        fmt::format("{}matrix product in {} {} tensor cores{}, {} x {} tiles, ", group_sizes(node) ? "ragged " : "",
+                    matmul.warpgroups && type == f32 ? "TF32" : dtype_name(type),
+                    type == node->type && !matmul.warpgroups ? "without" : "on", matmul.warpgroups ? " by wgmma" : "",
+                    matmul.tile[0], matmul.tile[1]);
+    text += matmul.stages == 0 ? "weights streamed once" : fmt::format("{} stages of {}", matmul.stages, matmul.k_step);
+    if (matmul.cluster() > 1) text += " that pairs of blocks share";
+    if (is_scaled(node)) text += fmt::format(", a scale for each {} terms", stretch_of(node));
+    return text + (matmul.result_in_registers ? ", result in registers" : "");
   }
 
   // Shares the digits of a tile's rows and columns out among the iteration axes that lie on each. The inner axes must

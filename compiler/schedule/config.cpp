@@ -55,6 +55,7 @@ void for_each_field(ScheduleConfig& config, std::optional<Kind> kind, Visit visi
     visit(prefix + "along_k", matmul.operands[side].along_k);
     visit(prefix + "vector", matmul.operands[side].vector);
     visit(prefix + "async", matmul.operands[side].async);
+    visit(prefix + "multicast", matmul.operands[side].multicast);
     visit(prefix + "lines", matmul.tile[side]);
     visit(prefix + "warps", matmul.warps[side]);
   }
@@ -63,6 +64,7 @@ void for_each_field(ScheduleConfig& config, std::optional<Kind> kind, Visit visi
   visit("stages", matmul.stages);
   visit("band", matmul.band);
   visit("result_in_registers", matmul.result_in_registers);
+  visit("warpgroups", matmul.warpgroups);
 }
 
 Json spelt(Kind kind) { return kKindNames[static_cast<int>(kind)]; }

@@ -12,10 +12,11 @@ namespace frit {
 // first operand's value, then the second's.
 struct MatmulConfig {
   struct Operand {
-    DType type = f32;     // in which it is multiplied
-    bool along_k = true;  // threads read it along K, and not across the lines
-    int vector = 1;       // the elements that a thread loads at once
-    bool async = false;   // it is copied to shared memory as it is, with no thread waiting for it
+    DType type = f32;        // in which it is multiplied
+    bool along_k = true;     // threads read it along K, and not across the lines
+    int vector = 1;          // the elements that a thread loads at once
+    bool async = false;      // it is copied to shared memory as it is, with no thread waiting for it
+    bool multicast = false;  // the two blocks of a cluster need the same lines of it, and each copies half for both
 
     bool operator==(const Operand&) const = default;
   };
@@ -29,7 +30,13 @@ struct MatmulConfig {
   int band = 1;    // blocks that run together take this many rows of tiles, so that their operands stay in the L2 cache
   // The work after the matmul is done in the accumulators' own layout. Otherwise the tile crosses shared memory, to a
   // layout whose loads and stores are whole vectors.
+  // In registers, the config's `unroll` is the slices in which a thread does that work, and a `vector` above 1 has
+  // neighbouring lanes trade narrow results until each can store 16 bytes.
   bool result_in_registers = false;
+  // Four more warps fill the stages with tensor copies, these multiply by wgmma, and each block takes many tiles.
+  bool warpgroups = false;
+
+  int cluster() const { return operands[0].multicast || operands[1].multicast ? 2 : 1; }
 
   bool operator==(const MatmulConfig&) const = default;
 };

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "compiler/schedule/matmul_layouts.h"
 #include "support/error.h"
 
 namespace frit {
@@ -22,12 +23,16 @@ std::string why_later(const WorkGraph& work, const IterationSpace& space) {
 struct SharedBudget {
   std::int64_t static_bytes = 0;
   std::int64_t dynamic_bytes = 0;
+  int tensor_maps = 0;
 
   SharedBudget with(const Schedule& schedule) const {
-    return {static_bytes + schedule.static_shared_bytes, std::max(dynamic_bytes, schedule.dynamic_shared_bytes)};
+    const int maps = schedule.config.matmul.warpgroups ? 2 * static_cast<int>(matmuls_of(schedule).size()) : 0;
+    return {static_bytes + schedule.static_shared_bytes, std::max(dynamic_bytes, schedule.dynamic_shared_bytes),
+            tensor_maps + maps};
   }
   bool fits(const Target& target) const {
-    return static_bytes <= kMaxStaticSharedBytes && static_bytes + dynamic_bytes <= target.shared_bytes;
+    return static_bytes <= kMaxStaticSharedBytes && static_bytes + dynamic_bytes <= target.shared_bytes &&
+           tensor_maps <= kMaxTensorMaps;
   }
 };
 
@@ -37,7 +42,8 @@ std::vector<ScheduledKernel> schedule_kernels(const Partition& partition, std::s
                                               const ScheduleContext& context) {
   // Matmuls take so many registers and so much shared memory that other work would be slow beside them.
   const auto rank = [&](int i) {
-    return std::tuple(partition.groups[i].level, partition.groups[i].space.multiplies(), -configs[i].threads);
+    return std::tuple(partition.groups[i].level, partition.groups[i].space.multiplies(), configs[i].matmul.warpgroups,
+                      configs[i].matmul.cluster(), -configs[i].threads);
   };
   std::vector<int> order(configs.size());
   std::iota(order.begin(), order.end(), 0);

@@ -12,7 +12,7 @@ struct ScheduledKernel {
 
   int threads() const { return schedules[0].config.threads; }
   // Schedules with no clusters may follow those that have.
-  int cluster() const { return schedules[0].config.cluster; }
+  int cluster() const { return schedules[0].config.cluster * schedules[0].config.matmul.cluster(); }
 };
 
 // Applies each group's config, and packs the schedules of each level into as few kernels as they allow.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/schedule/warpgroups.h"
 #include "compiler/shapes.h"
+#include "ir/matmul.h"
 
 namespace frit {
 namespace {
@@ -42,6 +44,11 @@ bool keeps_values(const MatmulConfig& config, const Node* matmul, const Target& 
   const DType left = config.operands[0].type;
   const DType right = config.operands[1].type;
   if (left == matmul->type || right == matmul->type) return left == right;
+  if (matmul->type == i32) {
+    return has_warpgroup_types(matmul, false) && left == matmul->operands[0]->type &&
+           right == matmul->operands[1]->type && config.operands[0].along_k && config.operands[1].along_k &&
+           config.stages != 0 && target.has(Feature::bf16_mma);
+  }
   if (matmul->type != f32) return false;
   for (int side = 0; side < 2; ++side) {
     const DType from = matmul->operands[side]->type;
@@ -70,7 +77,7 @@ bool can_copy(const ScheduleConfig& config, const Node* matmul, int side, const 
       elements > config.threads * 128)
     return false;
   // Lines past the last repeat it, a vector at a time.
-  if (!operand.along_k && !exact_div(matmul->shape[matmul->rank() - 2 + side], operand.vector)) return false;
+  if (!operand.along_k && !exact_div(line_count(matmul, side), operand.vector)) return false;
   const Node* source = matmul->operands[side];
   return !operand.async || (target.has(Feature::async_copy) && operand.vector == chunk_elements(own, side) &&
                             source->type == operand.type && under_views(source)->op == Op::input);
@@ -85,8 +92,10 @@ bool can_multiply(const ScheduleConfig& config, const Node* matmul, const Schedu
                         config.unroll};
   if (!std::ranges::all_of(numbers, [](int n) { return is_power_of_two(n) && n <= 4096; }) || own.band < 1 ||
       config.threads != std::int64_t{kWarpSize} * own.warps[0] * own.warps[1] * own.k_warps ||
-      !keeps_values(own, matmul, context.target))
+      (is_scaled(matmul) && stretch_of(matmul) % std::max(own.k_step / own.k_warps, 1) != 0))
     return false;
+  if (own.warpgroups) return can_multiply_by_warpgroups(config, matmul, context);
+  if (own.cluster() > 1 || !keeps_values(own, matmul, context.target)) return false;
   const int accumulator_words = warp_lines(own, 0) * warp_lines(own, 1) / kWarpSize * dtype_bits(matmul->type) / 32;
   if (warp_lines(own, 0) < kMmaRows || warp_lines(own, 1) < 2 * kMmaColumns || accumulator_words > kMaxAccumulatorWords)
     return false;
@@ -96,6 +105,23 @@ bool can_multiply(const ScheduleConfig& config, const Node* matmul, const Schedu
   if (own.stages == 0) return can_stream(own, matmul);
   return own.stages >= 2 && own.k_warps == 1 && own.k_step * element_bytes(own, 0) >= kMmaBytes &&
          can_copy(config, matmul, 0, context.target) && can_copy(config, matmul, 1, context.target);
+}
+
+std::span<const Stage> matmuls_of(const Schedule& schedule) {
+  const auto multiplies = [](const Stage& stage) {
+    return stage.kind == Stage::Kind::collective && is_matmul(stage.node);
+  };
+  return {schedule.stages.begin(), std::ranges::find_if_not(schedule.stages, multiplies)};
+}
+
+std::array<Expr, 3> count_product_tiles(const Schedule& schedule) {
+  const Stage& first = schedule.stages[0];
+  std::array<Expr, 3> counts = {first.layout[0].trips(), first.layout[1].trips(), first.layout[2].trips()};
+  if (ragged_axis(first.node) == Ragged::rows) counts[1] = counts[1] + group_sizes(first.node)->shape[0];
+  for (int side = 0; side < 2; ++side) {
+    if (schedule.config.matmul.operands[side].multicast) counts[2 - side] = ceil_div(counts[2 - side], 2);
+  }
+  return counts;
 }
 
 std::uint32_t k_warp_bits(const MatmulConfig& config) {
@@ -114,6 +140,19 @@ Layout accumulator_layout(const MatmulConfig& config) {
   }
   for (int side = 0; side < 2; ++side) layout[side].add_threads(warp_bits(config, side));
   return layout;
+}
+
+std::optional<Layout> traded_layout(Layout layout, int vector) {
+  const std::vector<Digit> pairs = LayoutAxis().add_vector(2).add_threads(kQuadBits).digits;
+  for (LayoutAxis& axis : layout) {
+    if (axis.digits.size() != 3 || !std::equal(pairs.begin(), pairs.end(), axis.digits.begin())) continue;
+    const Digit tiles = axis.digits[2];
+    if (tiles.axis != HardwareAxis::reg || tiles.extent < vector / 2) break;
+    axis.digits = {};
+    axis.add_vector(vector).add_threads(kQuadBits).add_registers(tiles.extent / (vector / 2), tiles.stride);
+    return layout;
+  }
+  return std::nullopt;
 }
 
 Layout vectorised_tile_layout(const ScheduleConfig& config) {

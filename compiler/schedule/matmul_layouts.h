@@ -13,13 +13,22 @@ inline constexpr int kMmaRows = 16;
 inline constexpr int kMmaColumns = 8;
 inline constexpr int kMmaBytes = 32;
 
-// Whether the target can multiply the node's operands as the config says, with no change to any value.
+// Whether the target can multiply the node's operands as the config says, as accurately as the options demand.
 bool can_multiply(const ScheduleConfig& config, const Node* matmul, const ScheduleContext& context);
+
+// The stages of a schedule's matmuls, which come first.
+std::span<const Stage> matmuls_of(const Schedule& schedule);
+// Along the batch, the rows and the columns: the tiles; or the pairs of them that clusters take. Ragged groups each
+// start a tile, so there it is a bound.
+std::array<Expr, 3> count_product_tiles(const Schedule& schedule);
 
 // Warps that differ in these bits have the same results, each over a part of K.
 std::uint32_t k_warp_bits(const MatmulConfig& config);
 
 Layout accumulator_layout(const MatmulConfig& config);
+// The same elements, after the four lanes that share a row have traded until each has runs of `vector` columns.
+// Nothing unless `layout` is a stage's that has the accumulators' digits, with that many columns on one axis.
+std::optional<Layout> traded_layout(Layout layout, int vector);
 // The tile in slices of whole rows, for coalesced loads and stores. A loop goes through the slices.
 Layout vectorised_tile_layout(const ScheduleConfig& config);
 

@@ -84,6 +84,8 @@ struct ScheduleContext {
   const Target& target;
   const Memory& memory;  // with no buffers yet for temporaries
   const ShapeEnv& shape_env;
+  const std::map<int, int>& homes;  // as in WorkGraph
+  bool fast;
 };
 
 struct Scheduled {

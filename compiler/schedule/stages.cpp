@@ -8,6 +8,7 @@
 #include "compiler/fusion/access.h"
 #include "compiler/schedule/matmul_layouts.h"
 #include "compiler/schedule/ordering.h"
+#include "compiler/schedule/warpgroups.h"
 #include "compiler/unique_indices.h"
 
 namespace frit {
@@ -228,6 +229,7 @@ class StageBuilder {
   }
 
   // The results take the place of the operands in dynamic shared memory, with a copy for each warp that shares K.
+  // A ring is never free, so there they follow it; but with only outer axes they stay in their threads.
   bool add_matmul(const Node* node) {
     const std::optional<Layout> layout = layout_of(node, false, layouts_.other_layout);
     if (!layout || layout->size() != layouts_.other_layout.size()) return false;
@@ -238,6 +240,8 @@ class StageBuilder {
                                                        .combined_bits = k_warp_bits(config_.matmul)});
     matmul_bytes_ += config_.matmul.k_warps * lay_out_shared(stage, kMatmulPadding);
     schedule_.dynamic_shared_bytes = std::max(matmul_bytes_, config_.matmul.stages * stage_bytes(config_.matmul));
+    if (config_.matmul.warpgroups)
+      schedule_.dynamic_shared_bytes = ring_bytes(config_.matmul) + (layout->back().is_outer() ? 0 : matmul_bytes_);
     return true;
   }
 

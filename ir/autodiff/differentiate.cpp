@@ -30,6 +30,7 @@ OperandRange smooth_operands(const Node& node) {
     case Op::where: return {1, 3};
     case Op::copysign:
     case Op::view: return {0, 1};
+    case Op::matmul:
     case Op::accumulate:
     case Op::store: return {0, 2};
     default: return {0, static_cast<int>(node.operands.size())};

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ir/autodiff/rules.h"
+#include "ir/matmul.h"
 
 namespace frit::autodiff {
 namespace {
@@ -62,16 +63,27 @@ Cotangent through_reduce(Formula node, const Cotangent& g) {
 
 // A product cannot select term by term. So a row of a, or a column of b, is left out if all that it makes is.
 Cotangent through_matmul(Formula node, int operand, const Cotangent& g) {
+  const Ragged ragged = ragged_axis(node.node());
   const auto is_used = [&](int index) {
-    // The product's other axis is where this operand has its inner one.
-    const int across = node->rank() - 1 - index;
-    return Rows(node->operands[index]->shape, {across}).spread(g.mask.reduce(Op::bit_or, {across}));
+    // The product's other axis is where this operand has its inner one. The groups are an axis that only one has.
+    std::vector<int> across = {node->rank() - 1 - index}, inner = {k_axis(node.node(), index)};
+    if (ragged == Ragged::depth) across.insert(across.begin(), 0);
+    if (ragged == Ragged::rows && index == 1) inner.insert(inner.begin(), 0);
+    return Rows(node->operands[index]->shape, inner).spread(g.mask.reduce(Op::bit_or, across));
+  };
+  const auto multiply = [&](Formula left, Formula right) {
+    Graph& graph = node.graph();
+    const Node* sizes = group_sizes(node.node());
+    return node.with(sizes ? add_ragged_matmul(graph, left.node(), right.node(), sizes, g.value->type)
+                           : graph.matmul(left.node(), right.node(), g.value->type));
   };
   Formula other = node.operand(1 - operand);
   if (g.mask) other = where_else_zero(is_used(1 - operand), other);
-  const Node* left = (operand == 0 ? g.settled() : transposed(other)).node();
-  const Node* right = (operand == 0 ? transposed(other) : g.settled()).node();
-  return {node.with(node.graph().matmul(left, right, g.value->type)), g.mask ? is_used(operand) : Formula()};
+  // A matrix for each group can only be the second operand.
+  const Formula value = operand == 1              ? multiply(transposed(other), g.settled())
+                        : ragged == Ragged::depth ? transposed(multiply(other, transposed(g.settled())))
+                                                  : multiply(g.settled(), transposed(other));
+  return {value, g.mask ? is_used(operand) : Formula()};
 }
 
 }  // namespace frit::autodiff

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "codegen/lower/elemental_emitter.h"
+
+namespace frit {
+
+// Whether the stage is a store that has one element for each of the thread's accumulators.
+bool stores_accumulators(const Schedule& schedule, const Stage& stage, std::size_t point_count);
+
+// Works such a stage out a few registers at a time, and hands each part's stores to `take`. A lane has only two
+// neighbours in a row, so narrow results are first traded among lanes. `points_in` lists the points of a layout.
+void prepare_accumulator_stores(LowerContext& context, const Schedule& schedule, const Stage& stage,
+                                ElementalEmitter& emitter,
+                                const std::function<std::vector<Point>(const Layout&)>& points_in,
+                                const std::function<void(std::vector<GlobalMemory::Store>)>& take);
+
+}  // namespace frit

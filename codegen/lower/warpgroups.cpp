@@ -1,0 +1,260 @@
+#include "codegen/lower/warpgroups.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "codegen/lower/product_scales.h"
+#include "compiler/schedule/matmul_layouts.h"
+#include "compiler/schedule/warpgroups.h"
+#include "compiler/shapes.h"
+#include "ir/matmul.h"
+#include "support/error.h"
+
+namespace frit {
+namespace {
+
+using namespace kir;
+
+constexpr int kRowBytes = TensorMap::kRowBytes;
+constexpr int kPanelBytes = kWarpgroupRows * kRowBytes;
+constexpr int kBarrierBytes = 8;
+constexpr int kDescriptorUnit = 16;  // bytes
+// Three warpgroups start with 168 registers for each thread, and the producers' give most of theirs to the others.
+constexpr int kProducerRegisters = 40;
+constexpr int kConsumerRegisters = 232;
+// The sums of a step that are added apart take registers beside the totals, so they are made in pieces.
+constexpr int kPieceColumns = 128;
+
+class WarpgroupLowering {
+ public:
+  WarpgroupLowering(LowerContext& context, const Schedule& schedule, ElementalEmitter& emitter, const Expr& block)
+      : context_(context),
+        schedule_(schedule),
+        config_(schedule.config.matmul),
+        emitter_(emitter),
+        block_(block),
+        rank_(mod(block, config_.cluster())),
+        stage_bytes_((config_.tile[0] + config_.tile[1]) * kRowBytes) {}
+
+  void run(const FinishTile& finish) {
+    context_.kernel.producer_threads = kWarpgroupThreads;
+    context_.kernel.min_blocks = 1;
+    context_.need_dynamic_shared(ring_bytes(config_));
+    const int consumers = config_.warps[0];
+    const bool trades_registers = schedule_.config.threads > kWarpgroupThreads;
+    ring_ = read(context_.declare(u32, "ring", call("ring_address", {})));
+    warp_ = read(context_.declare(u32, "warp", call("warp_number", {})));
+    stage_ = mutable_word("stage");
+    phase_ = mutable_word("phase");
+    add_call(fmt::format("start_barriers<{}, {}, {}>", config_.stages, consumers, config_.cluster()), {full()});
+    emitter_.nest(If{infix(warp_, ">=", number(consumers))}, [&] {
+      if (trades_registers) add_call(fmt::format("lower_registers<{}>", kProducerRegisters));
+      emitter_.nest(If{infix(warp_, "==", number(consumers))}, [&] { produce(); });
+    });
+    emitter_.nest(If{infix(warp_, "<", number(consumers))}, [&] {
+      if (trades_registers) add_call(fmt::format("raise_registers<{}>", kConsumerRegisters));
+      consume(finish);
+    });
+  }
+
+ private:
+  void add_call(std::string function, std::vector<Term> arguments = {}) {
+    context_.add(Call{call(std::move(function), std::move(arguments))});
+  }
+
+  Term mutable_word(std::string_view name) {
+    Symbols& symbols = context_.kernel.symbols;
+    const Variable* variable = symbols.add({Variable::Kind::scalar, u32, symbols.fresh(name), 1, true});
+    context_.add(Declare{variable, {number(0)}});
+    return read(variable);
+  }
+
+  // The barriers of the stage at hand.
+  Term full() const { return infix(ring_, "+", scaled(stage_, kBarrierBytes, config_.stages * stage_bytes_)); }
+  Term empty() const { return scaled(full(), 1, config_.stages * kBarrierBytes); }
+  void next_stage() { add_call(fmt::format("next_stage<{}>", config_.stages), {stage_, phase_}); }
+  int start_in_stage(int side) const { return side * config_.tile[0] * kRowBytes; }
+
+  void for_tiles(const std::function<void(const MatmulTile&)>& body) {
+    ProductTiles tiles(context_, schedule_, emitter_);
+    const Expr tile = context_.counter("tile", {0, INT32_MAX});
+    const int cluster = config_.cluster();
+    emitter_.nest(Loop{context_.variable_of(tile), index(floor_div(block_, cluster)), index(tiles.count()),
+                       index(floor_div(schedule_.blocks, cluster))},
+                  [&] { body(tiles.locate(tile, rank_)); });
+  }
+
+  void for_steps(const Expr& count, const std::function<void(const Expr& step)>& body) {
+    const Expr step = context_.counter("step", {0, INT32_MAX});
+    emitter_.nest(Loop{context_.variable_of(step), number(0), index(count)}, [&] { body(step); });
+  }
+
+  Expr steps_of(const Node* matmul, const MatmulTile& tile) const {
+    return ceil_div(depth_of(matmul), config_.k_step) * tile.has_matrix;
+  }
+
+  void produce() {
+    for_tiles([&](const MatmulTile& tile) {
+      for (const Stage& stage : matmuls_of(schedule_)) {
+        for_steps(steps_of(stage.node, tile), [&](const Expr& step) {
+          add_call("wait_for_phase", {empty(), infix(phase_, "^", number(1))});
+          emitter_.nest(If{call("is_elected", {})}, [&] {
+            add_call("expect_bytes", {full(), number(stage_bytes_)});
+            for (int side = 0; side < 2; ++side) copy(stage.node, side, tile, step);
+          });
+          next_stage();
+        });
+      }
+    });
+    if (config_.cluster() == 1) return;
+    // The block must last until the other's consumers have given back every stage.
+    for_steps(config_.stages, [&](const Expr&) {
+      add_call("wait_for_phase", {empty(), infix(phase_, "^", number(1))});
+      next_stage();
+    });
+  }
+
+  void copy(const Node* matmul, int side, const MatmulTile& tile, const Expr& step) {
+    const int parameter = under_views(matmul->operands[side])->parameter;
+    const Buffer& buffer = context_.memory.buffers[parameter];
+    std::optional<MappedOperand> mapped = map_operand(config_, matmul, side, buffer.strides);
+    if (!mapped) fail_internal("an operand of a product has no tensor map");
+    mapped->map.address = mapped->map.address + buffer.address;
+    const int map = static_cast<int>(context_.kernel.tensor_maps.size());
+    context_.kernel.tensor_maps.emplace_back(parameter, mapped->map);
+
+    const MatmulConfig::Operand& operand = config_.operands[side];
+    const Expr own_rows = operand.multicast ? rank_ * mapped->map.axes[1].box : 0;
+    Point corner = tile.corner(matmul, side);
+    corner.index[line_axis(matmul, side)] = tile.first[side];
+    corner.index[k_axis(matmul, side)] = step * config_.k_step;
+    corner.index[mapped->axes[1]] = corner.index[mapped->axes[1]] + own_rows;
+    // No other element that is read or written has this point, so the operand never counts as private.
+    emitter_.memory.footprint.reads[parameter].points.insert(corner.fingerprint());
+    for (int panel = 0; panel < (operand.along_k ? 1 : config_.tile[side] / kWarpgroupRows); ++panel) {
+      const Term offset = index(start_in_stage(side) + panel * kPanelBytes + own_rows * kRowBytes);
+      CopyBox copy{map,
+                   infix(infix(ring_, "+", scaled(stage_, stage_bytes_)), "+", offset),
+                   full(),
+                   {},
+                   operand.multicast ? 2 : 1};
+      for (int axis : mapped->axes) copy.corner.push_back(index(corner.index[axis]));
+      context_.add(std::move(copy));
+      corner.index[mapped->axes[0]] = corner.index[mapped->axes[0]] + kWarpgroupRows;
+    }
+  }
+
+  void consume(const FinishTile& finish) {
+    const Term own_rows = scaled(infix(warp_, "/", number(kWarpgroupThreads / kWarpSize)), kPanelBytes);
+    for (int side = 0; side < 2; ++side) {
+      const Term start = infix(ring_, "+", side == 0 ? own_rows : number(start_in_stage(1)));
+      descriptors_[side] =
+          read(context_.declare(u32, side == 0 ? "left" : "right", call("matrix_descriptor", {start})));
+    }
+    for_tiles([&](const MatmulTile& tile) {
+      std::vector<Value> accumulators;
+      for (const Stage& stage : matmuls_of(schedule_)) {
+        const Variable* totals = make_accumulators("totals", stage.node->type, config_.tile[1]);
+        context_.add(ForEach{totals, literal(totals->type, 0)});
+        adds_steps_apart(stage.node) ? add_apart(stage.node, tile, totals) : accumulate(stage.node, tile, totals);
+        accumulators.push_back(elements_of(totals, totals->size));
+      }
+      finish(tile, accumulators);
+      // The next tile's reductions use the same shared memory.
+      if (!schedule_.stages[0].layout.back().is_outer() || schedule_.static_shared_bytes > 0)
+        context_.add(Barrier{true});
+    });
+  }
+
+  const Variable* make_accumulators(std::string_view name, DType type, int columns) {
+    Symbols& symbols = context_.kernel.symbols;
+    return symbols.add({Variable::Kind::array, type, symbols.fresh(name), columns / 2, true});
+  }
+
+  // Starts the instructions for the stage at hand, as one group.
+  void multiply(const Variable* accumulators, int first_column, bool adds) {
+    add_call("fence_products");
+    const auto& [left, right] = config_.operands;
+    for (int k = 0; k < kRowBytes / kMmaBytes; ++k) {
+      WarpgroupMma mma{accumulators, {left.type, right.type}, {!left.along_k, !right.along_k}, {}, adds || k > 0};
+      for (int side = 0; side < 2; ++side) {
+        const int offset =
+            k * (mma.transposed[side] ? kMmaBytes / 2 * kRowBytes : kMmaBytes) + side * first_column * kRowBytes;
+        mma.descriptors[side] = scaled(infix(descriptors_[side], "+", scaled(stage_, stage_bytes_ / kDescriptorUnit)),
+                                       1, offset / kDescriptorUnit);
+      }
+      context_.add(std::move(mma));
+    }
+    add_call("commit_products");
+  }
+
+  void give_back(const Term& barrier) { add_call(fmt::format("give_back<{}>", config_.cluster()), {barrier}); }
+  void pin(const Variable* array, int first, int count) {
+    add_call(fmt::format("pin<{}>", count), {address(array, number(first))});
+  }
+
+  // A step's instructions are started before those of the step before have ended, which keeps the tensor cores busy.
+  void accumulate(const Node* matmul, const MatmulTile& tile, const Variable* totals) {
+    const Term held = mutable_word("held");
+    pin(totals, 0, totals->size);
+    for_steps(steps_of(matmul, tile), [&](const Expr&) {
+      add_call("wait_for_phase", {full(), phase_});
+      multiply(totals, 0, true);
+      add_call("wait_for_products<1>");
+      give_back(held);
+      context_.add(Assign{held, empty()});
+      next_stage();
+    });
+    add_call("wait_for_products<0>");
+    give_back(held);
+    pin(totals, 0, totals->size);
+  }
+
+  // While one warpgroup adds, the other has the tensor cores.
+  void add_apart(const Node* matmul, const MatmulTile& tile, const Variable* totals) {
+    const int columns = std::min(config_.tile[1], kPieceColumns);
+    const Variable* sums = make_accumulators("sums", f32, columns);
+    context_.add(Declare{sums});
+    ProductScales scales(context_, config_, emitter_, matmul, tile);
+    scales.fetch(0);
+    const bool runs_ahead = is_scaled(matmul) && scales.are_few();
+    if (runs_ahead) scales.carry();
+    for_steps(steps_of(matmul, tile), [&](const Expr& step) {
+      if (!runs_ahead) scales.fetch(step * config_.k_step);
+      add_call("wait_for_phase", {full(), phase_});
+      for (int first = 0; first < config_.tile[1]; first += columns) {
+        multiply(sums, first, false);
+        add_call("wait_for_products<0>");
+        if (first + columns == config_.tile[1]) give_back(empty());
+        pin(sums, 0, sums->size);
+        scales.add(address(totals, number(first / 2)), sums, first);
+        pin(totals, first / 2, sums->size);
+      }
+      if (runs_ahead) scales.fetch((step + 1) * config_.k_step);
+      next_stage();
+    });
+  }
+
+  LowerContext& context_;
+  const Schedule& schedule_;
+  const MatmulConfig& config_;
+  ElementalEmitter& emitter_;
+  Expr block_;
+  Expr rank_;  // in its cluster
+  int stage_bytes_;
+  Term ring_;  // its address in shared memory
+  Term warp_;
+  Term stage_;
+  Term phase_;                       // the parity of the turns round the ring
+  std::array<Term, 2> descriptors_;  // of the warpgroup's operands in the first stage
+};
+
+}  // namespace
+
+void lower_by_warpgroups(LowerContext& context, const Schedule& schedule, ElementalEmitter& emitter, const Expr& block,
+                         const FinishTile& finish) {
+  WarpgroupLowering(context, schedule, emitter, block).run(finish);
+}
+
+}  // namespace frit
