@@ -91,13 +91,18 @@ def show_loops(args: argparse.Namespace) -> int:
         if args.triton:
             from bench import triton_peer
 
-            # From sm_90 on, Triton multiplies with instructions of a whole warp group, which do not compare.
-            if triton_peer.has_kernel(case, arch) and int(arch[3:]) < 90:
+            if triton_peer.has_kernel(case, arch):
                 loops["Triton"] = measure_loop(case, arch, triton_peer.compile_triton)
         rows += [[case.name, arch, who, *map(str, astuple(loop))] for who, loop in loops.items()]
     header = ["case", "chip", "code", "a trip", "tensor-core", "/2,048 multiplies", "regs", "local", "conflicts"]
     print(table(header, rows, text_columns=3))
     return 0
+
+
+def show_product_times(args: argparse.Namespace) -> int:
+    from bench.product_times import time_products
+
+    return time_products(args.device, args.names)
 
 
 def show_listings(args: argparse.Namespace) -> int:
@@ -173,6 +178,9 @@ def main() -> int:
     command.add_argument("--arch", nargs="+", default=["sm_80", "sm_89", "sm_90"])
     command.add_argument("--triton", action="store_true", help="also the Triton kernel")
     command.set_defaults(run=show_loops)
+    command = commands.add_parser("product-times", parents=[placed], help="GPU times of models' matrix products")
+    command.add_argument("names", nargs="*", help="patterns such as 'decode*'; by default all")
+    command.set_defaults(run=show_product_times)
     command = commands.add_parser("listing", parents=[cases, codes], help="machine code, with what is counted")
     command.set_defaults(run=show_listings)
     command = commands.add_parser("check", help="hold the proxies to their targets and to the baseline")

@@ -131,7 +131,7 @@ def operand_boxes(node: Node, box: Box) -> Iterator[tuple[Node, Box]]:
             source,
             with_ranges(*(range(n) if axis in node.axes else next(kept) for axis, n in enumerate(source.shape))),
         )
-    elif node.op == "matmul":
+    elif node.op == "matmul" and len(node.operands) == 2:
         (a, b), (*batch, rows, columns) = node.operands, box.ranges
         yield a, Box((*batch, rows, range(a.shape[-1])))
         yield b, Box((*batch, range(a.shape[-1]), columns))

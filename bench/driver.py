@@ -6,12 +6,15 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+from dataclasses import replace
 
-from bench.launches import Compiled, build_path
+from bench.launches import Compiled, Launch, TensorMap, build_path, placed
 
 L2_BYTES, MAJOR, MINOR = 38, 75, 76  # device attributes
 CLUSTER_DIMENSION = 4  # a launch's attribute
 MAX_DYNAMIC_SHARED_BYTES = 8  # a function attribute
+TENSOR_MAP_BYTES = 128
+SWIZZLE_128, FETCH_256 = 3, 3  # as in runtime/tensor_maps.cpp
 GLOBAL_CAPTURE = 0  # the mode that bars the most
 SIMULATOR_COUNTERS = (
     *("launches", "warp_instructions", "thread_instructions", "sectors_loaded", "sectors_stored"),
@@ -93,6 +96,16 @@ class Device:
             self.call("cuGraphExecDestroy", executable)
             self.call("cuGraphDestroy", graph)
 
+    def encode(self, tensor_map: TensorMap, addresses: list[int]) -> bytes:
+        rank, room = len(tensor_map.sizes), ctypes.create_string_buffer(2 * TENSOR_MAP_BYTES)
+        aligned = ctypes.addressof(room) + -ctypes.addressof(room) % 64
+        unsigned_type, start = tensor_map.strides[0].bit_length() - 1, c_void_p(placed(tensor_map.address, addresses))
+        sizes, strides = (c_uint64 * rank)(*tensor_map.sizes), (c_uint64 * rank)(*tensor_map.strides[1:])
+        box, steps = (c_int * rank)(*tensor_map.box), (c_int * rank)(*[1] * rank)
+        options = 0, SWIZZLE_128, FETCH_256, 0
+        self.call("cuTensorMapEncodeTiled", c_void_p(aligned), unsigned_type, rank, start, sizes, strides, box, steps, *options)
+        return ctypes.string_at(aligned, TENSOR_MAP_BYTES)
+
     def simulated_traffic(self, address: int) -> int:
         loaded, stored = c_uint64(), c_uint64()
         self.call("fritSimTraffic", c_void_p(address), byref(loaded), byref(stored))
@@ -116,16 +129,19 @@ class Loaded:
             if launch.dynamic_shared_bytes:
                 device.call("cuFuncSetAttribute", function, MAX_DYNAMIC_SHARED_BYTES, launch.dynamic_shared_bytes)
 
+    def parameters(self, launch: Launch, addresses: list[int]) -> list[bytes]:
+        arguments = [replace(launch, arguments=[each]).packed(addresses) for each in launch.arguments]
+        return [*(self.device.encode(each, addresses) for each in launch.tensor_maps), *arguments]
+
     def launch(self, addresses: list[int]) -> None:
         """The addresses are those of the tensors, then that of the workspace."""
         for function, launch in zip(self.functions, self.launches, strict=True):
-            packed = launch.packed(addresses)
-            block, size = ctypes.create_string_buffer(packed), c_size_t(len(packed))
-            extra = (c_void_p * 5)(1, ctypes.addressof(block), 2, ctypes.addressof(size), 0)
+            values = self.parameters(launch, addresses)
+            pointers = (ctypes.c_char_p * len(values))(*values)
             # A CUlaunchAttribute, then a CUlaunchConfig. With no dependent launch, each kernel is timed by itself.
             cluster = struct.pack("i4x3I52x", CLUSTER_DIMENSION, launch.cluster_blocks, 1, 1)
             attributes = ctypes.create_string_buffer(cluster)
             shape = (launch.blocks, 1, 1, launch.threads, 1, 1, launch.dynamic_shared_bytes)
             stream, count = self.device.stream.value or 0, int(launch.cluster_blocks > 1)
             config = struct.pack("7IPPI4x", *shape, stream, ctypes.addressof(attributes), count)
-            self.device.call("cuLaunchKernelEx", config, function, None, extra)
+            self.device.call("cuLaunchKernelEx", config, function, pointers, None)

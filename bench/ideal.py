@@ -59,10 +59,11 @@ def stored_bits(node: Node) -> int:
 
 
 def product_us(node: Node, boxes: set[Box]) -> float:
-    bits = max(map(stored_bits, node.operands))
+    bits = max(map(stored_bits, node.operands[:2]))
     fma_rate = 2 * h100.FMA_THREADS_PER_CYCLE * h100.MULTIPROCESSORS * h100.CYCLES_PER_US
     rate = h100.TENSOR_FLOP_PER_US * 16 / max(bits, 8) if bits <= 16 else fma_rate * 32 / bits
-    return 2 * union_size(boxes) * node.operands[0].shape[-1] / rate
+    groups = node.shape[0] if len(node.shape) > len(node.operands[0].shape) else 1  # that share a ragged depth
+    return 2 * union_size(boxes) * node.operands[0].shape[-1] / max(groups, 1) / rate
 
 
 def row_bytes(graph: Graph, reduction: Node, views: dict[int, View]) -> dict[int, float]:

@@ -22,11 +22,26 @@ def placeholder(index: int) -> int:
     return (index + 1) << REGION_BITS
 
 
+def placed(pointer: int, addresses: list[int]) -> int:
+    index = (pointer >> REGION_BITS) - 1
+    return pointer + addresses[index] - placeholder(index)
+
+
 @dataclass(frozen=True)
 class Argument:
     bytes: int
     bits: int
     is_pointer: bool = False
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """Its axes start with the dense one."""
+
+    address: int
+    sizes: list[int]
+    strides: list[int]  # in bytes
+    box: list[int]
 
 
 @dataclass(frozen=True)
@@ -41,15 +56,13 @@ class Launch:
     dynamic_shared_bytes: int = 0
     cluster_blocks: int = 1
     dependent_launch: bool = False
+    tensor_maps: list[TensorMap] = field(default_factory=list)  # the kernel takes these before its arguments
 
     def packed(self, addresses: list[int] | None = None) -> bytes:
-        """The parameter block, with the tensors at these addresses or else at their placeholders."""
+        """The block of the arguments, with the tensors at these addresses or else at their placeholders."""
         block = b""
         for argument in self.arguments:
-            bits = argument.bits
-            if argument.is_pointer and addresses:
-                index = (bits >> REGION_BITS) - 1
-                bits += addresses[index] - placeholder(index)
+            bits = placed(argument.bits, addresses) if argument.is_pointer and addresses else argument.bits
             block += bytes(-len(block) % argument.bytes) + (bits % 256**argument.bytes).to_bytes(
                 argument.bytes, "little"
             )
@@ -97,7 +110,11 @@ def ask_frit(case: Case, **request: object) -> Any:
 
 
 def read_plan(plan: Any) -> Compiled:
-    launches = [Launch(**k | {"arguments": [Argument(**each) for each in k["arguments"]]}) for k in plan["kernels"]]
+    launches = []
+    for kernel in plan["kernels"]:
+        arguments = [Argument(**each) for each in kernel["arguments"]]
+        maps = [TensorMap(**each) for each in kernel["tensor_maps"]]
+        launches.append(Launch(**kernel | {"arguments": arguments, "tensor_maps": maps}))
     tensors: dict[str, Tensor] = {}
     for each in plan["tensors"]:  # an output may have an input's name
         tensors[each["name"] + " (output)" * (each["name"] in tensors)] = Tensor(each["type"], tuple(each["shape"]))

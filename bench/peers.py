@@ -31,6 +31,11 @@ class Timer:
         for tensors in sets:
             for name, output in outputs.items():
                 tensors[name] = torch.zeros(output.shape, dtype=TYPES[output.type], device=self.place)
+        inputs, results = {name: sets[0][name] for name in case.inputs()}, tuple(sets[0][name] for name in outputs)
+        return self.time_launches(compiled, sets, lambda: check_results(case, inputs, results, rounds_often=False))
+
+    def time_launches(self, compiled: Compiled, sets: list[dict[str, torch.Tensor]], check: Callable[[], None]) -> float:
+        """Each set has all of a call's tensors. `check` runs after a call on the first."""
         workspace = torch.empty(compiled.workspace_bytes + 1, dtype=torch.uint8, device=self.place)
         arguments = [[*(tensors[name] for name in compiled.tensors), workspace] for tensors in sets]
         addresses = [[tensor.data_ptr() for tensor in each] for each in arguments]
@@ -43,13 +48,15 @@ class Timer:
             self.device.synchronise()
             loaded.launch(addresses[0])
             self.device.synchronise()
-            inputs = {name: sets[0][name] for name in case.inputs()}
-            check_results(case, inputs, tuple(sets[0][name] for name in outputs), rounds_often=False)
+            check()
             return self.stopwatch.time_calls(loaded.launch, addresses)
 
     def time_torch(self, case: Case, run: Callable[..., Results]) -> float:
         sets = self.input_sets(case)
         check_results(case, sets[0], run(**sets[0]), rounds_often=True)
+        return self.time_function(run, sets)
+
+    def time_function(self, run: Callable[..., object], sets: list[dict[str, torch.Tensor]]) -> float:
         if self.device.is_simulated:
             return self.stopwatch.time_calls(lambda inputs: run(**inputs), sets)
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.ExternalStream(self.device.stream.value or 0)
@@ -71,7 +78,7 @@ class Timer:
         if peer == "Triton":
             from bench.triton_peer import compile_triton, has_kernel
 
-            # Triton's products for sm_90 use wgmma, which the simulator lacks.
+            # Triton 3.6 leaves a proxy fence out of its products for sm_90, and the simulator demands it.
             arch = "sm_89" if self.device.is_simulated and case.is_product else self.device.arch
             return self.time_kernels(case, compile_triton(case, arch)) if has_kernel(case, arch) else None
         compiled = compile_frit(case, self.device.arch)

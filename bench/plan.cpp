@@ -132,6 +132,16 @@ class PlacedPlan {
     return Json::Object{{"name", parameter.name}, {"type", dtype_name(parameter.type)}, {"shape", shape}};
   }
 
+  Json describe(const TensorMap& map) const {
+    Json::Array sizes, strides, box;
+    for (const TensorMap::Axis& axis : map.axes) {
+      sizes.emplace_back(integer(axis.size));
+      strides.emplace_back(integer(axis.stride));
+      box.emplace_back(axis.box);
+    }
+    return Json::Object{{"address", integer(map.address)}, {"sizes", sizes}, {"strides", strides}, {"box", box}};
+  }
+
   Json describe(const KernelLaunch& kernel, const KernelResources& used) const {
     Json::Array arguments;
     for (const KernelArgument& argument : kernel.arguments) {
@@ -140,11 +150,14 @@ class PlacedPlan {
                                           {"bits", bits},
                                           {"is_pointer", argument.type == u64 && bits >> region_bits_ != 0}});
     }
+    Json::Array maps;
+    for (const TensorMap& map : kernel.tensor_maps) maps.push_back(describe(map));
     return Json::Object{{"name", kernel.name},
                         {"blocks", integer(kernel.blocks)},
                         {"threads", kernel.threads},
                         {"cluster_blocks", kernel.cluster_blocks},
                         {"dependent_launch", kernel.dependent_launch},
+                        {"tensor_maps", maps},
                         {"arguments", arguments},
                         {"registers", used.registers},
                         {"local_bytes", used.local_bytes},

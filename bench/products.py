@@ -1,5 +1,6 @@
 """The main loop of a tiled matrix product, counted from its machine code."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -8,9 +9,7 @@ from bench.buffers import buffers
 from bench.driver import Device, Loaded
 from bench.launches import Compiled
 from bench.suite import Case
-
-# By the shape in a tensor-core instruction's name.
-MULTIPLIES = {"1688": 16 * 8 * 8, "16816": 16 * 8 * 16, "16832": 16 * 8 * 32}
+from bench.tracing import tensor_shape
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,8 @@ class Loop:
 
 
 def multiplies(instruction: sass.Instruction) -> int:
-    is_tensor = instruction.opcode in ("HMMA", "QMMA")
-    return sum(MULTIPLIES.get(each, 0) for each in instruction.modifiers) if is_tensor else 0
+    """One warp's. Four share a wgmma."""
+    return math.prod(tensor_shape(instruction)) // (4 if instruction.opcode.endswith("GMMA") else 1)
 
 
 def main_loop(code: list[sass.Instruction]) -> list[sass.Instruction]:
@@ -38,7 +37,7 @@ def main_loop(code: list[sass.Instruction]) -> list[sass.Instruction]:
 
 def conflicts_in_first_block(case: Case, compiled: Compiled, arch: str) -> int:
     device = Device(f"sim:{arch}")
-    first = replace(compiled, launches=[replace(launch, blocks=1) for launch in compiled.launches])
+    first = replace(compiled, launches=[replace(launch, blocks=launch.cluster_blocks) for launch in compiled.launches])
     with buffers(device, case, first.tensors, first.workspace_bytes) as addresses:
         device.take_simulated_counters()
         Loaded(device, first).launch(addresses)

@@ -18,7 +18,9 @@ OPS = (
 )
 WORD = 1 << 32
 PARAMETERS = 0x210  # where they start in constant bank 0
+FIRST_MAP, MAP_BYTES = 0x240, 128  # tensor maps come first, on a multiple of 64
 FIRST_TABLE_REGION = 1 << 16  # the module's global variables lie here, far past the tensors
+FIRST_MAP_REGION = 1 << 17  # a tensor copy is traced as a load from a region that tells which map it has
 A, B, C = 0xF0, 0xCC, 0xAA  # the truth tables of three operands
 LESS, EQUAL, GREATER, SIGNED = 1, 2, 4, 8
 COMPARISONS = {"LT": 1, "EQ": 2, "LE": 3, "GT": 4, "NE": 5, "GE": 6}
@@ -26,7 +28,7 @@ NOWHERE = "nowhere"  # takes the results that are dropped
 UNKNOWN = "unknown"
 CONSTANTS = {"RZ": 0, "URZ": 0, "SRZ": 0, "PT": 1, "UPT": 1, "!PT": 0, "!UPT": 0, "SR_CgaCtaId": 0}
 CONSTANTS |= {f"SR_{index}.{axis}": 0 for index in ("TID", "CTAID") for axis in "YZ"}
-UNFOLLOWED = re.compile(r"BRX|JMP|JMX|UBLK\w+|UTMA\w+|TEX|TLD|SULD|SUST")
+UNFOLLOWED = re.compile(r"BRX|JMP|JMX|UBLK\w+|UTMA(?!LDG)\w+|TEX|TLD|SULD|SUST")
 
 Slot = str | int  # a register's name, or a constant
 
@@ -45,7 +47,8 @@ class Step:
 def constant_banks(launch: Launch) -> dict[int, bytes]:
     sizes = struct.pack("<6I", launch.threads, 1, 1, launch.blocks, 1, 1)
     tables = b"".join(struct.pack("<Q", FIRST_TABLE_REGION + i << REGION_BITS) for i in range(64))
-    return {0: sizes.ljust(PARAMETERS, b"\0") + launch.packed(), 4: tables}
+    start = FIRST_MAP + MAP_BYTES * len(launch.tensor_maps) if launch.tensor_maps else PARAMETERS
+    return {0: sizes.ljust(start, b"\0") + launch.packed(), 4: tables}
 
 
 def written(instruction: Instruction) -> list[str]:
@@ -303,6 +306,18 @@ class Lowering:
         if op == "store" and self.results:
             self.finish("other", [])
 
+    def tensor_copy(self) -> None:
+        """The map's address is its offset among the parameters, since the trace has those at 0."""
+        (register,), offset = self.address_parts(self.sources[1])
+        number = self.value("shift_right", [self.value("add", [register, offset]), 7, 0], 32)
+        high = self.value("multiply", [number, 1 << REGION_BITS - 32, FIRST_MAP_REGION << REGION_BITS - 32, 0])
+        self.finish("load", [0, high], 0, [])
+
+    def succeed(self) -> None:
+        """A wait ends at once, and an elected lane stands for its warp."""
+        if self.results and PREDICATE.fullmatch(self.results[0]):
+            self.finish("move", [1], to=self.results[:1])
+
     def shared_access(self) -> None:
         registers, offset = self.address_parts(next(each for each in self.sources if "[" in each))
         terms: list[Slot] = [offset % WORD]
@@ -358,6 +373,8 @@ RULES: dict[str, Callable[[Lowering], None]] = {
     **dict.fromkeys(("LDL", "STL"), Lowering.local_access),
     **dict.fromkeys(("LDGDEPBAR", "DEPBAR"), Lowering.wait),
     **dict.fromkeys(("BRA", "CALL", "RET", "EXIT"), Lowering.control),
+    **dict.fromkeys(("SYNCS", "ELECT", "SETMAXREG"), Lowering.succeed),
+    "TMALDG": Lowering.tensor_copy,
     "HFMA2": Lowering.packed_constant,
     "IMAD": Lowering.multiply_add,
     "LEA": Lowering.shift_add,

@@ -1,14 +1,15 @@
 """What a launch does, from a trace of its machine code at its real sizes. The tracer is in trace/."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from bench import h100
 from bench.graph import Indices
-from bench.launches import REGION_BITS, Launch, ask
+from bench.launches import REGION_BITS, Launch, TensorMap, ask
 from bench.sass import SPECIAL, Instruction
-from bench.steps import lower
+from bench.steps import FIRST_MAP_REGION, lower
 
 WORK = 3_000_000  # the steps to trace of one launch, which take about a tenth of a second
 
@@ -39,16 +40,30 @@ class Section:
     opcodes: Counter[str] = field(default_factory=Counter)
 
 
-def tensor_flop(instruction: Instruction) -> float:
-    """One warp's operations, weighted by how much slower than 16-bit wgmma the instruction is."""
+def tensor_shape(instruction: Instruction) -> list[int]:
+    """Its rows, columns and depth, which are 0 unless it is for tensor cores."""
     if not instruction.opcode.endswith("MMA"):
-        return 0
+        return [0, 0, 0]
     shape = re.fullmatch(r"(16|8)(8)(\d+)|(\d+)x(\d+)x(\d+)", instruction.modifiers[0])
     if not shape:
         raise RuntimeError(f"cannot tell the shape of '{instruction.text}'")
-    m, n, k = (int(each) for each in shape.groups() if each)
+    return [int(each) for each in shape.groups() if each]
+
+
+def tensor_flop(instruction: Instruction) -> float:
+    """One warp's operations, weighted by how much slower than 16-bit wgmma the instruction is."""
+    m, n, k = tensor_shape(instruction)
     by_type = {"H": 2 if "TF32" in instruction.modifiers else 1, "D": 16}.get(instruction.opcode[0], 0.5)
     return 2 * m * n * k * by_type * (1 / 4 if instruction.opcode.endswith("GMMA") else 1 / h100.MMA_SYNC_SHARE)
+
+
+def add_copies(section: Section, launch: Launch, tensor_map: TensorMap, count: float) -> None:
+    """The boxes are not followed. Each byte is taken to miss the cache once, and every stage to be in flight."""
+    region, element_bytes = tensor_map.address >> REGION_BITS, tensor_map.strides[0]
+    section.touched[region] += count * element_bytes * math.prod(map(min, tensor_map.box, tensor_map.sizes))
+    share = element_bytes * math.prod(tensor_map.sizes) * section.blocks / launch.blocks
+    section.loaded[region] = max(section.loaded[region], min(section.touched[region], share))
+    section.bytes_in_flight = launch.dynamic_shared_bytes
 
 
 def trace(code: list[Instruction], launch: Launch, indices: dict[int, Indices], work: int = WORK) -> list[Section]:
@@ -72,7 +87,9 @@ def trace(code: list[Instruction], launch: Launch, indices: dict[int, Indices], 
                 section.local_bytes += issues * 32 * instruction.access_bytes * (instruction.opcode in ("LDL", "STL"))
             section.shared_accesses += issues * (passes > 0)
             section.shared_passes += passes
-            if sectors:
+            if sectors and instruction.opcode == "UTMALDG":
+                add_copies(section, launch, launch.tensor_maps[region - FIRST_MAP_REGION], issues)
+            elif sectors:
                 moved = section.loaded if instruction.opcode.startswith("LD") else section.stored
                 moved[region] += missed * h100.SECTOR_BYTES
                 section.touched[region] += sectors * h100.SECTOR_BYTES

@@ -4,7 +4,8 @@ frit_library(codegen
           lower/global_memory.cpp lower/lower.cpp lower/maps.cpp lower/matmul.cpp lower/pieces.cpp lower/points.cpp
           lower/reductions.cpp lower/running_sums.cpp lower/shared_memory.cpp lower/stages.cpp lower/top_k.cpp
           lower/in_scratch.cpp lower/masked_tiles.cpp lower/scan.cpp lower/values.cpp
-          lower/accumulator_stores.cpp lower/product_scales.cpp lower/product_tiles.cpp lower/warpgroups.cpp
+          lower/accumulator_stores.cpp lower/product_scales.cpp lower/product_tiles.cpp lower/unpacking.cpp
+          lower/warpgroups.cpp
           optimise/cache_rows.cpp optimise/dependent_launch.cpp optimise/hoist_loads.cpp optimise/name_indices.cpp
           cuda/device_library.cpp cuda/print.cpp
   USES frit_compiler frit_plan)

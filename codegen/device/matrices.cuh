@@ -185,6 +185,14 @@ INLINE void add_scaled(f32* totals, const f32* sums, const f32* rows, const f32*
   }
 }
 
+// @spread_e2m1
+// A byte's two elements, each with its sign at the top of a half and its other bits around the point of the mantissa.
+template <int kMantissa>
+INLINE u32 spread_e2m1(u32 byte) {
+  const u32 apart = byte * 0x1001;
+  return apart << (kMantissa - 1) & 0x00070007u << (kMantissa - 1) | apart << 12 & 0x80008000u;
+}
+
 // @transpose_in_quad
 // Among each four neighbouring lanes, word w of lane l becomes word l of lane w.
 INLINE void transpose_in_quad(u32* words) {

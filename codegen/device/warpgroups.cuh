@@ -42,14 +42,20 @@ INLINE void sync_consumers() {
 // cluster.
 template <int kStages, int kWarps, int kBlocks>
 INLINE void start_barriers(u32 first) {
-  if (threadIdx.x < 2 * kStages) {
-    asm volatile("mbarrier.init.shared.b64 [%0], %1;"
-                 :
-                 : "r"(first + 8 * threadIdx.x), "r"(threadIdx.x < kStages ? 1 : kWarps * kBlocks)
-                 : "memory");
+  if (warp_number() == 0 && is_elected()) {
+    EACH(2 * kStages) {
+      asm volatile("mbarrier.init.shared.b64 [%0], %1;"
+                   :
+                   : "r"(first + 8 * i), "r"(i < kStages ? 1 : kWarps * kBlocks)
+                   : "memory");
+    }
     asm volatile("fence.mbarrier_init.release.cluster;" : : : "memory");
   }
-  kBlocks == 1 ? __syncthreads() : sync_cluster();
+  __syncthreads();
+  if constexpr (kBlocks > 1) {
+    cluster_started();
+    wait_for_cluster_start();
+  }
 }
 
 // @next_stage
@@ -120,16 +126,16 @@ INLINE u32 matrix_descriptor(u32 address) { return (address & 0x3ffff) / 16 | 81
 // @WGMMA
 #define NUMBERS_32 "%3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18"
 #define NUMBERS_64 NUMBERS_32 ", %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34"
-#define NUMBERS_128                                                                      \
-  NUMBERS_64                                                                             \
-      ", %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50" \
-      ", %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66"
-#define NUMBERS_256                                                                                     \
-  NUMBERS_128                                                                                           \
-      ", %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82"                \
-      ", %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98"                \
-      ", %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114" \
-      ", %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129, %130"
+#define NUMBERS_128                                                                  \
+  NUMBERS_64                                                                         \
+  ", %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50" \
+  ", %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66"
+#define NUMBERS_256                                                                                 \
+  NUMBERS_128                                                                                       \
+  ", %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82"                \
+  ", %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98"                \
+  ", %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114" \
+  ", %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129, %130"
 #define SUMS_8(as, d, i) as(d[i]), as(d[i + 1]), as(d[i + 2]), as(d[i + 3])
 #define SUMS_32(as, d, i) SUMS_8(as, d, i), SUMS_8(as, d, i + 4), SUMS_8(as, d, i + 8), SUMS_8(as, d, i + 12)
 #define SUMS_64(as, d, i) SUMS_32(as, d, i), SUMS_32(as, d, i + 16)

@@ -77,7 +77,8 @@ Term map_term(Op op, DType type, std::vector<Term> x, bool fast) {
   return kir::convert(type, infix(wrapping(x[0]), sign, wrapping(x[1])));
 }
 
-Maps::Maps(LowerContext& context, const Schedule& schedule) : context_(context), values_(context) {
+Maps::Maps(LowerContext& context, const Schedule& schedule)
+    : context_(context), values_(context), unpacker_(context, schedule) {
   for (const Node* node : schedule.nodes) {
     for (const Node* operand : node->operands) users_[operand].push_back(node);
   }
@@ -141,6 +142,13 @@ std::optional<Value> Maps::divide_by_shared(const Node* node, const Value& numer
 }
 
 Value Maps::emit(const Node* node, std::span<const Value> sources) {
+  if (std::optional<Value> unpacked = unpacker_.emit(node, sources[0])) return *unpacked;
+  Value result = compute(node, sources);
+  unpacker_.note(node, sources, result);
+  return result;
+}
+
+Value Maps::compute(const Node* node, std::span<const Value> sources) {
   const std::size_t count = sources[0].size();
   if (is_packed_arithmetic(node, count)) return packed_arithmetic(node, sources);
   if (node->op == Op::cast || node->op == Op::bitcast)

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "codegen/lower/unpacking.h"
 #include "codegen/lower/values.h"
 
 namespace frit {
@@ -19,6 +20,7 @@ class Maps {
   Value emit(const Node* node, std::span<const Value> sources);
 
  private:
+  Value compute(const Node* node, std::span<const Value> sources);
   bool is_packed_arithmetic(const Node* node, std::size_t count) const;
   Value packed_arithmetic(const Node* node, std::span<const Value> sources);
   bool is_narrowed_at_once(const Node* node) const;
@@ -26,6 +28,7 @@ class Maps {
 
   LowerContext& context_;
   Values values_;
+  Unpacker unpacker_;
   std::unordered_map<const Node*, std::vector<const Node*>> users_;  // a write is a null user
 };
 

@@ -29,19 +29,22 @@ int last_proper_axis(const Shape& shape) {
   return axis;
 }
 
-DenseAxis dense_axis_through(const Node* node, DenseAxis source) {
+// A reshape may join the dense axis with faster ones of up to `slack` elements.
+DenseAxis dense_axis_through(const Node* node, DenseAxis source, int slack) {
   if (source.axis < 0 || (is_collective(node) && !is_scan(node))) return {};
   if (node->op == Op::view) source.axis = node->subscripts[source.axis].axis;
   if (node->op != Op::reshape) return source;
   for (const AxisGroup& group : reshape_groups(node->operands[0]->shape, node->shape)) {
-    if (!group.first.empty() && !group.second.empty() && group.first.back() == source.axis) {
-      return {group.second.back(), source.weight};
-    }
+    const auto own = std::ranges::find(group.first, source.axis);
+    if (own == group.first.end() || group.second.empty()) continue;
+    const Expr faster = product(extents_on(node->operands[0]->shape, {own + 1, group.first.end()}));
+    if (faster.as_int().value_or(INT64_MAX) <= slack) return {group.second.back(), source.weight};
   }
   return {};
 }
 
-std::unordered_map<const Node*, DenseAxis> dense_axes(std::span<const Node* const> nodes, const Memory& memory) {
+std::unordered_map<const Node*, DenseAxis> dense_axes(std::span<const Node* const> nodes, const Memory& memory,
+                                                      int slack = 1) {
   std::unordered_map<const Node*, DenseAxis> dense;
   for (const Node* node : nodes) {
     DenseAxis best;
@@ -50,7 +53,7 @@ std::unordered_map<const Node*, DenseAxis> dense_axes(std::span<const Node* cons
         memory.buffers[node->parameter].dense_axis >= 0)
       best.axis = memory.buffers[node->parameter].dense_axis;
     for (const Node* operand : node->operands) {
-      const DenseAxis next = dense_axis_through(node, dense[operand]);
+      const DenseAxis next = dense_axis_through(node, dense[operand], slack);
       if (next.axis >= 0 && next.weight > best.weight) best = next;
       if (!is_map(node->op) && node->op != Op::concatenate && !is_scan(node)) break;
     }
@@ -120,7 +123,8 @@ const IterationAxis* densest_axis(const IterationSpace& space, const Memory& mem
 }
 
 int dense_axis(const Node* value, const Memory& memory) {
-  return dense_axes(reachable({&value, 1}), memory).at(value).axis;
+  constexpr int kMostPacked = 32;  // elements that are unpacked from one
+  return dense_axes(reachable({&value, 1}), memory, kMostPacked).at(value).axis;
 }
 
 std::vector<Expr> seams_along(const IterationSpace& space, const IterationAxis& along) {

@@ -40,7 +40,7 @@ struct OperandCost {
   bool has_collective = false;
   int maps = 0;  // other than casts
   int inputs = 0;
-  int bits = 0;  // of an element of its largest input
+  int bits = 0;  // of its largest input, for each of its own elements
 };
 
 OperandCost cost_of(const Node* operand) {
@@ -57,6 +57,9 @@ OperandCost cost_of(const Node* operand) {
     if (nominal_count(node->shape) > largest)
       std::tie(largest, cost.bits) = std::pair(nominal_count(node->shape), dtype_bits(node->type));
   }
+  // Several may be packed in one.
+  const double share = largest / nominal_count(under_views(operand)->shape);
+  if (cost.maps > 0 && share < 1) cost.bits = std::max(4, static_cast<int>(cost.bits * share));
   return cost;
 }
 
@@ -124,8 +127,9 @@ class MatmulChooser {
   bool stream() {
     auto& [rows, weights] = config_.operands;
     const bool is_narrow = costs_[1].bits <= 8 && costs_[0].bits <= 16;
+    const int in_load = costs_[1].bits <= 4 ? 32 : 16;
     const int vector =
-        is_narrow && weights.along_k && problem_.is_multiple(depth_of(matmul_), 16) ? 16 : weights.vector;
+        is_narrow && weights.along_k && problem_.is_multiple(depth_of(matmul_), in_load) ? in_load : weights.vector;
     // A thread has 128 bytes of weights in flight, and four threads share a column.
     const int per_thread = weights.along_k ? 2 * vector : is_narrow ? 16 : 8;
     if (!may_add(4 * per_thread)) return false;

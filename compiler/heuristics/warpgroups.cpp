@@ -43,10 +43,8 @@ class WarpgroupChooser {
     config_.warps = {rows / kMmaRows, 1};
     const int room = kRingBytes - (reduced_tile_ ? matmuls_ * rows * columns * 4 : 0);
     config_.stages = std::min(room / ((rows + columns) * TensorMap::kRowBytes), kMaxRingStages);
-    config_.operands[1].multicast = config_.tile == kTiles[0] && ragged_axis(matmul_) == Ragged::no &&
-                                    problem_.target.has(Feature::clusters) &&
-                                    problem_.prefer(less_equal(kLeastPairedRows, line_count(matmul_, 0))) &&
-                                    problem_.prefer(less_equal(2, Expr::cluster_limit()));
+    config_.operands[1].multicast = has_clusters() && config_.tile == kTiles[0] && ragged_axis(matmul_) == Ragged::no &&
+                                    problem_.prefer(less_equal(kLeastPairedRows, line_count(matmul_, 0)));
     config_.band = kBand / config_.cluster();
     const ScheduleConfig config{.kind = ScheduleConfig::Kind::matmul,
                                 .threads = kWarpSize * config_.warps[0],
@@ -58,6 +56,10 @@ class WarpgroupChooser {
   }
 
  private:
+  bool has_clusters() const {
+    return problem_.target.has(Feature::clusters) && problem_.prefer(less_equal(2, Expr::cluster_limit()));
+  }
+
   bool read_by_copies(int side) {
     const Node* operand = matmul_->operands[side];
     const auto strides = source_strides(operand, problem_.context());
