@@ -193,6 +193,18 @@ INLINE u32 spread_e2m1(u32 byte) {
   return apart << (kMantissa - 1) & 0x00070007u << (kMantissa - 1) | apart << 12 & 0x80008000u;
 }
 
+// @two_fields
+// The low bytes of `a >> a_shift` and `b >> b_shift` in the halves of a word, masked and joined with `base`. With
+// constant shifts, all the fields of a word share a few shifted copies of it.
+template <class T>
+INLINE u32 two_fields(T a, T a_shift, T b, T b_shift, u32 mask, u32 base) {
+  u32 pair = u32(a_shift) < 32 && u32(b_shift) < 32
+                 ? __byte_perm(a >> a_shift % 8, b >> b_shift % 8, a_shift / 8 | (4 + b_shift / 8) << 8)
+                 : __byte_perm(shift_right(a, a_shift), shift_right(b, b_shift), 0x400);
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(pair) : "r"(mask), "r"(base));
+  return pair;
+}
+
 // @transpose_in_quad
 // Among each four neighbouring lanes, word w of lane l becomes word l of lane w.
 INLINE void transpose_in_quad(u32* words) {

@@ -26,12 +26,27 @@ std::vector<Position> positions_in(const Layout& layout) {
   return positions;
 }
 
-// Whether the value is 0 where its loads are switched off.
-bool keeps_zeros(const Node* value) {
-  return std::ranges::all_of(reachable({&value, 1}), [](const Node* node) {
-    const bool moves = node->op == Op::input || node->op == Op::view || node->op == Op::reshape;
-    return (moves || node->op == Op::cast) && node->type != e8m0;
-  });
+// What a value is where its loads are switched off.
+enum class Unloaded : std::uint8_t { zero, finite, unknown };
+
+Unloaded when_unloaded(const Node* value) {
+  std::unordered_map<const Node*, Unloaded> found;
+  for (const Node* node : reachable({&value, 1})) {
+    Unloaded own = is_float(node->type) ? Unloaded::unknown : Unloaded::finite;
+    if (node->op == Op::input) {
+      own = Unloaded::zero;
+    } else if (node->op == Op::view || node->op == Op::reshape || node->op == Op::cast) {
+      own = found[node->operands[0]];
+      // A narrower type may not hold a finite value.
+      if (node->op == Op::cast && own == Unloaded::finite && node->type != f32) own = Unloaded::unknown;
+    } else if (node->op == Op::multiply) {
+      const auto [least, most] = std::minmax(found[node->operands[0]], found[node->operands[1]]);
+      if (least == Unloaded::zero && most != Unloaded::unknown) own = Unloaded::zero;
+    }
+    found[node] =
+        node->type == e8m0 ? (node->op == Op::cast ? Unloaded::unknown : std::max(own, Unloaded::finite)) : own;
+  }
+  return found[value];
 }
 
 class MatmulLowering {
@@ -106,7 +121,7 @@ class MatmulLowering {
     if (operand->type != type)
       value = lower_cast(context_, {.op = Op::cast, .type = type, .operands = {operand}}, context_.graph.name(operand),
                          value);
-    if (has_whole_steps() || keeps_zeros(operand)) return value;
+    if (has_whole_steps() || when_unloaded(operand) == Unloaded::zero) return value;
     std::vector<std::vector<Choice>> choices;
     for (std::size_t i = 0; i < points.size(); ++i)
       choices.push_back({{all_of(points[i].tests(kNoAxis)), value[i]}, {{}, values_.constant(type, 0)}});

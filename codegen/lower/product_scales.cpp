@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <set>
+#include <algorithm>
 
 #include "compiler/schedule/matmul_layouts.h"
 #include "ir/matmul.h"
@@ -57,26 +57,41 @@ Value ProductScales::scales_at(int side, const Expr& k) const {
 }
 
 void ProductScales::fetch(const Expr& k) {
-  for (int side = 0; side < 2; ++side) {
-    const Value fetched = scales_at(side, k);
-    if (!is_carried_) {
-      scales_[side] = fetched;
-      continue;
+  for (int side = 0; side < 2; ++side) scales_[side] = scales_at(side, k);
+}
+
+// The step is a variable, so that the same elements are seen to be equal in every one.
+Value ProductScales::fetch_step(const Term& step) {
+  const Expr next = context_.index_variable(context_.kernel.symbols.fresh("next"), step);
+  context_.add(Fence{});
+  fetch(next * config_.k_step);
+  Value distinct;
+  for (const Value& own : scales_) {
+    for (const Element& element : own) {
+      if (std::ranges::count(distinct, element) == 0) distinct.push_back(element);
     }
-    for (std::size_t i = 0; i < fetched.size(); ++i) context_.add(Assign{scales_[side][i].term(), fetched[i].term()});
   }
+  return distinct;
 }
 
-bool ProductScales::are_few() const {
-  std::set<Element> distinct;
-  for (const Value& own : scales_) distinct.insert(own.begin(), own.end());
-  return distinct.size() <= kFewScales;
+bool ProductScales::start_ahead() {
+  if (!is_scaled(matmul_)) return false;
+  const Value distinct = fetch_step(number(0));
+  if (distinct.size() <= kFewScales) ahead_ = in_array(context_, distinct, true);
+  return ahead_ != nullptr;
 }
 
-// The CUDA compiler sees which of the array's elements are always equal.
-void ProductScales::carry() {
-  for (Value& own : scales_) own = elements_of(in_array(context_, own, true), own.size());
-  is_carried_ = true;
+// The assembler would make a plain copy as soon as it could, and wait for the load there. A shuffle stays where it is.
+void ProductScales::advance(const Expr& step) {
+  const Term copy = call("from_lane", {read(ahead_, each()), index(thread_field(kLaneBits))});
+  const Variable* arrived = Values(context_).make(Variable::Kind::array, "scales", f32, ahead_->size);
+  context_.add(ForEach{arrived, copy});
+  const Value distinct = fetch_step(index(step + 1));
+  for (int i = 0; i < std::ssize(distinct); ++i) context_.add(Assign{read(ahead_, number(i)), distinct[i].term()});
+  for (Value& own : scales_) {
+    for (Element& element : own)
+      element = {arrived, static_cast<int>(std::ranges::find(distinct, element) - distinct.begin())};
+  }
 }
 
 void ProductScales::add(const Term& totals, const Variable* sums, int first_column) const {

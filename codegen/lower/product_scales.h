@@ -12,16 +12,18 @@ class ProductScales {
 
   // Makes them those of the stretch that has the term `k`.
   void fetch(const Expr& k);
-  // Whether so few differ that those of two steps fit in registers.
-  bool are_few() const;
-  // Lets a later fetch() replace them from within a loop, for its next turn.
-  void carry();
+  // Each step's scales can be loaded a step ahead, if few differ. This does so for the first, and says whether it has.
+  bool start_ahead();
+  // Makes them those that were loaded ahead, and loads those of the step after `step`.
+  void advance(const Expr& step);
 
   // Adds the scaled `sums` to the `totals`, both of which are for the columns from `first_column` on.
   void add(const kir::Term& totals, const kir::Variable* sums, int first_column = 0) const;
 
  private:
   Value scales_at(int side, const Expr& k) const;
+  // Returns the elements that differ.
+  Value fetch_step(const kir::Term& step);
 
   LowerContext& context_;
   const MatmulConfig& config_;
@@ -29,7 +31,7 @@ class ProductScales {
   const Node* matmul_;
   const MatmulTile& tile_;
   std::array<Value, 2> scales_;  // one for each of the thread's lines
-  bool is_carried_ = false;
+  const kir::Variable* ahead_ = nullptr;
 };
 
 }  // namespace frit

@@ -64,7 +64,7 @@ MatmulTile ProductTiles::locate(Expr number, const Expr& rank) {
   for (int side = 0; side < 2; ++side) {
     Expr& own = tile.number[1 + side];
     // A block with no tile of its own still copies for the other, and so repeats that one's work.
-    if (config.operands[1 - side].multicast) {
+    if (config.operands[1 - side].multicast && (side == 1 || search_ == nullptr)) {
       const Expr wanted = 2 * own + rank, count = schedule_.stages[0].layout[1 + side].trips();
       if (!exact_div(count, 2)) tile.exists.push_back(less(wanted, count));
       own = context_.index_variable("own_tile", index(exact_div(count, 2) ? wanted : minimum(wanted, count - 1)));
@@ -72,16 +72,19 @@ MatmulTile ProductTiles::locate(Expr number, const Expr& rank) {
     tile.first[side] = own * config.tile[side];
   }
   context_.add(Fence{});
-  if (search_ != nullptr) find_group(tile);
+  if (search_ != nullptr) find_group(tile, rank);
   return tile;
 }
 
 // A warp looks at 32 groups at a time. The search itself moves the loop's end on, until it has found the tile.
-void ProductTiles::find_group(MatmulTile& tile) {
+void ProductTiles::find_group(MatmulTile& tile, const Expr& rank) {
   const Node* sizes = group_sizes(matmul_);
   const bool of_rows = ragged_axis(matmul_) == Ragged::rows;
   const Expr& wanted = tile.number[of_rows ? 1 : 0];
   const Expr& length = of_rows ? line_count(matmul_, 0) : depth_of(matmul_);
+  // Blocks that share a matrix must be in one group.
+  const MatmulConfig& config = schedule_.config.matmul;
+  const int blocks = config.operands[1].multicast ? 2 : 1;
   const Term search = address(search_, number(0));
   const auto field = [&](SearchField which) { return read(search_, number(which)); };
   context_.add(Call{call("rewind_groups", {search, index(wanted)})});
@@ -90,7 +93,7 @@ void ProductTiles::find_group(MatmulTile& tile) {
     Point point{{kWarpSize * chunk + thread_field(kLaneBits)}};
     const bool has_any = point.require(less(point.index[0], sizes->shape[0]), kNoAxis);
     const Term size = has_any ? emitter_.emit(sizes, {point})[0].term() : number(0);
-    context_.add(Call{call(fmt::format("search_groups<{}>", of_rows ? schedule_.config.matmul.tile[0] : 0),
+    context_.add(Call{call(fmt::format("search_groups<{}>", of_rows ? blocks * config.tile[0] : 0),
                            {search, size, index(wanted), index(sizes->shape[0]), index(length)})});
   });
   tile.group = context_.index_variable("group", field(kGroup));
@@ -98,7 +101,7 @@ void ProductTiles::find_group(MatmulTile& tile) {
   tile.end = context_.index_variable("group_end", field(kEnd), {0, INT64_MAX});
   if (of_rows) {
     tile.number[1] = 0;
-    tile.first[0] = tile.begin;
+    tile.first[0] = tile.begin = tile.begin + (blocks - 1) * config.tile[0] * rank;
     tile.exists.push_back(less(tile.begin, tile.end));
     tile.has_matrix = context_.index_variable("has_matrix", infix(field(kGroup), "<", index(sizes->shape[0])), {0, 1});
   }

@@ -38,7 +38,7 @@ class ProductTiles {
   MatmulTile locate(Expr number, const Expr& rank = 0);
 
  private:
-  void find_group(MatmulTile& tile);
+  void find_group(MatmulTile& tile, const Expr& rank);
 
   LowerContext& context_;
   const Schedule& schedule_;

@@ -18,11 +18,14 @@ class Unpacker {
   std::optional<Value> emit(const Node* map, const Value& source) const;
 
  private:
-  std::vector<kir::Term> in_pairs(const Node* widening, const Value& narrow, DType half) const;
+  std::vector<kir::Term> in_pairs(const Node* node, const Value& value, DType half) const;
+  std::vector<kir::Term> counted(const Node* integer, const Value& value, DType half) const;
+  // The elements of an operand of a noted node that these were made from. Nothing if one was not.
+  std::optional<Value> origins(const Value& value, int operand) const;
 
   LowerContext& context_;
   std::unordered_set<const Node*> narrowings_;
-  std::unordered_set<const Node*> noted_;               // their products, and the casts that widen the factors
+  std::unordered_set<const Node*> noted_;               // the maps on the way to those
   std::map<Element, std::array<Element, 2>> operands_;  // of each element of those
 };
 

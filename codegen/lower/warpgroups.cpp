@@ -217,21 +217,19 @@ class WarpgroupLowering {
     const Variable* sums = make_accumulators("sums", f32, columns);
     context_.add(Declare{sums});
     ProductScales scales(context_, config_, emitter_, matmul, tile);
-    scales.fetch(0);
-    const bool runs_ahead = is_scaled(matmul) && scales.are_few();
-    if (runs_ahead) scales.carry();
+    const bool runs_ahead = scales.start_ahead();
     for_steps(steps_of(matmul, tile), [&](const Expr& step) {
       if (!runs_ahead) scales.fetch(step * config_.k_step);
       add_call("wait_for_phase", {full(), phase_});
       for (int first = 0; first < config_.tile[1]; first += columns) {
         multiply(sums, first, false);
+        if (runs_ahead && first == 0) scales.advance(step);
         add_call("wait_for_products<0>");
         if (first + columns == config_.tile[1]) give_back(empty());
         pin(sums, 0, sums->size);
         scales.add(address(totals, number(first / 2)), sums, first);
         pin(totals, first / 2, sums->size);
       }
-      if (runs_ahead) scales.fetch((step + 1) * config_.k_step);
       next_stage();
     });
   }

@@ -43,8 +43,10 @@ class WarpgroupChooser {
     config_.warps = {rows / kMmaRows, 1};
     const int room = kRingBytes - (reduced_tile_ ? matmuls_ * rows * columns * 4 : 0);
     config_.stages = std::min(room / ((rows + columns) * TensorMap::kRowBytes), kMaxRingStages);
-    config_.operands[1].multicast = has_clusters() && config_.tile == kTiles[0] && ragged_axis(matmul_) == Ragged::no &&
-                                    problem_.prefer(less_equal(kLeastPairedRows, line_count(matmul_, 0)));
+    // Blocks that only meet in the L2 cache drift apart, and a ragged product then reads its weights twice.
+    config_.operands[1].multicast =
+        has_clusters() && rows * columns * matmuls_ == kTiles[0][0] * kTiles[0][1] &&
+        (ragged_axis(matmul_) == Ragged::rows || problem_.prefer(less_equal(kLeastPairedRows, line_count(matmul_, 0))));
     config_.band = kBand / config_.cluster();
     const ScheduleConfig config{.kind = ScheduleConfig::Kind::matmul,
                                 .threads = kWarpSize * config_.warps[0],

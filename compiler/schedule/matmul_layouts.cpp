@@ -117,10 +117,10 @@ std::span<const Stage> matmuls_of(const Schedule& schedule) {
 std::array<Expr, 3> count_product_tiles(const Schedule& schedule) {
   const Stage& first = schedule.stages[0];
   std::array<Expr, 3> counts = {first.layout[0].trips(), first.layout[1].trips(), first.layout[2].trips()};
-  if (ragged_axis(first.node) == Ragged::rows) counts[1] = counts[1] + group_sizes(first.node)->shape[0];
   for (int side = 0; side < 2; ++side) {
     if (schedule.config.matmul.operands[side].multicast) counts[2 - side] = ceil_div(counts[2 - side], 2);
   }
+  if (ragged_axis(first.node) == Ragged::rows) counts[1] = counts[1] + group_sizes(first.node)->shape[0];
   return counts;
 }
 

@@ -28,9 +28,8 @@ bool can_copy(const MatmulConfig& config, const Node* matmul, int side, const Sc
   return mapped && context.shape_env.known(mapped->condition()) == true;
 }
 
-bool can_form_cluster(const MatmulConfig& config, const Node* matmul, const ScheduleContext& context) {
-  // Neighbouring rows of tiles may be in different groups.
-  return !(config.operands[1].multicast && (config.operands[0].multicast || ragged_axis(matmul) == Ragged::rows)) &&
+bool can_form_cluster(const MatmulConfig& config, const ScheduleContext& context) {
+  return !(config.operands[0].multicast && config.operands[1].multicast) &&
          context.shape_env.known(less_equal(config.cluster(), Expr::cluster_limit())) == true;
 }
 
@@ -128,7 +127,7 @@ bool can_multiply_by_warpgroups(const ScheduleConfig& config, const Node* matmul
          own.warps[0] * kWarpSize == config.threads && own.tile[0] == own.warps[0] * kMmaRows &&
          own.tile[1] >= kLeastColumns && own.tile[1] <= kMaxWarpgroupColumns &&
          own.k_step * byte_count(matmul->operands[0]->type) == TensorMap::kRowBytes && own.stages >= 2 &&
-         own.stages <= kMaxRingStages && own.result_in_registers && can_form_cluster(own, matmul, context) &&
+         own.stages <= kMaxRingStages && own.result_in_registers && can_form_cluster(own, context) &&
          can_copy(own, matmul, 0, context) && can_copy(own, matmul, 1, context);
 }
 
