@@ -38,15 +38,15 @@ INLINE void sync_consumers() {
 }
 
 // @start_barriers
-// The first kStages say that a stage is full, and wait for the producer. The rest wait for each consumer warp of the
-// cluster.
-template <int kStages, int kWarps, int kBlocks>
+// The first kStages say that a stage is full, and wait for the warps that fill it. The rest wait for each consumer warp
+// of the cluster.
+template <int kStages, int kProducers, int kConsumers, int kBlocks>
 INLINE void start_barriers(u32 first) {
   if (warp_number() == 0 && is_elected()) {
     EACH(2 * kStages) {
       asm volatile("mbarrier.init.shared.b64 [%0], %1;"
                    :
-                   : "r"(first + 8 * i), "r"(i < kStages ? 1 : kWarps * kBlocks)
+                   : "r"(first + 8 * i), "r"(i < kStages ? kProducers : kConsumers * kBlocks)
                    : "memory");
     }
     asm volatile("fence.mbarrier_init.release.cluster;" : : : "memory");
@@ -79,10 +79,10 @@ INLINE void expect_bytes(u32 barrier, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" : : "r"(barrier), "r"(bytes) : "memory");
 }
 
-// @give_back
+// @arrive_once
 // The warp arrives at the barrier in each block of the cluster, unless its address is 0.
 template <int kBlocks>
-INLINE void give_back(u32 barrier) {
+INLINE void arrive_once(u32 barrier) {
   const u32 lane = threadIdx.x % 32, arrives = barrier != 0 && lane < kBlocks;
   if constexpr (kBlocks == 1) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0]; }"

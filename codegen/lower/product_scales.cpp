@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "compiler/constancy.h"
 #include "compiler/schedule/matmul_layouts.h"
+#include "compiler/schedule/warpgroups.h"
 #include "ir/matmul.h"
 
 namespace frit {
@@ -12,85 +14,83 @@ namespace {
 
 using namespace kir;
 
-constexpr std::size_t kFewScales = 8;
-
-// Lines past the last repeat earlier ones, in runs as long as can be, so that those which share a scale are still seen
-// to.
-Expr kept_in_range(const Expr& line, const Expr& count, int tile) {
-  int run = tile;
-  while (!exact_div(count, run)) run /= 2;
-  return run * minimum(floor_div(line, run), maximum(floor_div(count, run) - 1, 0)) + mod(line, run);
-}
-
-const Variable* in_array(LowerContext& context, const Value& value, bool is_mutable = false) {
-  const Variable* array = Values(context).make(Variable::Kind::array, "scales", f32, value.size(), is_mutable);
-  Declare declare{array};
+const Variable* in_array(LowerContext& context, const Value& value) {
+  Declare declare{Values(context).make(Variable::Kind::array, "scales", f32, value.size())};
   for (const Element& element : value) declare.values.push_back(element.term());
-  context.add(std::move(declare));
-  return array;
+  context.add(declare);
+  return declare.variable;
 }
 
 }  // namespace
 
 ProductScales::ProductScales(LowerContext& context, const MatmulConfig& config, ElementalEmitter& emitter,
                              const Node* matmul, const MatmulTile& tile)
-    : context_(context), config_(config), emitter_(emitter), matmul_(matmul), tile_(tile) {}
+    : context_(context), config_(config), emitter_(emitter), matmul_(matmul), tile_(tile) {
+  for (int side = 0; side < 2; ++side)
+    scales_[side].assign(own_lines(side).size(), Values(context).constant(f32, encode_float(f32, 1)));
+}
 
-Value ProductScales::scales_at(int side, const Expr& k) const {
-  const Layout lines = {accumulator_layout(config_)[side]};
-  if (!is_scaled(matmul_))
-    return Value(elements_per_thread(lines), Values(context_).constant(f32, encode_float(f32, 1)));
+std::vector<Expr> ProductScales::own_lines(int side) const {
+  const Layout layout = {accumulator_layout(config_)[side]};
+  std::vector<Expr> lines;
+  for (const std::vector<std::int64_t>& offset : register_positions(layout))
+    lines.push_back(thread_position(layout[0]) + offset[0]);
+  return lines;
+}
+
+int ProductScales::run_of(int side) const {
+  int run = config_.tile[side];
+  while (run > 1 && !(exact_div(tile_.first[side], run) &&
+                      is_constant_over(matmul_->operands[2 + side], line_axis(matmul_, side), run)))
+    run /= 2;
+  return run;
+}
+
+// Lines and terms past the last repeat it.
+Value ProductScales::scales_at(int side, const Expr& k, std::span<const Expr> lines) const {
   const Node* scales = matmul_->operands[2 + side];
-  const Expr& count = line_count(matmul_, side);
-  const bool is_whole = exact_div(count, config_.tile[side]) && exact_div(tile_.first[side], config_.tile[side]);
+  const auto in_range = [&](const Expr& place, int axis) {
+    return minimum(place, maximum(scales->shape[axis] - 1, 0));
+  };
+  const int run = run_of(side), across = line_axis(matmul_, side), along = k_axis(matmul_, side);
   Point point = tile_.corner(matmul_, side);
-  point.index[k_axis(matmul_, side)] =
-      minimum(floor_div(k, stretch_of(matmul_)), scales->shape[k_axis(matmul_, side)] - 1);
-  point.require(less(0, tile_.depth(matmul_)), kNoAxis);
+  point.index[along] = in_range(floor_div(k, stretch_of(matmul_)), along);
   std::vector<Point> points;
-  for (const std::vector<std::int64_t>& offset : register_positions(lines)) {
-    const Expr line = tile_.first[side] + thread_position(lines[0]) + offset[0];
-    point.index[line_axis(matmul_, side)] = is_whole ? line : kept_in_range(line, count, config_.tile[side]);
+  for (const Expr& line : lines) {
+    point.index[across] = in_range(tile_.first[side] + run * floor_div(line, run), across);
     points.push_back(point);
   }
   return emitter_.emit(scales, points);
 }
 
 void ProductScales::fetch(const Expr& k) {
-  for (int side = 0; side < 2; ++side) scales_[side] = scales_at(side, k);
+  for (int side = 0; side < 2; ++side) scales_[side] = scales_at(side, k, own_lines(side));
 }
 
-// The step is a variable, so that the same elements are seen to be equal in every one.
-Value ProductScales::fetch_step(const Term& step) {
-  const Expr next = context_.index_variable(context_.kernel.symbols.fresh("next"), step);
-  context_.add(Fence{});
-  fetch(next * config_.k_step);
-  Value distinct;
-  for (const Value& own : scales_) {
-    for (const Element& element : own) {
-      if (std::ranges::count(distinct, element) == 0) distinct.push_back(element);
+void ProductScales::publish(const Expr& k, const SharedArray& shared, const std::function<void()>& wait) const {
+  std::vector<Location> locations;
+  Value scales;
+  for (int side = 0; side < 2; ++side) {
+    const int run = run_of(side), count = config_.tile[side] / run;
+    std::vector<Expr> lines;
+    for (int first = 0; first < count; first += kWarpSize) {
+      const Expr number = first + mod(thread_field(kLaneBits), std::min(count, kWarpSize));
+      lines.push_back(number * run);
+      locations.push_back({(side * config_.tile[0] + number) * kScaleBytes});
     }
+    std::ranges::copy(scales_at(side, k, lines), std::back_inserter(scales));
   }
-  return distinct;
+  wait();
+  shared.store(context_, locations, scales);
 }
 
-bool ProductScales::start_ahead() {
-  if (!is_scaled(matmul_)) return false;
-  const Value distinct = fetch_step(number(0));
-  if (distinct.size() <= kFewScales) ahead_ = in_array(context_, distinct, true);
-  return ahead_ != nullptr;
-}
-
-// The assembler would make a plain copy as soon as it could, and wait for the load there. A shuffle stays where it is.
-void ProductScales::advance(const Expr& step) {
-  const Term copy = call("from_lane", {read(ahead_, each()), index(thread_field(kLaneBits))});
-  const Variable* arrived = Values(context_).make(Variable::Kind::array, "scales", f32, ahead_->size);
-  context_.add(ForEach{arrived, copy});
-  const Value distinct = fetch_step(index(step + 1));
-  for (int i = 0; i < std::ssize(distinct); ++i) context_.add(Assign{read(ahead_, number(i)), distinct[i].term()});
-  for (Value& own : scales_) {
-    for (Element& element : own)
-      element = {arrived, static_cast<int>(std::ranges::find(distinct, element) - distinct.begin())};
+void ProductScales::collect(const SharedArray& shared) {
+  for (int side = 0; side < 2; ++side) {
+    std::vector<Location> locations;
+    const int run = run_of(side);
+    for (const Expr& line : own_lines(side))
+      locations.push_back({(side * config_.tile[0] + floor_div(line, run)) * kScaleBytes});
+    scales_[side] = shared.load(context_, "scales", locations, false);
   }
 }
 

@@ -12,18 +12,20 @@ class ProductScales {
 
   // Makes them those of the stretch that has the term `k`.
   void fetch(const Expr& k);
-  // Each step's scales can be loaded a step ahead, if few differ. This does so for the first, and says whether it has.
-  bool start_ahead();
-  // Makes them those that were loaded ahead, and loads those of the step after `step`.
-  void advance(const Expr& step);
+  // The same in two parts, through shared memory: one warp leaves all the tile's there, and each thread takes its own.
+  // `wait` comes between the loads and the stores.
+  void publish(const Expr& k, const SharedArray& shared, const std::function<void()>& wait) const;
+  void collect(const SharedArray& shared);
 
   // Adds the scaled `sums` to the `totals`, both of which are for the columns from `first_column` on.
   void add(const kir::Term& totals, const kir::Variable* sums, int first_column = 0) const;
 
  private:
-  Value scales_at(int side, const Expr& k) const;
-  // Returns the elements that differ.
-  Value fetch_step(const kir::Term& step);
+  // Of the thread's accumulators, within the tile.
+  std::vector<Expr> own_lines(int side) const;
+  // How many neighbouring lines share a scale.
+  int run_of(int side) const;
+  Value scales_at(int side, const Expr& k, std::span<const Expr> lines) const;
 
   LowerContext& context_;
   const MatmulConfig& config_;
@@ -31,7 +33,6 @@ class ProductScales {
   const Node* matmul_;
   const MatmulTile& tile_;
   std::array<Value, 2> scales_;  // one for each of the thread's lines
-  const kir::Variable* ahead_ = nullptr;
 };
 
 }  // namespace frit

@@ -19,6 +19,7 @@ using namespace kir;
 constexpr int kRowBytes = TensorMap::kRowBytes;
 constexpr int kPanelBytes = kWarpgroupRows * kRowBytes;
 constexpr int kBarrierBytes = 8;
+constexpr int kScalingWarps = 3;
 constexpr int kDescriptorUnit = 16;  // bytes
 // Three warpgroups start with 168 registers for each thread, and the producers' give most of theirs to the others.
 constexpr int kProducerRegisters = 40;
@@ -43,14 +44,18 @@ class WarpgroupLowering {
     context_.need_dynamic_shared(ring_bytes(config_));
     const int consumers = config_.warps[0];
     const bool trades_registers = schedule_.config.threads > kWarpgroupThreads;
+    const bool has_scales = is_scaled(schedule_.stages[0].node);
     ring_ = read(context_.declare(u32, "ring", call("ring_address", {})));
     warp_ = read(context_.declare(u32, "warp", call("warp_number", {})));
     stage_ = mutable_word("stage");
     phase_ = mutable_word("phase");
-    add_call(fmt::format("start_barriers<{}, {}, {}>", config_.stages, consumers, config_.cluster()), {full()});
+    add_call(
+        fmt::format("start_barriers<{}, {}, {}, {}>", config_.stages, has_scales ? 2 : 1, consumers, config_.cluster()),
+        {full()});
     emitter_.nest(If{infix(warp_, ">=", number(consumers))}, [&] {
       if (trades_registers) add_call(fmt::format("lower_registers<{}>", kProducerRegisters));
       emitter_.nest(If{infix(warp_, "==", number(consumers))}, [&] { produce(); });
+      if (has_scales) emitter_.nest(If{infix(warp_, ">", number(consumers))}, [&] { produce_scales(); });
     });
     emitter_.nest(If{infix(warp_, "<", number(consumers))}, [&] {
       if (trades_registers) add_call(fmt::format("raise_registers<{}>", kConsumerRegisters));
@@ -73,6 +78,7 @@ class WarpgroupLowering {
   // The barriers of the stage at hand.
   Term full() const { return infix(ring_, "+", scaled(stage_, kBarrierBytes, config_.stages * stage_bytes_)); }
   Term empty() const { return scaled(full(), 1, config_.stages * kBarrierBytes); }
+  void wait_until_empty() { add_call("wait_for_phase", {empty(), infix(phase_, "^", number(1))}); }
   void next_stage() { add_call(fmt::format("next_stage<{}>", config_.stages), {stage_, phase_}); }
   int start_in_stage(int side) const { return side * config_.tile[0] * kRowBytes; }
 
@@ -98,7 +104,7 @@ class WarpgroupLowering {
     for_tiles([&](const MatmulTile& tile) {
       for (const Stage& stage : matmuls_of(schedule_)) {
         for_steps(steps_of(stage.node, tile), [&](const Expr& step) {
-          add_call("wait_for_phase", {empty(), infix(phase_, "^", number(1))});
+          wait_until_empty();
           emitter_.nest(If{call("is_elected", {})}, [&] {
             add_call("expect_bytes", {full(), number(stage_bytes_)});
             for (int side = 0; side < 2; ++side) copy(stage.node, side, tile, step);
@@ -110,8 +116,33 @@ class WarpgroupLowering {
     if (config_.cluster() == 1) return;
     // The block must last until the other's consumers have given back every stage.
     for_steps(config_.stages, [&](const Expr&) {
-      add_call("wait_for_phase", {empty(), infix(phase_, "^", number(1))});
+      wait_until_empty();
       next_stage();
+    });
+  }
+
+  SharedArray stage_scales() const {
+    const int bytes = (config_.tile[0] + config_.tile[1]) * kScaleBytes;
+    return {context_.kernel.dynamic_shared, f32, kScaleBytes,
+            scaled(stage_, bytes, ring_bytes(config_) - config_.stages * bytes)};
+  }
+
+  // The producer's other warps take the stages in turn, so that each has the time of several to wait for its loads.
+  void produce_scales() {
+    const Term is_own =
+        infix(infix(stage_, "%", number(kScalingWarps)), "==", infix(warp_, "%", number(kScalingWarps)));
+    for_tiles([&](const MatmulTile& tile) {
+      for (const Stage& stage : matmuls_of(schedule_)) {
+        for_steps(steps_of(stage.node, tile), [&](const Expr& step) {
+          emitter_.nest(If{is_own}, [&] {
+            ProductScales(context_, config_, emitter_, stage.node, tile)
+                .publish(step * config_.k_step, stage_scales(), [&] { wait_until_empty(); });
+            context_.add(Barrier{false});
+            add_call("arrive_once<1>", {full()});
+          });
+          next_stage();
+        });
+      }
     });
   }
 
@@ -189,7 +220,7 @@ class WarpgroupLowering {
     add_call("commit_products");
   }
 
-  void give_back(const Term& barrier) { add_call(fmt::format("give_back<{}>", config_.cluster()), {barrier}); }
+  void give_back(const Term& barrier) { add_call(fmt::format("arrive_once<{}>", config_.cluster()), {barrier}); }
   void pin(const Variable* array, int first, int count) {
     add_call(fmt::format("pin<{}>", count), {address(array, number(first))});
   }
@@ -217,13 +248,14 @@ class WarpgroupLowering {
     const Variable* sums = make_accumulators("sums", f32, columns);
     context_.add(Declare{sums});
     ProductScales scales(context_, config_, emitter_, matmul, tile);
-    const bool runs_ahead = scales.start_ahead();
-    for_steps(steps_of(matmul, tile), [&](const Expr& step) {
-      if (!runs_ahead) scales.fetch(step * config_.k_step);
+    for_steps(steps_of(matmul, tile), [&](const Expr&) {
       add_call("wait_for_phase", {full(), phase_});
       for (int first = 0; first < config_.tile[1]; first += columns) {
         multiply(sums, first, false);
-        if (runs_ahead && first == 0) scales.advance(step);
+        if (first == 0 && is_scaled(matmul)) {
+          scales.collect(stage_scales());
+          context_.add(Barrier{false});
+        }
         add_call("wait_for_products<0>");
         if (first + columns == config_.tile[1]) give_back(empty());
         pin(sums, 0, sums->size);

@@ -23,7 +23,7 @@ constexpr int kBand = 16;
 constexpr int kLeastPairedRows = 1024;
 // That a thread can have in flight beside its accumulators.
 constexpr int kLoadedWords = 64;
-constexpr int kScaledColumns = 128;
+constexpr int kScaledColumns = 64;
 
 class WarpgroupChooser {
  public:
@@ -84,8 +84,7 @@ class WarpgroupChooser {
 
   // Whether a thread needs only a few of the columns' scales.
   bool has_few_scales() const {
-    return !is_scaled(matmul_) || (is_constant_over(matmul_->operands[3], line_axis(matmul_, 1), kScaledColumns) &&
-                                   problem_.is_multiple(line_count(matmul_, 1), kScaledColumns));
+    return !is_scaled(matmul_) || is_constant_over(matmul_->operands[3], line_axis(matmul_, 1), kScaledColumns);
   }
 
   bool is_possible(const Tile& tile) const {

@@ -203,8 +203,9 @@ class Applier {
       const auto is_bound = [&](const Node* operand) { return space_.bound.contains(operand); };
       const auto agrees = [&](const IterationAxis& axis) { return axis.place(node) == axis.place(space_.main); };
       if (std::ranges::any_of(node->operands, is_bound) || node->shape != space_.main->shape ||
-          group_sizes(node) != group_sizes(space_.main) || !std::ranges::all_of(space_.axes, agrees) ||
-          !can_multiply(config_, node, context_))
+          group_sizes(node) != group_sizes(space_.main) ||
+          (matmul.warpgroups && is_scaled(node) != is_scaled(space_.main)) ||
+          !std::ranges::all_of(space_.axes, agrees) || !can_multiply(config_, node, context_))
         return unsuited();
     }
     const Layout accumulators = accumulator_layout(matmul);

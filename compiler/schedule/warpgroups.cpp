@@ -132,7 +132,8 @@ bool can_multiply_by_warpgroups(const ScheduleConfig& config, const Node* matmul
 }
 
 std::int64_t ring_bytes(const MatmulConfig& config) {
-  return std::int64_t{config.stages} * (config.tile[0] + config.tile[1]) * TensorMap::kRowBytes + kRingOverheadBytes;
+  return std::int64_t{config.stages} * (config.tile[0] + config.tile[1]) * (TensorMap::kRowBytes + kScaleBytes) +
+         kRingOverheadBytes;
 }
 
 }  // namespace frit

@@ -13,6 +13,7 @@ inline constexpr int kWarpgroupThreads = 128;
 inline constexpr int kWarpgroupRows = 64;
 inline constexpr int kMaxWarpgroupColumns = 256;
 inline constexpr int kMaxRingStages = 16;
+inline constexpr int kScaleBytes = 4;
 // Of dynamic shared memory: room to align the stages, and for their barriers.
 inline constexpr int kRingOverheadBytes = 1024 + 16 * kMaxRingStages;
 
@@ -49,6 +50,7 @@ bool adds_steps_apart(const Node* matmul);
 
 bool can_multiply_by_warpgroups(const ScheduleConfig& config, const Node* matmul, const ScheduleContext& context);
 
+// The stages, their barriers, and then for each stage a scale for each line.
 std::int64_t ring_bytes(const MatmulConfig& config);
 
 }  // namespace frit

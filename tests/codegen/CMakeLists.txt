@@ -1,6 +1,6 @@
 frit_test(codegen
   SOURCES direct_writes_test.cpp examples_test.cpp kernels_test.cpp long_rows_test.cpp ordering_test.cpp
-          products_test.cpp trial.cpp variants_test.cpp
+          products_test.cpp trial.cpp variants_test.cpp warpgroups_test.cpp
   USES frit_harness)
 
 # The examples are built in, so that the test runs from any folder.

@@ -61,7 +61,11 @@ void Trial::alias(const std::string& output, const std::string& input) {
   }
 }
 
-LaunchReport Trial::run() { return call_and_report(Program(text_, options_), arguments_); }
+LaunchReport Trial::run() {
+  const Program program(text_, options_);
+  if (picker_) frit::pick_configs(program, picker_);
+  return call_and_report(program, arguments_);
+}
 
 std::vector<double> Trial::values(const std::string& name) {
   const DType type = tensor(name).view().type();
@@ -72,7 +76,8 @@ std::vector<double> Trial::values(const std::string& name) {
 
 Plan Trial::plan(const std::string& arch) const {
   const Elaboration elaboration = elaborate(*parse_program(text_), specs_of(arguments_));
-  return build_plan(elaboration.graph, elaboration.shape_env, parse_target(arch), {}, Variants::first);
+  return build_plan(elaboration.graph, elaboration.shape_env, parse_target(arch),
+                    {.fast = options_.fast, .batch_invariant = options_.batch_invariant}, Variants::first);
 }
 
 LaunchReport expect_as_reference(const std::string& text, const std::string& signature, const std::string& arch) {

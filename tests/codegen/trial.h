@@ -17,6 +17,7 @@ class Trial {
   Tensor& tensor(const std::string& name) { return tensors_.at(name); }
   // Makes an output the same memory as an input.
   void alias(const std::string& output, const std::string& input);
+  void pick_configs(ConfigPicker picker) { picker_ = std::move(picker); }
   LaunchReport run();
 
   const std::vector<Output>& outputs() const { return outputs_; }
@@ -27,6 +28,7 @@ class Trial {
  private:
   std::string text_;
   Options options_;
+  ConfigPicker picker_;
   std::map<std::string, Tensor> tensors_;
   std::vector<NamedArgument> arguments_;
   std::vector<std::string> input_names_;

@@ -64,6 +64,10 @@ TEST(Configs, OneThatWouldGoWrongIsRefused) {
   EXPECT_FALSE(is_legal("a @ b", matrices,
                         R"({"left_type": "f16", "right_type": "f16", "left_async": false, "right_async": false})"));
   EXPECT_FALSE(is_legal("a @ b", matrices, R"({"stages": 40})"));
+  EXPECT_FALSE(is_legal("a @ b", matrices, R"({"left_multicast": true, "right_multicast": true})"));
+  EXPECT_FALSE(is_legal("a @ b", matrices, R"({"right_lines": 32})"));  // half a panel
+  EXPECT_FALSE(is_legal("a @ b", matrices, R"({"left_along_k": false})"));
+  EXPECT_FALSE(is_legal("a @ b", matrices, R"({"warpgroups": true})", "sm_89"));
   EXPECT_FALSE(is_legal("a @ b", "a=f16[64,64] b=f16[64,64]", R"({"left_async": true})", "sm_75"));
 }
 

@@ -53,8 +53,23 @@ ScheduleConfig draw_blocked(Random& random, const ScheduleConfig& chosen) {
   return config;
 }
 
+ScheduleConfig draw_warpgroups(Random& random, ScheduleConfig config) {
+  MatmulConfig& matmul = config.matmul;
+  matmul.tile = {power_of_two(random, 64, 128), random.among({32, 32, 64, 64, 64, 128, 256})};
+  matmul.warps = {matmul.tile[0] / 16, 1};
+  matmul.stages = static_cast<int>(random.between(2, 5));
+  matmul.band = random.among({1, 2, 3, 8});
+  for (MatmulConfig::Operand& operand : matmul.operands) operand.multicast = random.percent(30);
+  config.threads = 32 * matmul.warps[0];
+  config.vector = power_of_two(random, 1, 8);
+  config.unroll = power_of_two(random, 1, 4);
+  return config;
+}
+
 ScheduleConfig draw_matmul(Random& random, ScheduleConfig config) {
   MatmulConfig& matmul = config.matmul;
+  if (matmul.warpgroups && random.percent(50)) return draw_warpgroups(random, config);
+  matmul.warpgroups = matmul.operands[0].multicast = matmul.operands[1].multicast = false;
   const bool streams = random.percent(25);
   matmul.warps = {streams ? 1 : power_of_two(random, 1, 4), streams ? 1 : power_of_two(random, 1, 4)};
   matmul.tile = {matmul.warps[0] * (streams ? 16 : power_of_two(random, 16, 32)),

@@ -73,7 +73,42 @@ void of_earlier(Builder& builder) {
   if (a.shape.back() <= 8192) finish_product(builder, as_small(a), a.type, a.shape);
 }
 
-constexpr Step kSteps[] = {{3, of_inputs}, {2, of_earlier}};
+// The sizes fall short of the rows, or pass them, and some are negative.
+void ragged(Builder& builder) {
+  const std::int64_t rows = random_extent(builder), depth = random_extent(builder), columns = random_extent(builder);
+  const std::int64_t groups = builder.random.among({0, 1, 2, 3, 5, 40});
+  const DType type = operand_type(builder);
+  const std::string x = new_operand(builder, type, {rows, depth});
+  const std::string sizes =
+      fmt::format("{} * {}", builder.new_input(i32, {groups}, true).name, 1 + rows / (4 * groups + 1));
+  std::string text =
+      fmt::format("$t = ragged_dot({}, {}, {})", x, new_operand(builder, type, {groups, depth, columns}), sizes);
+  if (is_float(type) && builder.random.percent(30)) {
+    text = fmt::format("$t = vjp(ragged_dot({0}, {1}, {2}), {1}, {3})", x,
+                       builder.new_input(f32, {groups, depth, columns}, true).name, sizes,
+                       new_operand(builder, type, {rows, columns}));
+  }
+  builder.add({text, {}, 4 * kLargest * kLargest * static_cast<double>(std::max(depth, rows)), true});
+}
+
+// A sum over stretches of the depth, each scaled.
+void scaled(Builder& builder) {
+  const std::int64_t stretch = builder.random.among({16, 32, 64, 128, 128}), count = builder.random.between(1, 5);
+  const std::int64_t rows = random_extent(builder), run = builder.random.among({1, 8, 64});
+  const std::int64_t columns = run * builder.random.between(run == 1 ? 5 : 1, run == 64 ? 3 : 20);
+  const DType type = builder.random.among({e4m3, e4m3, bf16, f16, f32});
+  const std::string a = new_operand(builder, type, {rows, count * stretch});
+  const std::string b = new_operand(builder, type, {columns, count * stretch});
+  const std::string sa = builder.new_input(builder.random.among({f32, f32, bf16}), {rows, count}, true).name;
+  const std::string sb = builder.new_input(f32, {columns / run, count}, true).name;
+  const std::string text = fmt::format(
+      "$t = sum(f32(swapaxes({0}.reshape({8}, {5}, {4}), 0, 1)) @ transpose({1}.reshape({7}, {5}, {4}), (1, 2, 0))"
+      " * {2}.T[:, :, None] * {3}.T[:, None, arange({7}) // {6}], 0)",
+      a, b, sa, sb, stretch, count, run, columns, rows);
+  builder.add({text, {}, std::pow(kLargest, 4) * static_cast<double>(count * stretch), true});
+}
+
+constexpr Step kSteps[] = {{6, of_inputs}, {4, of_earlier}, {2, ragged}, {2, scaled}};
 
 }  // namespace
 

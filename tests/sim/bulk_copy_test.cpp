@@ -60,6 +60,22 @@ KERNEL(multicasts) {
   wait(&full, 0);
   p[B * 64 + T] = tile[T];
 }
+// Block 0 fills block 1 twice, and is told between that the first copy has ended.
+KERNEL(refills_another) {
+  __shared__ u64 empty;
+  if (T == 0) init(&empty, 1);
+  start();
+  for (int i = 0; i < 2 && T == 0; ++i) {
+    if (B == 1) expect(&full, 256), wait(&full, i);
+    if (B == 1 && i == 0) arrive(&empty, 0);
+    if (B == 1) continue;
+    if (i == 1 && !wrong) wait(&empty, 0);
+    PTX("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 256, [%2];"
+        :: "r"(at(tile, 1)), "l"(p + 512), "r"(at(&full, 1)));
+  }
+  __syncwarp();
+  sync_cluster();
+}
 KERNEL(between_blocks) {
   tile[T] = B * 64 + T;
   proxy_fence();
@@ -225,6 +241,7 @@ TEST_F(SimBulkCopy, Faults) {
   expect_caught(program, {.blocks = 2, .threads = 64, .cluster = 2},
                 {{"multicasts", 1, "not in the cluster", CUDA_ERROR_ILLEGAL_ADDRESS},
                  {"multicasts", 2, "wrong transaction count", CUDA_ERROR_LAUNCH_TIMEOUT},
+                 {"refills_another", 1, "copy in flight"},
                  {"between_blocks", 1, "early exit"}},
                 data.address());
   check(encode({}));

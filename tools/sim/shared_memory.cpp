@@ -191,7 +191,9 @@ std::span<SharedMemory::History> SharedMemory::histories(Place place, uint32_t b
     History& history = parts[i];
     Visitors& writers = history.writers;
     check_idle(place, access, history);
-    const Visit* writer = find_unordered(writers, warp, lane, kWritesDone);
+    // A copy that is known to have ended cannot land on the next one's bytes, whether or not its own are visible yet.
+    const bool follows_copy = access.async_proxy && !clocks_.is_warp(writers.latest.agent) && writers.earlier == 0;
+    const Visit* writer = find_unordered(writers, warp, lane, access.writes && follows_copy ? kReadsDone : kWritesDone);
     if (writer != nullptr && !(access.strong && writers.strong != 0)) {
       // Threads may store the same value together, and each may then read it back.
       const size_t grain = access.bytes / parts.size();
