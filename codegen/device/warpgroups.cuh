@@ -99,6 +99,13 @@ INLINE void arrive_once(u32 barrier) {
   }
 }
 
+// @arrive_after_copies show_copies_to_products
+// For bytes that cp.async brings. wgmma reads shared memory by another path, which needs the fence.
+INLINE void arrive_after_copies(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" : : "r"(barrier) : "memory");
+}
+INLINE void show_copies_to_products() { asm volatile("fence.proxy.async.shared::cta;" : : : "memory"); }
+
 // @copy_box
 #define COPY_BOX_AS(axes, kind, corner, mask)                                                                    \
   asm volatile("cp.async.bulk.tensor." axes ".shared::cluster.global.mbarrier::complete_tx::bytes" kind          \

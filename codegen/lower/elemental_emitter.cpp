@@ -329,6 +329,22 @@ Value ElementalEmitter::emit(const Node* node, std::vector<Point> points) {
   return answer(root);
 }
 
+const Node* ElementalEmitter::follow_views(const Node* value, std::vector<Point>& points) {
+  for (; value->op == Op::view || value->op == Op::reshape; value = value->operands[0]) {
+    const Shape& extents = value->operands[0]->shape;
+    std::vector<Index> indices(1);  // numbered as operands are
+    for (const Node* index : std::span(value->operands).subspan(1)) indices.push_back({index, emit(index, points)});
+    const std::vector<AxisGroup> groups =
+        value->op == Op::view ? std::vector<AxisGroup>() : reshape_groups(value->shape, extents);
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      points[i] = value->op == Op::view ? through_subscripts(points[i], value->subscripts)
+                                        : through_reshape(points[i], value, groups);
+      apply_indices(points[i], i, value->subscripts, extents, indices);
+    }
+  }
+  return value;
+}
+
 std::vector<Point> ElementalEmitter::targets(const Write& write, const std::vector<Point>& points) {
   std::vector<Index> indices;
   std::vector<Subscript> subscripts = write.subscripts;

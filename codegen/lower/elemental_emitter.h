@@ -26,6 +26,8 @@ class ElementalEmitter {
   // For a streamed scan: its value at these points, until the loop or condition at hand ends.
   void define(const Node* node, const std::vector<Point>& points, Value value);
   bool is_defined(const Node* node, const std::vector<Point>& points);
+  // Follows the points of a value down through its views and gathers, and returns the node beneath those.
+  const Node* follow_views(const Node* value, std::vector<Point>& points);
   // The points of a write's target. Those of an indexed store have a test that the index is in range.
   std::vector<Point> targets(const Write& write, const std::vector<Point>& points);
 

@@ -15,16 +15,7 @@ namespace {
 
 using namespace kir;
 
-// A line and a place on K, within one step of a tile.
 using Position = std::array<Expr, 2>;
-
-std::vector<Position> positions_in(const Layout& layout) {
-  const Position own = {thread_position(layout[0]), thread_position(layout[1])};
-  std::vector<Position> positions;
-  for (const std::vector<std::int64_t>& offsets : register_positions(layout))
-    positions.push_back({own[0] + offsets[0], own[1] + offsets[1]});
-  return positions;
-}
 
 // What a value is where its loads are switched off.
 enum class Unloaded : std::uint8_t { zero, finite, unknown };
@@ -227,12 +218,7 @@ class MatmulLowering {
   bool start_async(int side, const Copy& copy, const Variable* stage) {
     if (!config_.operands[side].async) return false;
     std::vector<Point> points = copy.points;
-    const Node* node = matmul_->operands[side];
-    for (; node->op != Op::input; node = node->operands[0]) {
-      const std::vector<AxisGroup> groups = reshape_groups(node->shape, node->operands[0]->shape);
-      for (Point& next : points)
-        next = node->op == Op::view ? through_subscripts(next, node->subscripts) : through_reshape(next, node, groups);
-    }
+    const Node* node = emitter_.follow_views(matmul_->operands[side], points);
     const std::vector<Access> sources = emitter_.memory.whole_vectors(node, points);
     for (std::size_t i = 0; i < sources.size(); ++i) {
       const Location& place = copy.places[i * config_.operands[side].vector];

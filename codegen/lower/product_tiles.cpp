@@ -15,6 +15,14 @@ enum SearchField : std::uint8_t { kChunk, kLinesBefore, kTilesBefore, kGroup, kB
 
 }  // namespace
 
+std::vector<std::array<Expr, 2>> positions_in(const Layout& layout) {
+  const std::array own = {thread_position(layout[0]), thread_position(layout[1])};
+  std::vector<std::array<Expr, 2>> positions;
+  for (const std::vector<std::int64_t>& offsets : register_positions(layout))
+    positions.push_back({own[0] + offsets[0], own[1] + offsets[1]});
+  return positions;
+}
+
 Point MatmulTile::corner(const Node* matmul, int side) const {
   Point point{std::vector<Expr>(matmul->operands[side]->rank())};
   if (ragged_axis(matmul) == Ragged::rows && side == 1) point.index[0] = group;

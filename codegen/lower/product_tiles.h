@@ -24,6 +24,9 @@ struct MatmulTile {
   Expr depth(const Node* matmul) const;
 };
 
+// For each of a thread's registers in an operand's layout: its line, and its place on K within a step.
+std::vector<std::array<Expr, 2>> positions_in(const Layout& layout);
+
 // Does the rest of a tile's stages, given the thread's accumulators for each matmul.
 using FinishTile = std::function<void(const MatmulTile& tile, std::span<const Value> accumulators)>;
 

@@ -21,9 +21,10 @@ constexpr int kPanelBytes = kWarpgroupRows * kRowBytes;
 constexpr int kBarrierBytes = 8;
 constexpr int kScalingWarps = 3;
 constexpr int kDescriptorUnit = 16;  // bytes
-// Three warpgroups start with 168 registers for each thread, and the producers' give most of theirs to the others.
+// Three warpgroups start with 168 registers for each thread, and the producer's give most of theirs to the others.
+constexpr int kRegisters = 3 * 168;
 constexpr int kProducerRegisters = 40;
-constexpr int kConsumerRegisters = 232;
+constexpr int kGatheringRegisters = 72;
 // The sums of a step that are added apart take registers beside the totals, so they are made in pieces.
 constexpr int kPieceColumns = 128;
 
@@ -44,26 +45,38 @@ class WarpgroupLowering {
     context_.need_dynamic_shared(ring_bytes(config_));
     const int consumers = config_.warps[0];
     const bool trades_registers = schedule_.config.threads > kWarpgroupThreads;
-    const bool has_scales = is_scaled(schedule_.stages[0].node);
+    const int producer_registers = gathers() ? kGatheringRegisters : kProducerRegisters;
     ring_ = read(context_.declare(u32, "ring", call("ring_address", {})));
     warp_ = read(context_.declare(u32, "warp", call("warp_number", {})));
     stage_ = mutable_word("stage");
     phase_ = mutable_word("phase");
-    add_call(
-        fmt::format("start_barriers<{}, {}, {}, {}>", config_.stages, has_scales ? 2 : 1, consumers, config_.cluster()),
-        {full()});
+    const int arrivals = 1 + (has_scales() ? 1 : 0) + (gathers() ? kWarpgroupThreads : 0);
+    add_call(fmt::format("start_barriers<{}, {}, {}, {}>", config_.stages, arrivals, consumers, config_.cluster()),
+             {full()});
     emitter_.nest(If{infix(warp_, ">=", number(consumers))}, [&] {
-      if (trades_registers) add_call(fmt::format("lower_registers<{}>", kProducerRegisters));
-      emitter_.nest(If{infix(warp_, "==", number(consumers))}, [&] { produce(); });
-      if (has_scales) emitter_.nest(If{infix(warp_, ">", number(consumers))}, [&] { produce_scales(); });
+      if (trades_registers) add_call(fmt::format("lower_registers<{}>", producer_registers));
+      if (gathers()) return produce({.boxes = true, .rows = true, .scales = has_scales()});
+      emitter_.nest(If{is_first_producer()}, [&] { produce({.boxes = true}); });
+      if (has_scales()) emitter_.nest(If{prefix("!", is_first_producer())}, [&] { produce({.scales = true}); });
     });
     emitter_.nest(If{infix(warp_, "<", number(consumers))}, [&] {
-      if (trades_registers) add_call(fmt::format("raise_registers<{}>", kConsumerRegisters));
+      if (trades_registers) add_call(fmt::format("raise_registers<{}>", (kRegisters - producer_registers) / 2));
       consume(finish);
     });
   }
 
  private:
+  // What some of the producer's warps bring to the stages.
+  struct Duties {
+    bool boxes = false;
+    bool rows = false;
+    bool scales = false;
+  };
+
+  bool gathers() const { return config_.operands[0].async; }
+  bool has_scales() const { return is_scaled(schedule_.stages[0].node); }
+  Term is_first_producer() const { return infix(warp_, "==", number(config_.warps[0])); }
+
   void add_call(std::string function, std::vector<Term> arguments = {}) {
     context_.add(Call{call(std::move(function), std::move(arguments))});
   }
@@ -79,6 +92,10 @@ class WarpgroupLowering {
   Term full() const { return infix(ring_, "+", scaled(stage_, kBarrierBytes, config_.stages * stage_bytes_)); }
   Term empty() const { return scaled(full(), 1, config_.stages * kBarrierBytes); }
   void wait_until_empty() { add_call("wait_for_phase", {empty(), infix(phase_, "^", number(1))}); }
+  void wait_until_full() {
+    add_call("wait_for_phase", {full(), phase_});
+    if (gathers()) add_call("show_copies_to_products");
+  }
   void next_stage() { add_call(fmt::format("next_stage<{}>", config_.stages), {stage_, phase_}); }
   int start_in_stage(int side) const { return side * config_.tile[0] * kRowBytes; }
 
@@ -100,20 +117,21 @@ class WarpgroupLowering {
     return ceil_div(depth_of(matmul), config_.k_step) * tile.has_matrix;
   }
 
-  void produce() {
+  void produce(const Duties& duties) {
     for_tiles([&](const MatmulTile& tile) {
       for (const Stage& stage : matmuls_of(schedule_)) {
+        // The emitter remembers the indices, so they are loaded once for the tile.
+        if (duties.rows) gathered_vectors(stage.node, tile, 0);
         for_steps(steps_of(stage.node, tile), [&](const Expr& step) {
-          wait_until_empty();
-          emitter_.nest(If{call("is_elected", {})}, [&] {
-            add_call("expect_bytes", {full(), number(stage_bytes_)});
-            for (int side = 0; side < 2; ++side) copy(stage.node, side, tile, step);
-          });
+          if (duties.boxes) wait_until_empty();
+          if (duties.boxes) copy_boxes(stage.node, tile, step);
+          if (duties.rows) copy_rows(stage.node, tile, step);
+          if (duties.scales) publish_scales(stage.node, tile, step);
           next_stage();
         });
       }
     });
-    if (config_.cluster() == 1) return;
+    if (config_.cluster() == 1 || !duties.boxes) return;
     // The block must last until the other's consumers have given back every stage.
     for_steps(config_.stages, [&](const Expr&) {
       wait_until_empty();
@@ -128,25 +146,66 @@ class WarpgroupLowering {
   }
 
   // The producer's other warps take the stages in turn, so that each has the time of several to wait for its loads.
-  void produce_scales() {
-    const Term is_own =
-        infix(infix(stage_, "%", number(kScalingWarps)), "==", infix(warp_, "%", number(kScalingWarps)));
-    for_tiles([&](const MatmulTile& tile) {
-      for (const Stage& stage : matmuls_of(schedule_)) {
-        for_steps(steps_of(stage.node, tile), [&](const Expr& step) {
-          emitter_.nest(If{is_own}, [&] {
-            ProductScales(context_, config_, emitter_, stage.node, tile)
-                .publish(step * config_.k_step, stage_scales(), [&] { wait_until_empty(); });
-            context_.add(Barrier{false});
-            add_call("arrive_once<1>", {full()});
-          });
-          next_stage();
-        });
-      }
+  void publish_scales(const Node* matmul, const MatmulTile& tile, const Expr& step) {
+    const Term owner = scaled(infix(stage_, "%", number(kScalingWarps)), 1, config_.warps[0] + 1);
+    emitter_.nest(If{infix(warp_, "==", owner)}, [&] {
+      ProductScales(context_, config_, emitter_, matmul, tile).publish(step * config_.k_step, stage_scales(), [&] {
+        wait_until_empty();
+      });
+      context_.add(Barrier{false});
+      add_call("arrive_once<1>", {full()});
     });
   }
 
-  void copy(const Node* matmul, int side, const MatmulTile& tile, const Expr& step) {
+  std::vector<std::array<Expr, 2>> gathered_positions() const {
+    ScheduleConfig producers = schedule_.config;
+    producers.threads = kWarpgroupThreads;
+    return positions_in(copy_layout(producers, 0));
+  }
+
+  std::vector<Access> gathered_vectors(const Node* matmul, const MatmulTile& tile, const Expr& step) {
+    const int across = line_axis(matmul, 0), along = k_axis(matmul, 0);
+    const Expr rows = ragged_axis(matmul) == Ragged::rows ? tile.end : line_count(matmul, 0);
+    std::vector<Point> points;
+    for (const auto& [line, k] : gathered_positions()) {
+      Point& point = points.emplace_back(tile.corner(matmul, 0));
+      point.index[across] = tile.first[0] + line;
+      point.index[along] = step * config_.k_step + k;
+      const auto require = [&](int axis, const Expr& end) {
+        // A test that can never hold stays, since every place in the stage must be written.
+        if (const Expr test = less(point.index[axis], end); !point.require(test, axis_bit(axis)))
+          point.conditions.push_back({test, axis_bit(axis)});
+      };
+      require(across, rows);
+      if (!exact_div(depth_of(matmul), config_.k_step)) require(along, depth_of(matmul));
+    }
+    const Node* source = emitter_.follow_views(matmul->operands[0], points);
+    return emitter_.memory.whole_vectors(source, points);
+  }
+
+  void copy_rows(const Node* matmul, const MatmulTile& tile, const Expr& step) {
+    const std::vector<Access> vectors = gathered_vectors(matmul, tile, step);
+    if (vectors.empty()) fail_internal("the gathered rows of a product are not whole vectors");
+    const Term start = infix(infix(ring_, "-", call("shared_address", {number(0)})), "+", scaled(stage_, stage_bytes_));
+    const SharedArray stage{context_.kernel.dynamic_shared, config_.operands[0].type, 1, start};
+    const std::vector<std::array<Expr, 2>> positions = gathered_positions();
+    for (std::size_t i = 0; i < vectors.size(); ++i) {
+      const Expr place = hardware_position(shared_tile_layout(config_, 0), HardwareAxis::byte,
+                                           positions[i * config_.operands[0].vector]);
+      context_.add(CopyAsync{stage.offset(place), vectors[i]});
+    }
+    add_call("arrive_after_copies", {full()});
+  }
+
+  void copy_boxes(const Node* matmul, const MatmulTile& tile, const Expr& step) {
+    const Term elected = call("is_elected", {});
+    emitter_.nest(If{gathers() ? infix(is_first_producer(), "&&", elected) : elected}, [&] {
+      add_call("expect_bytes", {full(), number(stage_bytes_ - (gathers() ? start_in_stage(1) : 0))});
+      for (int side = gathers() ? 1 : 0; side < 2; ++side) copy_operand(matmul, side, tile, step);
+    });
+  }
+
+  void copy_operand(const Node* matmul, int side, const MatmulTile& tile, const Expr& step) {
     const int parameter = under_views(matmul->operands[side])->parameter;
     const Buffer& buffer = context_.memory.buffers[parameter];
     std::optional<MappedOperand> mapped = map_operand(config_, matmul, side, buffer.strides);
@@ -230,7 +289,7 @@ class WarpgroupLowering {
     const Term held = mutable_word("held");
     pin(totals, 0, totals->size);
     for_steps(steps_of(matmul, tile), [&](const Expr&) {
-      add_call("wait_for_phase", {full(), phase_});
+      wait_until_full();
       multiply(totals, 0, true);
       add_call("wait_for_products<1>");
       give_back(held);
@@ -249,7 +308,7 @@ class WarpgroupLowering {
     context_.add(Declare{sums});
     ProductScales scales(context_, config_, emitter_, matmul, tile);
     for_steps(steps_of(matmul, tile), [&](const Expr&) {
-      add_call("wait_for_phase", {full(), phase_});
+      wait_until_full();
       for (int first = 0; first < config_.tile[1]; first += columns) {
         multiply(sums, first, false);
         if (first == 0 && is_scaled(matmul)) {

@@ -148,7 +148,8 @@ class IndexNamer {
         ++width;
       }
       Term field = first == 0 ? read(kernel_.thread) : infix(read(kernel_.thread), ">>", number(first));
-      if (kernel_.threads > 1 << (first + width)) field = infix(field, "&", number((1 << width) - 1));
+      if (kernel_.threads + kernel_.producer_threads > 1 << (first + width))
+        field = infix(field, "&", number((1 << width) - 1));
       total = plus(total, weight, field);
     }
     return total;

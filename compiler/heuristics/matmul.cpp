@@ -265,6 +265,17 @@ Cuts cut_side_collectives(const Problem& problem) {
   return cuts;
 }
 
+// The matmul; or its one user, if that only narrows it, which takes fewer bytes to pass on.
+const Node* narrowest_form(const Problem& problem, const Node* matmul,
+                           const std::unordered_map<const Node*, int>& uses) {
+  const auto narrows = [&](const Node* node) {
+    return node->op == Op::cast && node->operands[0] == matmul && dtype_bits(node->type) < dtype_bits(matmul->type);
+  };
+  const auto cast = std::ranges::find_if(problem.space.nodes, narrows);
+  const bool serves = uses.at(matmul) == 1 && cast != problem.space.nodes.end() && (*cast)->type != e2m1;
+  return serves && !is_only_materialised(problem, *cast, uses) ? *cast : matmul;
+}
+
 // Materialises the first matmul, and as many more as leave kMaxFusedMatmuls in the group.
 Cuts cut_matmuls(const Problem& problem, std::string_view reason) {
   const std::unordered_map<const Node*, int> uses = problem.space.count_uses();
@@ -274,7 +285,7 @@ Cuts cut_matmuls(const Problem& problem, std::string_view reason) {
   }
   Cuts cuts;
   for (int i = 0; i < std::ssize(matmuls) && (i == 0 || i + rules::kMaxFusedMatmuls < std::ssize(matmuls)); ++i)
-    cuts.materialised[matmuls[i]->id] = reason;
+    cuts.materialised[narrowest_form(problem, matmuls[i], uses)->id] = reason;
   return cuts;
 }
 

@@ -36,7 +36,7 @@ class WarpgroupChooser {
   std::optional<ScheduleConfig> run() {
     config_.k_step = TensorMap::kRowBytes * 8 / dtype_bits(matmul_->operands[0]->type);
     if (is_scaled(matmul_) && stretch_of(matmul_) % config_.k_step != 0) return std::nullopt;
-    if (!read_by_copies(0) || !read_by_copies(1) || !problem_.prefer(conditions_[0]) ||
+    if (!(read_by_copies(0) || gather_rows()) || !read_by_copies(1) || !problem_.prefer(conditions_[0]) ||
         !problem_.prefer(conditions_[1]) || !choose_tile())
       return std::nullopt;
     const auto [rows, columns] = config_.tile;
@@ -80,6 +80,16 @@ class WarpgroupChooser {
     const auto mapped = map_operand(config_, matmul_, side, *strides);
     if (mapped) conditions_[side] = mapped->condition();
     return mapped || problem_.specialiser != nullptr;
+  }
+
+  bool gather_rows() {
+    const Node* operand = matmul_->operands[0];
+    const int vector = kVectorBytes * 8 / dtype_bits(operand->type);
+    const std::optional<StridedView> source = gathered_rows(operand, problem_.context());
+    const auto is_whole = [&](const Expr& length) { return problem_.is_multiple(length, vector); };
+    config_.operands[0] = {operand->type, true, vector, true};
+    return source && source->strides.back() == 1 && is_whole(depth_of(matmul_)) && is_whole(source->offset) &&
+           std::all_of(source->strides.begin(), source->strides.end() - 1, is_whole);
   }
 
   // Whether a thread needs only a few of the columns' scales.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/constancy.h"
 #include "compiler/schedule/matmul_layouts.h"
 #include "compiler/shapes.h"
 #include "ir/matmul.h"
@@ -16,9 +17,18 @@ constexpr int kLeastColumns = 32;
 
 bool is_fp8(DType type) { return type == e4m3 || type == e5m2; }
 
+bool can_gather(const MatmulConfig::Operand& operand, const Node* matmul, const ScheduleContext& context) {
+  const std::optional<StridedView> source = gathered_rows(matmul->operands[0], context);
+  const auto is_whole = [&](const Expr& length) { return exact_div(length, operand.vector).has_value(); };
+  return source && operand.along_k && !operand.multicast && operand.vector * byte_count(operand.type) == kVectorBytes &&
+         source->strides.back() == 1 && is_whole(source->offset) && is_whole(depth_of(matmul)) &&
+         std::all_of(source->strides.begin(), source->strides.end() - 1, is_whole);
+}
+
 bool can_copy(const MatmulConfig& config, const Node* matmul, int side, const ScheduleContext& context) {
   const MatmulConfig::Operand& operand = config.operands[side];
   if (operand.type != matmul->operands[side]->type) return false;
+  if (operand.async) return side == 0 && can_gather(operand, matmul, context);
   // wgmma transposes only 16-bit types, and a box must start on a multiple of 16 bytes.
   const bool starts_anywhere = side == 0 && ragged_axis(matmul) == Ragged::rows;
   if (!operand.along_k && (dtype_bits(operand.type) != 16 || config.tile[side] < kWarpgroupRows || starts_anywhere))
@@ -105,6 +115,21 @@ std::optional<MappedOperand> map_operand(const MatmulConfig& config, const Node*
                                              : 1});
   }
   return result;
+}
+
+std::optional<StridedView> gathered_rows(const Node* operand, const ScheduleContext& context) {
+  while (operand->op == Op::reshape && operand->operands[0]->rank() > 0 &&
+         operand->operands[0]->shape.back() == operand->shape.back())
+    operand = operand->operands[0];
+  if (!is_gather(operand)) return std::nullopt;
+  const Node* source = operand->operands[0];
+  const int k = operand->rank() - 1;
+  const auto picks_rows = [&](const Node* index) { return is_constant_over(index, k, operand->shape[k]); };
+  if (source->op != Op::input || operand->subscripts.back().axis != k || operand->subscripts.back().step != 1 ||
+      !std::ranges::all_of(std::span(operand->operands).subspan(1), picks_rows))
+    return std::nullopt;
+  const std::optional<std::vector<Expr>> strides = source_strides(source, context);
+  return strides ? std::optional(StridedView{operand->subscripts.back().start, *strides}) : std::nullopt;
 }
 
 bool has_warpgroup_types(const Node* matmul, bool fast) {

@@ -42,6 +42,11 @@ struct MappedOperand {
 std::optional<MappedOperand> map_operand(const MatmulConfig& config, const Node* matmul, int side,
                                          std::vector<Expr> input_strides);
 
+// Tensor copies cannot gather, so the producer's threads bring such an operand by cp.async: its config has `async`.
+// This gives what its rows are picked from, if it is only that. Whole vectors need a stride of 1 along K, and the other
+// strides, the offset and K to be multiples of one.
+std::optional<StridedView> gathered_rows(const Node* operand, const ScheduleContext& context);
+
 // Whether wgmma takes the operands in the types that they have. It rounds f32 to TF32, and keeps too few bits of an fp8
 // sum for anything but `fast`.
 bool has_warpgroup_types(const Node* matmul, bool fast);

@@ -82,6 +82,23 @@ TEST_F(Bundles, AMissNamesTheSignatureAndWhatWasNearest) {
   EXPECT_TRUE(says(run_with({"sim", "y = x * s + 2", "--in", "x=f32[5,8]", "s=7"}), {"no bundle has this program"}));
 }
 
+TEST_F(Bundles, ForHopperHaveProductsByWgmmaAndForLaterChips) {
+  const Words inputs = {"y = f32(a @ b.T)", "--in", "a=bf16[40,64]", "b=bf16[24,64]"};
+  const auto frit = [&](Words words, const Words& variables) {
+    words.insert(words.begin(), FRIT_PROGRAM);
+    words.insert(words.end(), inputs.begin(), inputs.end());
+    return run(words, variables);
+  };
+  ASSERT_TRUE(says(frit({"aot", "--dense-only", "--arch", "sm_90", "-o", "b"}, {}), {"wrote"}));
+  EXPECT_NE(scratch.get("b").find("wgmma.mma_async"), std::string::npos);
+  EXPECT_TRUE(says(frit({"run", "--device", "sim", "--bundle=b"}, kNoCompiler), {"f32[40,24]"}));
+  EXPECT_TRUE(says(frit({"run", "--device", "sim:sm_120", "--bundle=b"}, kNoCompiler), {"f32[40,24]"}));
+  EXPECT_TRUE(
+      says(frit({"run", "--device", "sim", "--bundle=b"}, {"FRIT_NO_JIT=1", "FRIT_DISABLE=tma"}), {"f32[40,24]"}));
+  for (const char* setting : {"FRIT_DISABLE=wgmma", "FRIT_DISABLE=tma"})
+    EXPECT_EQ(frit({"emit"}, {setting}).find("wgmma"), std::string::npos) << setting;
+}
+
 TEST_F(Bundles, LoadFromMemoryAndServeOnlyWhatTheyWereBuiltFor) {
   std::vector<std::size_t> steps;
   build_bundle(scratch.path("m.toml"), scratch.path("b"),

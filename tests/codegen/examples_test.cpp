@@ -43,7 +43,7 @@ TEST(Examples, CompileToCubinsWithNoLocalMemory) {
     const std::string& arch = archs[i % archs.size()];
     const Example& example = all[i / 2];
     const Plan plan = Trial(example.text, example.signature, {.device = "ref"}).plan(arch);
-    const std::shared_ptr<const Code> code = compile_cached(plan.variants.at(0), arch);
+    const std::shared_ptr<const Code> code = compile_cached(plan.variants.at(0), plan.arch);
     EXPECT_FALSE(code->cubin.empty()) << arch << example.text;
     EXPECT_EQ(code->kernels.at(0).local_bytes, 0) << arch << example.text;
   }

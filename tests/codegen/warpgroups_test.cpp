@@ -221,12 +221,14 @@ TEST(RaggedProducts, TakeScalesAndGatheredRows) {
   EXPECT_TRUE(has_wgmma(scaled.plan("sm_90")));
 
   WholeTrial gathered("y = ragged_dot(x[i], w, sizes)", "x=f16[9,72] i=i32[80] w=f16[3,72,24] sizes=i32[3]");
+  gathered.pick_configs(changed(kLargeTiles));
   gathered.set("sizes", {5, 0, 70});
   const Numbers rows = gathered.fill("x"), i = gathered.fill("i", -1, 9), weights = gathered.fill("w");
   gathered.expect_sums(24, 72, [&](int m, int n, int k) {
     const int row = i[m] < 0 ? 8 : static_cast<int>(i[m]);
     return groups[m] < 0 || row == 9 ? 0 : rows[row * 72 + k] * weights[(groups[m] * 72 + k) * 24 + n];
   });
+  EXPECT_TRUE(has_wgmma(gathered.plan("sm_90")));
 }
 
 TEST(RaggedProducts, HaveGradients) {

@@ -69,6 +69,7 @@ ScheduleConfig draw_warpgroups(Random& random, ScheduleConfig config) {
 ScheduleConfig draw_matmul(Random& random, ScheduleConfig config) {
   MatmulConfig& matmul = config.matmul;
   if (matmul.warpgroups && random.percent(50)) return draw_warpgroups(random, config);
+  if (matmul.warpgroups) matmul.operands[0].async = false;
   matmul.warpgroups = matmul.operands[0].multicast = matmul.operands[1].multicast = false;
   const bool streams = random.percent(25);
   matmul.warps = {streams ? 1 : power_of_two(random, 1, 4), streams ? 1 : power_of_two(random, 1, 4)};

@@ -28,6 +28,10 @@ std::int64_t random_extent(Builder& builder) {
 std::string new_operand(Builder& builder, DType type, Sizes shape) {
   const int choice = shape.size() < 2 ? 9 : builder.random.below(12);
   if (choice < 4) std::swap(shape.end()[-1], shape.end()[-2]);
+  if (choice == 7 && shape.size() == 2 && shape[0] > 0) {
+    return fmt::format("{}[{}]", builder.new_input(type, {9, shape[1]}, true).name,
+                       builder.new_indices({shape[0]}, 9, false).name);
+  }
   const int skipped = choice == 4 ? builder.random.among({1, 8, 16}) : 0;
   shape.back() += skipped;
   std::string name = builder.new_input(choice == 5 ? operand_type(builder) : type, shape, true).name;
