@@ -25,9 +25,10 @@ struct OptionalFeature {
   std::uint32_t features;
 };
 
+// Tensor copies only feed wgmma, so they go with it.
 constexpr OptionalFeature kOptionalFeatures[] = {{"pdl", with(dependent_launch)},
                                                  {"clusters", with(clusters)},
-                                                 {"wgmma", with(warpgroup_mma)},
+                                                 {"wgmma", with(warpgroup_mma, tensor_copies)},
                                                  {"tma", with(tensor_copies)}};
 
 struct Architecture {
@@ -92,8 +93,10 @@ Target without(Target target, std::span<const std::string> names) {
 
 std::vector<std::string> optional_features(const Target& target) {
   std::vector<std::string> names;
+  std::uint32_t unnamed = target.features;
   for (const auto& [name, features] : kOptionalFeatures) {
-    if ((target.features & features) != 0) names.emplace_back(name);
+    if ((unnamed & features) != 0) names.emplace_back(name);
+    unnamed &= ~features;
   }
   return names;
 }

@@ -47,6 +47,7 @@ TIMED_PROGRAMS = {
 FEATURE_PROGRAMS = {
     "pdl": ("y = rms_norm(x, w, 1e-6)", "x=bf16[8,7168] w=bf16[7168]"),
     "clusters": ("y = softmax(x)", "x=f32[1,151936]"),
+    "wgmma": ("y = a @ b.T", "a=bf16[256,512] b=bf16[512,512]"),
 }
 
 
@@ -249,6 +250,13 @@ def run_suite(device: str, deadline: float, report: Path) -> list[Result]:
     return [run_bench("sweep", 0.3), run_bench("compare", 0.95, f"--out={report.with_name('comparison')}")]
 
 
+def compare_products(device: str, deadline: float) -> Result:
+    """Checks and times models' matrix products beside cuBLAS and Triton."""
+    if importlib.util.find_spec("torch"):
+        return run(bench_step("product-times", device), deadline)
+    return Result("product-times: needs PyTorch", "skipped")
+
+
 def compare_models(device: str, deadline: float) -> Result:
     """Times torch.compile with frit and with Inductor. On the simulator that would take many minutes."""
     if device.startswith("cuda") and all(map(importlib.util.find_spec, ("torch", "transformers"))):
@@ -277,6 +285,7 @@ def check(device: str, seconds: float, pattern: str | None, report: Path) -> lis
     with tempfile.TemporaryDirectory() as folder:
         results += run_all(test_steps(unpack_tests(Path(folder)), device, workers, pattern), until(0.68), workers)
     results += check_python(device, until(0.78), workers)
+    results.append(compare_products(device, until(0.82)))
     results.append(compare_models(device, until(0.9)))
     return results + run_suite(device, until(1), report)
 

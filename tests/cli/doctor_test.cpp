@@ -49,7 +49,7 @@ TEST_F(CommandLine, AFullDoctorRunsEverySchedule) {
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
   for (const SelfTest& test : self_tests()) EXPECT_TRUE(has(outcome.out, "ok  schedule   " + test.name + "\n"));
   if (device() != "sim") return;
-  for (const std::string feature : {"pdl", "clusters"})
+  for (const std::string feature : {"pdl", "clusters", "wgmma"})
     EXPECT_TRUE(has(outcome.out, "ok  feature    " + feature + ": the schedules pass with it on and off\n"));
 
   // With no compiler, and only the code without dependent launch in the cache, that feature is what fails.

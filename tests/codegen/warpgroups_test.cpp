@@ -193,7 +193,7 @@ TEST(RaggedProducts, GiveEachRowItsGroupsMatrix) {
   few[1] = 130, few[2] = -5, few[31] = 1, few[32] = 3, few[69] = 140;
   Numbers too_many = few;
   too_many[40] = too_many[41] = INT32_MAX;
-  for (const auto& [arch, changes] : {std::pair("sm_90", "{}"), {"sm_90", kLargeTiles}, {"sm_80", ""}}) {
+  for (const auto& [arch, changes] : {std::pair("sm_90", "{}"), {"sm_90", kLargeTiles}, {"sm_80", "{}"}}) {
     for (const Numbers& sizes : {few, too_many}) {
       WholeTrial trial("y = ragged_dot(x, w, sizes)", "x=bf16[300,72] w=bf16[70,72,40] sizes=i32[70]",
                        {.device = test_device(arch)});
