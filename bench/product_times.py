@@ -159,7 +159,7 @@ def time_peers(timer: Timer, product: Product, sets: list[dict[str, Tensor]]) ->
 def time_copy(timer: Timer, size: int) -> float:
     """Of one that moves this many bytes, half of them in and half out."""
     count = 1 if timer.device.is_simulated else min(max(COLD_BYTES // size, 2), 16)
-    pairs = [torch.randn(2, size // 8, device=timer.place) for _ in range(count)]
+    pairs = [torch.randn(2, size // 1024 * 128, device=timer.place) for _ in range(count)]
     return timer.time_function(lambda pair: pair[1].copy_(pair[0]), [{"pair": pair} for pair in pairs])
 
 

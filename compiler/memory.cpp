@@ -52,6 +52,20 @@ std::set<int> multiplied_inputs(const Graph& graph) {
   return found;
 }
 
+// Those, and the tensors that end in a product's rows and columns, however small they are beside its operands.
+std::set<int> tiled_tensors(const Graph& graph, const ShapeEnv& shape_env) {
+  std::set<int> found = multiplied_inputs(graph);
+  const auto matrix_of = [&](const Shape& shape) { return simplified({shape.end() - 2, shape.end()}, shape_env); };
+  for (const Node* node : graph.live_nodes()) {
+    for (int p = 0; is_matmul(node) && p < std::ssize(graph.parameters); ++p) {
+      const Shape& shape = graph.parameters[p].shape;
+      if (shape.size() >= 2 && !matrix_of(shape)[1].as_int() && matrix_of(shape) == matrix_of(node->shape))
+        found.insert(p);
+    }
+  }
+  return found;
+}
+
 // Callers often pass a matmul the transpose of a dense matrix.
 std::set<int> choose_transposed(const Graph& graph, Guards& guards) {
   std::set<int> transposed;
@@ -66,7 +80,7 @@ Candidate candidate(MemoryClass kind, const Graph& graph, const ShapeEnv& shape_
                     const std::set<int>& transposed = {}) {
   const double largest = largest_count(graph, shape_env);
   Candidate result{{.kind = kind}};
-  const std::set<int> multiplied = multiplied_inputs(graph);
+  const std::set<int> multiplied = tiled_tensors(graph, shape_env);
   std::vector<Expr> needs;
   for (int p = 0; p < std::ssize(graph.parameters); ++p) {
     const PlanParameter& tensor = graph.parameters[p];
@@ -140,7 +154,7 @@ Buffer fit_buffer(const PlanParameter& tensor, int p, bool wants_vectors, const 
 // Nothing unless there is an example of every size, stride and address.
 std::optional<Candidate> fitted_candidate(const Graph& graph, const ShapeEnv& shape_env) {
   const double largest = largest_count(graph, shape_env);
-  const std::set<int> multiplied = multiplied_inputs(graph);
+  const std::set<int> multiplied = tiled_tensors(graph, shape_env);
   Candidate result{{.kind = MemoryClass::rows}};
   std::vector<Expr> needs;
   for (int p = 0; p < std::ssize(graph.parameters); ++p) {

@@ -19,6 +19,7 @@ constexpr Tile kTiles[] = {{128, 256}, {128, 128}, {64, 256}, {64, 128}, {64, 64
 constexpr int kMaxReducedTile = 128 * 128;
 constexpr int kRingBytes = 200 * 1024;
 constexpr int kBand = 16;
+constexpr int kRaggedBand = 4;  // rows of other groups share no weights
 // With an odd number of rows of tiles, one block of the last pair is idle.
 constexpr int kLeastPairedRows = 1024;
 // That a thread can have in flight beside its accumulators.
@@ -43,11 +44,12 @@ class WarpgroupChooser {
     config_.warps = {rows / kMmaRows, 1};
     const int room = kRingBytes - (reduced_tile_ ? matmuls_ * rows * columns * 4 : 0);
     config_.stages = std::min(room / ((rows + columns) * TensorMap::kRowBytes), kMaxRingStages);
-    // Blocks that only meet in the L2 cache drift apart, and a ragged product then reads its weights twice.
+    // Blocks that only meet in the L2 cache drift apart, and a ragged product then reads its weights twice. But a
+    // pair must keep in step, which costs more than that where rows are gathered.
     config_.operands[1].multicast =
-        has_clusters() && rows * columns * matmuls_ == kTiles[0][0] * kTiles[0][1] &&
+        !config_.operands[0].async && has_clusters() && rows * columns * matmuls_ == kTiles[0][0] * kTiles[0][1] &&
         (ragged_axis(matmul_) == Ragged::rows || problem_.prefer(less_equal(kLeastPairedRows, line_count(matmul_, 0))));
-    config_.band = kBand / config_.cluster();
+    config_.band = (ragged_axis(matmul_) == Ragged::no ? kBand : kRaggedBand) / config_.cluster();
     const ScheduleConfig config{.kind = ScheduleConfig::Kind::matmul,
                                 .threads = kWarpSize * config_.warps[0],
                                 .vector = result_vector(),

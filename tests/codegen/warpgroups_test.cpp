@@ -207,6 +207,13 @@ TEST(RaggedProducts, GiveEachRowItsGroupsMatrix) {
   }
 }
 
+TEST(RaggedProducts, StoreWholeVectorsHoweverLargeTheWeightsAre) {
+  const std::string source =
+      Trial("ragged_dot(x, w, sizes)", "x=bf16[64,64] w=bf16[4,64,64] sizes=i32[4]").plan("sm_90").variants[0].source;
+  EXPECT_NE(source.find("store16("), std::string::npos);
+  EXPECT_EQ(source.find("store2("), std::string::npos);
+}
+
 TEST(RaggedProducts, TakeScalesAndGatheredRows) {
   const std::vector<int> groups = groups_of_rows({5, 0, 70}, 80);
   WholeTrial scaled("y = ragged_dot(dequantize(x, sx, 128), swapaxes(dequantize(w, sw, (128, 128)), 1, 2), sizes)",
