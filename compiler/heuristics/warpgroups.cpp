@@ -47,7 +47,7 @@ class WarpgroupChooser {
     // Blocks that only meet in the L2 cache drift apart, and a ragged product then reads its weights twice. But a
     // pair must keep in step, which costs more than that where rows are gathered.
     config_.operands[1].multicast =
-        !config_.operands[0].async && has_clusters() && rows * columns * matmuls_ == kTiles[0][0] * kTiles[0][1] &&
+        has_clusters() && !config_.operands[0].async && rows * columns * matmuls_ == kTiles[0][0] * kTiles[0][1] &&
         (ragged_axis(matmul_) == Ragged::rows || problem_.prefer(less_equal(kLeastPairedRows, line_count(matmul_, 0))));
     config_.band = (ragged_axis(matmul_) == Ragged::no ? kBand : kRaggedBand) / config_.cluster();
     const ScheduleConfig config{.kind = ScheduleConfig::Kind::matmul,

@@ -91,10 +91,10 @@ TEST_F(Bundles, ForHopperHaveProductsByWgmmaAndForLaterChips) {
   };
   ASSERT_TRUE(says(frit({"aot", "--dense-only", "--arch", "sm_90", "-o", "b"}, {}), {"wrote"}));
   EXPECT_NE(scratch.get("b").find("wgmma.mma_async"), std::string::npos);
-  EXPECT_TRUE(says(frit({"run", "--device", "sim", "--bundle=b"}, kNoCompiler), {"f32[40,24]"}));
-  EXPECT_TRUE(says(frit({"run", "--device", "sim:sm_120", "--bundle=b"}, kNoCompiler), {"f32[40,24]"}));
+  EXPECT_TRUE(says(frit({"run", "--bundle=b", "--device", "sim"}, kNoCompiler), {"f32[40,24]"}));
+  EXPECT_TRUE(says(frit({"run", "--bundle=b", "--device", "sim:sm_120"}, kNoCompiler), {"f32[40,24]"}));
   EXPECT_TRUE(
-      says(frit({"run", "--device", "sim", "--bundle=b"}, {"FRIT_NO_JIT=1", "FRIT_DISABLE=tma"}), {"f32[40,24]"}));
+      says(frit({"run", "--bundle=b", "--device", "sim"}, {"FRIT_NO_JIT=1", "FRIT_DISABLE=tma"}), {"f32[40,24]"}));
   for (const char* setting : {"FRIT_DISABLE=wgmma", "FRIT_DISABLE=tma"})
     EXPECT_EQ(frit({"emit"}, {setting}).find("wgmma"), std::string::npos) << setting;
 }

@@ -39,7 +39,8 @@ class CompiledTest(unittest.TestCase):
             ("y = x.T; z = sum(x, 0)", "x=f32[131,77]"),
             ("x - mean(x, (0, 2), keepdims=True)", "x=bf16[5,9,49]"),
             ("stack((x, z), 0)", "x=bf16[9,300] z=bf16[9,300]"),
-            ("a @ b.T", "a=bf16[70,200] b=bf16[90,200]"),
+            ("a[::-1] @ b.T", "a=bf16[70,200] b=bf16[90,200]"),
+            ("a @ b.T", "a=bf16[128,192] b=bf16[64,192]"),  # by tensor copies, whose boxes the tracer counts whole
         ]:
             case = Case("test", 1, program, arguments)
             self.agree(case, compile_frit(case))
