@@ -88,6 +88,8 @@ def show_loops(args: argparse.Namespace) -> int:
     rows = []
     for case, arch in product([case for case in select([], []) if case.is_tiled_product], args.arch):
         loops = {"frit": measure_loop(case, arch, compile_frit)}
+        if arch == "sm_90" and "e4m3" in case.family:
+            loops["frit, fast"] = measure_loop(replace(case, fast=True), arch, compile_frit)
         if args.triton:
             from bench import triton_peer
 

@@ -103,7 +103,18 @@ class Device:
         sizes, strides = (c_uint64 * rank)(*tensor_map.sizes), (c_uint64 * rank)(*tensor_map.strides[1:])
         box, steps = (c_int * rank)(*tensor_map.box), (c_int * rank)(*[1] * rank)
         options = 0, SWIZZLE_128, FETCH_256, 0
-        self.call("cuTensorMapEncodeTiled", c_void_p(aligned), unsigned_type, rank, start, sizes, strides, box, steps, *options)
+        self.call(
+            "cuTensorMapEncodeTiled",
+            c_void_p(aligned),
+            unsigned_type,
+            rank,
+            start,
+            sizes,
+            strides,
+            box,
+            steps,
+            *options,
+        )
         return ctypes.string_at(aligned, TENSOR_MAP_BYTES)
 
     def simulated_traffic(self, address: int) -> int:

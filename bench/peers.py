@@ -34,7 +34,9 @@ class Timer:
         inputs, results = {name: sets[0][name] for name in case.inputs()}, tuple(sets[0][name] for name in outputs)
         return self.time_launches(compiled, sets, lambda: check_results(case, inputs, results, rounds_often=False))
 
-    def time_launches(self, compiled: Compiled, sets: list[dict[str, torch.Tensor]], check: Callable[[], None]) -> float:
+    def time_launches(
+        self, compiled: Compiled, sets: list[dict[str, torch.Tensor]], check: Callable[[], None]
+    ) -> float:
         """Each set has all of a call's tensors. `check` runs after a call on the first."""
         workspace = torch.empty(compiled.workspace_bytes + 1, dtype=torch.uint8, device=self.place)
         arguments = [[*(tensors[name] for name in compiled.tensors), workspace] for tensors in sets]

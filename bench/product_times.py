@@ -178,7 +178,9 @@ def time_products(device_name: str, patterns: list[str]) -> int:
             time = time_frit(timer, product, compiled, sets)
             flop = 2 * math.prod(compiled.tensors["y"].shape) * sets[0]["a"].shape[1] * (1 + ("c" in sets[0]))
             share = f"{time_copy(timer, compiled.least_bytes) / time:.0%}" if "decode" in product.name else ""
-            rows.append([product.name, f"{time:.1f}", *time_peers(timer, product, sets), f"{flop / time / 1e6:.0f}", share])
+            rows.append(
+                [product.name, f"{time:.1f}", *time_peers(timer, product, sets), f"{flop / time / 1e6:.0f}", share]
+            )
     print(timer.device.model)
     print(table(["product", "frit, us", "PyTorch", "Triton", "frit's TFLOP/s", "of a copy"], rows, text_columns=1))
     return 0

@@ -1,6 +1,7 @@
 """The main loop of a tiled matrix product, counted from its machine code."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,8 @@ from bench.driver import Device, Loaded
 from bench.launches import Compiled
 from bench.suite import Case
 from bench.tracing import tensor_shape
+
+PROXY_FENCE = "fence.proxy.async.shared::cta;\n"
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,16 @@ def main_loop(code: list[sass.Instruction]) -> list[sass.Instruction]:
     return max(loops, key=lambda loop: (sum(map(multiplies, loop)), -len(loop)))
 
 
+def with_proxy_fences(ptx: str) -> str:
+    """Triton before 3.9 leaves out some that the manual asks for, and so the simulator does."""
+    return re.sub(r"(?=wgmma\.fence|@%p\d+ cp\.async\.bulk\.tensor\.\dd\.shared)", PROXY_FENCE, ptx)
+
+
 def conflicts_in_first_block(case: Case, compiled: Compiled, arch: str) -> int:
     device = Device(f"sim:{arch}")
-    first = replace(compiled, launches=[replace(launch, blocks=launch.cluster_blocks) for launch in compiled.launches])
+    launches = [replace(launch, blocks=launch.cluster_blocks) for launch in compiled.launches]
+    ptx = compiled.ptx if launches[0].tensor_maps else with_proxy_fences(compiled.ptx)
+    first = replace(compiled, launches=launches, ptx=ptx)
     with buffers(device, case, first.tensors, first.workspace_bytes) as addresses:
         device.take_simulated_counters()
         Loaded(device, first).launch(addresses)

@@ -70,6 +70,19 @@ TEST(ForEach, GivesEachItemItsOwnWorkspace) {
   }
 }
 
+TEST(ForEach, RunsProductsThatHaveTensorMaps) {
+  const Program multiply("y += a @ b.T", {.device = test_device(), .fast = true});
+  const Tensor b = floats({32, 32}, Floats(32 * 32, 1));
+  Tensors y, a;
+  for (int rows : {40, 70}) {
+    y.add({rows, 32}, Floats(rows * 32, 1));
+    a.add({rows, 32}, Floats(rows * 32, static_cast<float>(rows)));
+  }
+  run(multiply, {{"y", y.views}, {"a", a.views}}, {{"b", b.view()}});
+  EXPECT_EQ(read(y.owned[0]), Floats(40 * 32, 1 + 32 * 40));
+  EXPECT_EQ(read(y.owned[1]), Floats(70 * 32, 1 + 32 * 70));
+}
+
 TEST(ForEach, RunsRowsOfEveryLengthOnEveryKindOfDevice) {
   const std::vector<Sizes> shapes = {{3, 64}, {2, 20'000}, {0, 64}, {2, 30'000}, {5, 64}};
   for (const char* device : {"sim", "ref"}) {

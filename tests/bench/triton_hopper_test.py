@@ -3,12 +3,12 @@
 import ctypes
 import importlib.util
 import itertools
-import re
 import struct
 import unittest
 from ctypes import byref, c_size_t, c_uint32, c_uint64, c_void_p
 
 from bench.driver import MAX_DYNAMIC_SHARED_BYTES, Device
+from bench.products import with_proxy_fences
 
 AVAILABLE = all(map(importlib.util.find_spec, ["triton", "ml_dtypes"]))
 if AVAILABLE:
@@ -28,16 +28,10 @@ RECENT = AVAILABLE and tuple(map(int, triton.__version__.split(".")[:2])) >= (3,
 needs_recent_triton = unittest.skipUnless(RECENT, "needs Triton 3.9")
 HOST_TYPES = {8: 10, 9: 8, 10: 9}  # where the driver numbers a tensor map's types otherwise than PTX does
 CLUSTER_DIMENSION, DEPENDENT_LAUNCH = 4, 6  # launch attributes
-PROXY_FENCE = "fence.proxy.async.shared::cta;\n"
 
 
 def type_name(array):
     return next(name for name, dtype in TYPES.items() if array.dtype == dtype)
-
-
-def with_proxy_fences(ptx):
-    """Triton before 3.9 leaves out some that the manual asks for, and that 3.9 has."""
-    return re.sub(r"(?=wgmma\.fence|@%p\d+ cp\.async\.bulk\.tensor\.\dd\.shared)", PROXY_FENCE, ptx)
 
 
 @unittest.skipUnless(AVAILABLE, "needs Triton and ml_dtypes")
