@@ -121,7 +121,9 @@ INLINE void after_all_loads() { asm volatile("pmevent 0;"); }
 // which only a small grid can afford.
 INLINE void wait_for_earlier_kernel() {
   asm volatile("griddepcontrol.wait;" : : : "memory");
-  if (gridDim.x <= 8192) asm volatile("griddepcontrol.launch_dependents;");
+  u32 blocks;  // of the whole launch, even if it serves several calls
+  asm("mov.u32 %0, %%nctaid.x;" : "=r"(blocks));
+  if (blocks <= 8192) asm volatile("griddepcontrol.launch_dependents;");
 }
 
 // @load_bytes
