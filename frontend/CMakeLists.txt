@@ -5,6 +5,6 @@ frit_library(frontend
           value.cpp
   USES frit_autodiff)
 frit_embed(frit_frontend ${CMAKE_CURRENT_SOURCE_DIR}/library.frit library)
-foreach(name reductions shapes scaled_formats ordering random torch)
+foreach(name reductions shapes scaled_formats products ordering random torch)
   frit_embed(frit_frontend ${CMAKE_CURRENT_SOURCE_DIR}/${name}.frit ${name}_library)
 endforeach()

@@ -18,6 +18,7 @@ std::string_view library();
 std::string_view reductions_library();
 std::string_view shapes_library();
 std::string_view scaled_formats_library();
+std::string_view products_library();
 std::string_view ordering_library();
 std::string_view random_library();
 std::string_view torch_library();
@@ -41,9 +42,10 @@ struct Builtins {
                {"nn", Module::functional},
                {"F", Module::functional}};
     for (const Primitive& primitive : primitives()) by_name[primitive.name] = Function{primitive.name, &primitive};
-    for (std::string_view text : {embedded::library(), embedded::reductions_library(), embedded::shapes_library(),
-                                  embedded::scaled_formats_library(), embedded::ordering_library(),
-                                  embedded::random_library(), embedded::torch_library()}) {
+    for (std::string_view text :
+         {embedded::library(), embedded::reductions_library(), embedded::shapes_library(),
+          embedded::scaled_formats_library(), embedded::products_library(), embedded::ordering_library(),
+          embedded::random_library(), embedded::torch_library()}) {
       add(libraries.emplace_back(parse(text, tokenise(text))));
     }
   }
