@@ -24,7 +24,9 @@ bool wants_vectors(const PlanParameter& tensor, double largest, const ShapeEnv& 
   if (product(shape) == 1) return false;
   if (nominal_count(shape) * 8 >= largest) return true;
   if (const auto length = shape.back().as_int()) return byte_count(tensor.type, *length) % kVectorBytes == 0;
-  return !tensor.is_written() && !shape_env.has_leading_size(shape.back());
+  // A result of many rows may be a sum of only a few such tensors, and then its stores count.
+  return (!tensor.is_written() || shape_env.has_leading_size(product(shape))) &&
+         !shape_env.has_leading_size(shape.back());
 }
 
 double largest_count(const Graph& graph, const ShapeEnv& shape_env) {

@@ -110,6 +110,13 @@ TEST(Kernels, OddShapesAreRight) {
   for (const auto& [text, signature] : cases) expect_as_reference(text, signature);
 }
 
+TEST(Kernels, ASumOfAFewTensorsIsStoredInVectors) {
+  const std::string source =
+      Trial("sum(x, 0)", "x=bf16[3,40,256]", {.device = "ref"}).plan("sm_90").variants.at(0).source;
+  EXPECT_NE(source.find("store16("), std::string::npos);
+  EXPECT_EQ(source.find("store2("), std::string::npos);
+}
+
 TEST(Kernels, AReadAfterAStoreCopiesNothing) {
   const char* const signature = "c=f32[5000,16] s=i32[1] k=f32[1,16] i=i32[40]";
   for (const char* text : {"c[s] = k; y = c[i]", "c[s] = k; return c[i], c[s] * 2"}) {
