@@ -6,9 +6,24 @@ INLINE T pick(bool test, T a, T b) {
   return test ? a : b;
 }
 
+// @widened
+// ptxas 13.0 miscompiles 16-bit min, max and abs for sm_90: it drops an operand's negation, or the result's wrapping.
+// Through this, the compiler cannot see that 16 bits would do.
+template <class T>
+INLINE auto widened(T a) {
+  if constexpr (sizeof(T) < 4) {
+    i32 wide = a;
+    asm("" : "+r"(wide));
+    return wide;
+  } else {
+    return a;
+  }
+}
+
 // @maximum
 template <class T>
-INLINE T maximum(T a, T b) {
+INLINE T maximum(T first, T second) {
+  const auto a = widened(first), b = widened(second);
   return a > b || a != a ? a : b;
 }
 #if __CUDA_ARCH__ >= 800
@@ -20,7 +35,8 @@ INLINE f32 maximum(f32 a, f32 b) {
 
 // @minimum
 template <class T>
-INLINE T minimum(T a, T b) {
+INLINE T minimum(T first, T second) {
+  const auto a = widened(first), b = widened(second);
   return a < b || a != a ? a : b;
 }
 #if __CUDA_ARCH__ >= 800
@@ -32,8 +48,9 @@ INLINE f32 minimum(f32 a, f32 b) {
 
 // @integer_abs
 template <class T>
-INLINE T integer_abs(T a) {
-  return a > 0 ? a : T(0 - u64(a));
+INLINE T integer_abs(T value) {
+  const auto a = widened(value);
+  return a > 0 ? a : decltype(a)(0 - u64(a));
 }
 
 // @floor_divide

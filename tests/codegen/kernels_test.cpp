@@ -8,6 +8,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "runtime/jit.h"
 #include "tests/codegen/trial.h"
 
 namespace frit::testing {
@@ -108,6 +109,16 @@ TEST(Kernels, OddShapesAreRight) {
       {"x @ w[argmax(s)]", "x=bf16[4,64] w=bf16[3,64,32] s=f32[3]"},
   };
   for (const auto& [text, signature] : cases) expect_as_reference(text, signature);
+}
+
+// Only a GPU can fail the first check, since the fault is the assembler's.
+TEST(Kernels, NarrowIntegersAvoidTheInstructionsThatPtxasGetsWrong) {
+  const std::string text =
+      "w = x * 4096 + x[:, ::-1] * 8; return max(-w, -1), min(abs(w), -1), max(abs(w + x), -1), where(-w > x, -w, x)";
+  expect_as_reference(text, "x=i16[64,128]");
+  const Plan plan = Trial(text, "x=i16[64,128]", {.device = "ref"}).plan("sm_90");
+  const std::string ptx = compile_cached(plan.variants.at(0), plan.arch)->ptx;
+  for (const char* instruction : {"abs.s16", "min.s16", "max.s16"}) EXPECT_EQ(ptx.find(instruction), std::string::npos);
 }
 
 TEST(Kernels, ASumOfAFewTensorsIsStoredInVectors) {
