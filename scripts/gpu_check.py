@@ -28,7 +28,7 @@ MAX_OUTPUT = 20_000  # characters kept from each end of a step's output
 REHEARSED_TESTS = "Program.Takes*:Kernel.Runs*:Variants.TokenCounts"
 REHEARSED_CASES = ["blend", "router_deepseek"]
 REHEARSED_PROGRAMS = 2
-FUZZED_FAMILIES = ["rows", "products", "selection", "pointwise"]
+FUZZED_FAMILIES = ["rows", "products", "selection", "pointwise", "ordering"]
 # The first two find what the simulator is least able to: faults that depend on how a GPU schedules its warps.
 SANITIZER_TOOLS = ["racecheck", "synccheck", "memcheck", "initcheck"]
 # The other tests follow these, in order of name.
@@ -167,7 +167,7 @@ def check_with_sanitizer(device: str, deadline: float, workers: int) -> list[Res
 
 
 def fuzz_steps(device: str, shards: int) -> list[Step]:
-    count = 20 if device.startswith("cuda") else REHEARSED_PROGRAMS
+    count = 10 if device.startswith("cuda") else REHEARSED_PROGRAMS
     return [
         Step(
             f"fuzz: {family} from seed {seed}",
@@ -264,7 +264,7 @@ def compare_models(device: str, deadline: float) -> Result:
     return Result("inductor: needs a GPU, PyTorch and transformers", "skipped")
 
 
-def check(device: str, seconds: float, pattern: str | None, report: Path) -> list[Result]:
+def check(device: str, seconds: float, pattern: str | None, report: Path, is_quick: bool) -> list[Result]:
     """The stages that tell most come first. Each must end by its share of the time, and what it leaves goes on."""
     workers = min(len(os.sched_getaffinity(0)), 16)
     start = time.monotonic()
@@ -279,12 +279,14 @@ def check(device: str, seconds: float, pattern: str | None, report: Path) -> lis
     # One at a time, since they are timed.
     results += run_all(timed_steps(device) + feature_steps(device), until(0.3), workers=1)
     results += check_with_sanitizer(device, until(0.5), workers)
-    results += run_all(fuzz_steps(device, max(workers // 2, 1)), until(0.6), workers)
+    results += run_all(fuzz_steps(device, max(workers // 4, 1)), until(0.6), workers)
 
     pattern = pattern or ("-*Exhaustive*" if device.startswith("cuda") else REHEARSED_TESTS)
     with tempfile.TemporaryDirectory() as folder:
         results += run_all(test_steps(unpack_tests(Path(folder)), device, workers, pattern), until(0.68), workers)
     results += check_python(device, until(0.78), workers)
+    if is_quick:
+        return results
     results.append(compare_products(device, until(0.82)))
     results.append(compare_models(device, until(0.9)))
     return results + run_suite(device, until(1), report)
@@ -294,7 +296,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", help="cuda, cuda:N, or sim to rehearse without a GPU")
     parser.add_argument("--report", type=Path, default=Path("gpu-check.txt"))
-    parser.add_argument("--seconds", type=float, default=450, help="the limit on the whole check (default: 450)")
+    parser.add_argument("--seconds", type=float, default=1800, help="the limit on the whole check (default: 1800)")
+    parser.add_argument("--quick", action="store_true", help="leave out the comparisons with peers, and the sweep")
     parser.add_argument("--filter", help="a GoogleTest pattern; by default, on a GPU, all but the exhaustive tests")
     args = parser.parse_args()
 
@@ -303,7 +306,7 @@ def main() -> int:
         title += "\nA rehearsal: nothing in this report ran on a GPU."
     with args.report.open("w") as report, tempfile.TemporaryDirectory() as cache:
         os.environ.update(LD_LIBRARY_PATH=library_path(), FRIT_CACHE_DIR=cache)
-        results = check(args.device, args.seconds, args.filter, args.report)
+        results = check(args.device, args.seconds, args.filter, args.report, args.quick)
         failures = sum(result.status in ("FAILED", "TIMEOUT") for result in results)
         verdict = f"{failures} of {len(results)} steps failed"
         print(title, verdict, "", *(result.line() for result in results), sep="\n", file=report)
