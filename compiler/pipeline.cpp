@@ -90,19 +90,25 @@ Plan build_plan(const Graph& graph, const ShapeEnv& shape_env, const Target& tar
                 Variants variants, const PipelineHooks& hooks) {
   Plan plan{target.name, graph.parameters, shape_env.requirements()};
   // Returns whether the limit was enough for every path through the forks.
-  const auto list_variants = [&](bool forks_for_speed, std::size_t limit) {
+  const auto list_variants = [&](const Target& chip, bool forks_for_speed, std::size_t limit) {
     plan.variants.clear();
     std::optional<ForkPath> path{std::in_place};
     while (path && plan.variants.size() < limit) {
       Guards guards(shape_env, *path, forks_for_speed);
-      plan.variants.push_back(compile_variant(graph, guards, target, options, variants != Variants::all, hooks));
+      plan.variants.push_back(compile_variant(graph, guards, chip, options, variants != Variants::all, hooks));
       path = guards.next_path();
     }
     return !path;
   };
+  // Tuned variants without wgmma are far better than one schedule for all sizes.
+  const auto list_tuned = [&] {
+    return list_variants(target, true, kMaxTunedVariants) ||
+           (std::ranges::any_of(plan.variants, &Variant::has_tensor_maps) &&
+            list_variants(portable(target), true, kMaxTunedVariants));
+  };
   if (variants == Variants::first) {
-    list_variants(true, 1);
-  } else if (!list_variants(true, kMaxTunedVariants) && !list_variants(false, kMaxVariants)) {
+    list_variants(target, true, 1);
+  } else if (!list_tuned() && !list_variants(target, false, kMaxVariants)) {
     fail("this signature needs over {} variants; give the length of each axis that a top-k runs along", kMaxVariants);
   }
   // Tensor maps feed wgmma, which only the target for exactly one chip has.

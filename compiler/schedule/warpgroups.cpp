@@ -60,7 +60,7 @@ std::optional<StridedView> as_strided(const Node* view, std::vector<Expr> input_
   if (view->op == Op::input) return StridedView{0, std::move(input_strides)};
   const Shape& from = view->operands[0]->shape;
   const std::optional<StridedView> source = as_strided(view->operands[0], std::move(input_strides));
-  if (!source) return source;
+  if (!source) return std::nullopt;
   StridedView result{source->offset, std::vector<Expr>(view->rank())};
   for (std::size_t axis = 0; axis < view->subscripts.size(); ++axis) {
     const Subscript& subscript = view->subscripts[axis];

@@ -77,6 +77,15 @@ TEST(Variants, SeveralUnknownRowLengthsStayFew) {
   EXPECT_LE(build_plan(program.graph, program.shape_env, parse_target("sm_90"), {}, Variants::all).variants.size(), 20);
 }
 
+TEST(Variants, AProductGivesUpWgmmaBeforeItGivesUpItsTiles) {
+  const std::vector<ArgumentSpec> signature = {{"a", true, bf16, {{}, {}}}, {"b", true, bf16, {{}, {4096}}}};
+  const Elaboration program = elaborate(*parse_program("a @ b"), signature);
+  const Plan plan = build_plan(program.graph, program.shape_env, parse_target("sm_90"), {}, Variants::dense);
+  EXPECT_TRUE(std::ranges::any_of(plan.variants, [](const Variant& variant) {
+    return variant.kernels[0].description.find("128 x 128 tiles") != std::string::npos;
+  }));
+}
+
 TEST(Variants, ASliceOfKnownLengthFixesItsAxis) {
   const std::vector<ArgumentSpec> signature = {{"a", true, f32, {SizeSpec{64}, SizeSpec{3}}},
                                                {"b", true, f32, {SizeSpec{}, SizeSpec{3}}},
