@@ -181,7 +181,7 @@ template <int kRows, int kColumns, bool kJoinsScales>
 INLINE void add_scaled(f32* totals, const f32* sums, const f32* rows, const f32* columns) {
   EACH(kRows * kColumns * 4) {
     const f32 row = rows[i / 4 / kColumns * 2 + i % 4 / 2], column = columns[i / 4 % kColumns * 2 + i % 2];
-    totals[i] = kJoinsScales ? fma(sums[i], row * column, totals[i]) : fma(sums[i] * row, column, totals[i]);
+    totals[i] = kJoinsScales ? fma(sums[i], row * column, totals[i]) : totals[i] + sums[i] * row * column;
   }
 }
 

@@ -57,7 +57,8 @@ class MatmulLowering {
         never_(symbols_.index_variable(values_.constant(boolean, 0).variable, {0, 1})) {}
 
   Value run() {
-    totals_ = zeros("totals");
+    accumulators_ = totals_ = zeros("totals");
+    if (steps_in_stretch() > 1) accumulators_ = zeros("sums");
     config_.stages == 0 ? stream() : pipeline();
     return elements_of(totals_, totals_->size);
   }
@@ -72,12 +73,23 @@ class MatmulLowering {
 
   // `body` multiplies a step, in which this warp's terms start at `k`.
   void add_step(const Expr& k, const std::function<void()>& body) {
-    accumulators_ = is_scaled(matmul_) ? zeros("sums") : totals_;
+    if (!is_scaled(matmul_)) return body();
+    const std::int64_t steps = steps_in_stretch();
+    if (steps == 1) accumulators_ = zeros("sums");
     body();
-    if (!is_scaled(matmul_)) return;
     ProductScales scales(context_, config_, emitter_, matmul_, tile_);
     scales.fetch(k);
-    scales.add(address(totals_, number(0)), accumulators_);
+    if (steps == 1) return scales.add(address(totals_, number(0)), accumulators_);
+    const Expr step = floor_div(k, config_.k_step);
+    emitter_.nest(If{infix(index(step - steps * floor_div(step, steps)), "==", number(steps - 1))}, [&] {
+      scales.add(address(totals_, number(0)), accumulators_);
+      context_.add(ForEach{accumulators_, literal(matmul_->type, 0), false});
+    });
+  }
+
+  // Those whose sums are scaled together.
+  std::int64_t steps_in_stretch() const {
+    return is_scaled(matmul_) && config_.stages != 0 ? stretch_of(matmul_) / config_.k_step : 1;
   }
 
   bool has_whole_tiles(int side) const {

@@ -120,10 +120,7 @@ class MatmulChooser {
            rows.type != matmul_->type && rows.along_k && rows.vector > 1 && weights.vector > 1;
   }
 
-  // Whether a scale is constant over this many terms.
-  bool may_add(int terms) const { return !is_scaled(matmul_) || stretch_of(matmul_) % terms == 0; }
-
-  // Each warp takes a part of K, and no warp waits for another until the end. False if that part has several scales.
+  // Each warp takes a part of K, and no warp waits for another until the end. False if it does not suit the scales.
   bool stream() {
     auto& [rows, weights] = config_.operands;
     const bool is_narrow = costs_[1].bits <= 8 && costs_[0].bits <= 16;
@@ -132,7 +129,7 @@ class MatmulChooser {
         is_narrow && weights.along_k && problem_.is_multiple(depth_of(matmul_), in_load) ? in_load : weights.vector;
     // A thread has 128 bytes of weights in flight, and four threads share a column.
     const int per_thread = weights.along_k ? 2 * vector : is_narrow ? 16 : 8;
-    if (!may_add(4 * per_thread)) return false;
+    if (!can_scale(matmul_, 4 * per_thread, problem_.options.fast)) return false;
     rows.async = weights.async = false;
     rows.vector = weights.vector = vector;
     config_.tile = {rules::kFewRows, weights.along_k ? 32 : 64};
@@ -150,7 +147,7 @@ class MatmulChooser {
           config_.operands[side].vector == 1)
         return;
     }
-    if (!has_warpgroup_types(matmul_, true) || !may_add(kMmaBytes) ||
+    if (!has_warpgroup_types(matmul_, true) || !can_scale(matmul_, kMmaBytes, true) ||
         !target_.has(matmul_->type == i32 ? Feature::bf16_mma : Feature::fp8_mma) ||
         !problem_.is_multiple(depth_of(matmul_), 16))
       return;
@@ -208,7 +205,7 @@ class MatmulChooser {
     const bool is_deep =
         few_rows_ || (target_.has(Feature::large_shared) && has_vectors() && bits() < 32 && held_bits() <= 16);
     config_.k_step = (is_deep ? 128 : 64) * 8 / bits();
-    while (!may_add(config_.k_step)) config_.k_step /= 2;
+    while (!can_scale(matmul_, config_.k_step, true)) config_.k_step /= 2;
     config_.stages = !operands[0].async && !operands[1].async ? 2 : config_.tile[0] == 128 ? 3 : 4;
     while (config_.stages > 2 && config_.stages * stage_bytes(config_) > target_.shared_bytes - kSharedBesideStages)
       --config_.stages;

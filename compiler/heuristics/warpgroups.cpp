@@ -36,7 +36,7 @@ class WarpgroupChooser {
 
   std::optional<ScheduleConfig> run() {
     config_.k_step = TensorMap::kRowBytes * 8 / dtype_bits(matmul_->operands[0]->type);
-    if (is_scaled(matmul_) && stretch_of(matmul_) % config_.k_step != 0) return std::nullopt;
+    if (!can_scale(matmul_, config_.k_step, problem_.options.fast)) return std::nullopt;
     if (!(read_by_copies(0) || gather_rows()) || !read_by_copies(1) || !problem_.prefer(conditions_[0]) ||
         !problem_.prefer(conditions_[1]) || !choose_tile())
       return std::nullopt;

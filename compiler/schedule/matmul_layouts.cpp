@@ -85,6 +85,10 @@ bool can_copy(const ScheduleConfig& config, const Node* matmul, int side, const 
 
 }  // namespace
 
+bool can_scale(const Node* matmul, int terms, bool in_parts) {
+  return !is_scaled(matmul) || (in_parts ? stretch_of(matmul) % terms == 0 : stretch_of(matmul) == terms);
+}
+
 bool can_multiply(const ScheduleConfig& config, const Node* matmul, const ScheduleContext& context) {
   const MatmulConfig& own = config.matmul;
   const auto numbers = {own.tile[0],  own.tile[1], own.warps[0],           own.warps[1],
@@ -92,7 +96,7 @@ bool can_multiply(const ScheduleConfig& config, const Node* matmul, const Schedu
                         config.unroll};
   if (!std::ranges::all_of(numbers, [](int n) { return is_power_of_two(n) && n <= 4096; }) || own.band < 1 ||
       config.threads != std::int64_t{kWarpSize} * own.warps[0] * own.warps[1] * own.k_warps ||
-      (is_scaled(matmul) && stretch_of(matmul) % std::max(own.k_step / own.k_warps, 1) != 0))
+      !can_scale(matmul, std::max(own.k_step / own.k_warps, 1), context.fast || (own.stages != 0 && !own.warpgroups)))
     return false;
   if (own.warpgroups) return can_multiply_by_warpgroups(config, matmul, context);
   if (own.cluster() > 1 || !keeps_values(own, matmul, context.target)) return false;

@@ -45,4 +45,8 @@ Layout ldmatrix_layout(const MatmulConfig& config, int side);
 // Without tensor cores: the elements that a thread needs for its own accumulators, over 16 bytes of K.
 Layout scalar_fragment_layout(const MatmulConfig& config, int side);
 
+// Whether a warp's step of this many terms suits the scales. Stages for mma.sync gather a stretch's parts before they
+// scale it. Other configs scale each part, which needs `fast`: an infinite scale could give inf - inf.
+bool can_scale(const Node* matmul, int terms, bool in_parts);
+
 }  // namespace frit

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "tests/codegen/trial.h"
@@ -155,6 +156,20 @@ TEST(ScaledProducts, AreOneKernel) {
       return a[m * 640 + k] * sa[m * 5 + k / 128] * b[n * 640 + k] * sb[n / 128 * 5 + k / 128];
     });
     EXPECT_EQ(has_wgmma(trial.plan("sm_90")), fast);
+  }
+}
+
+TEST(ScaledProducts, ScaleAWholeStretchAtOnce) {
+  for (const int rows : {2, 70}) {
+    WholeTrial trial(kWrittenOut, fmt::format("a=bf16[{0},256] sa=f32[{0},2] b=bf16[24,256] sb=f32[1,2]", rows));
+    Numbers a(rows * 256, 1);
+    for (int row = 0; row < rows; ++row) a[row * 256] = -200;  // so that the parts' sums differ in sign
+    trial.set("a", a);
+    trial.set("b", Numbers(24 * 256, 1));
+    trial.set("sa", Numbers(rows * 2, 1));
+    trial.set("sb", {HUGE_VAL, 1});
+    EXPECT_EQ(trial.run().kernels, 1);
+    EXPECT_EQ(trial.values("y"), Numbers(rows * 24, -HUGE_VAL));
   }
 }
 
