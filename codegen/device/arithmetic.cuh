@@ -6,24 +6,9 @@ INLINE T pick(bool test, T a, T b) {
   return test ? a : b;
 }
 
-// @widened
-// ptxas 13.0 miscompiles 16-bit min, max and abs for sm_90: it drops an operand's negation, or the result's wrapping.
-// Through this, the compiler cannot see that 16 bits would do.
-template <class T>
-INLINE auto widened(T a) {
-  if constexpr (sizeof(T) < 4) {
-    i32 wide = a;
-    asm("" : "+r"(wide));
-    return wide;
-  } else {
-    return a;
-  }
-}
-
 // @maximum
 template <class T>
-INLINE T maximum(T first, T second) {
-  const auto a = widened(first), b = widened(second);
+INLINE T maximum(T a, T b) {
   return a > b || a != a ? a : b;
 }
 #if __CUDA_ARCH__ >= 800
@@ -35,8 +20,7 @@ INLINE f32 maximum(f32 a, f32 b) {
 
 // @minimum
 template <class T>
-INLINE T minimum(T first, T second) {
-  const auto a = widened(first), b = widened(second);
+INLINE T minimum(T a, T b) {
   return a < b || a != a ? a : b;
 }
 #if __CUDA_ARCH__ >= 800
@@ -46,11 +30,20 @@ INLINE f32 minimum(f32 a, f32 b) {
 }
 #endif
 
+// @negated
+// ptxas 13.0 miscompiles integer negation for sm_90: it drops one that feeds a chain of maxima or minima, and does not
+// wrap a 16-bit one. So this subtracts from a zero that it cannot know, since no grid has a third dimension.
+template <class T>
+INLINE T negated(T a) {
+  u32 zero;
+  asm("mov.u32 %0, %%ctaid.z;" : "=r"(zero));
+  return T(zero - u64(a));
+}
+
 // @integer_abs
 template <class T>
-INLINE T integer_abs(T value) {
-  const auto a = widened(value);
-  return a > 0 ? a : decltype(a)(0 - u64(a));
+INLINE T integer_abs(T a) {
+  return a > 0 ? a : negated(a);
 }
 
 // @floor_divide
@@ -58,7 +51,7 @@ template <class T>
 INLINE T floor_divide(T a, T b) {
   if (b == 0) return 0;
   if constexpr (T(-1) < T(0)) {
-    if (b == -1) return T(0 - u64(a));
+    if (b == -1) return negated(a);
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
   } else {
     return a / b;

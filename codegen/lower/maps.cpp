@@ -66,16 +66,12 @@ Term map_term(Op op, DType type, std::vector<Term> x, bool fast) {
   switch (op) {
     case Op::where: return select(x[0], x[1], x[2]);
     case Op::assume_unique: return x[0];
-    case Op::negate:
-      return is_float(type) ? prefix("-", x[0]) : kir::convert(type, infix(number(0), "-", wrapping(x[0])));
+    case Op::negate: return is_float(type) ? prefix("-", x[0]) : call("negated", {kir::convert(type, x[0])});
     case Op::bit_not: return type == boolean ? prefix("!", x[0]) : kir::convert(type, prefix("~", x[0]));
     default: break;
   }
   const std::string sign = operator_of(op);
   if (sign.empty() || (op == Op::divide && fast && type == f32)) return call(function(op, type, fast), std::move(x));
-  // A comparison and a selection together would become a min or a max.
-  if ((op == Op::less || op == Op::less_equal) && !is_float(type) && type != boolean && dtype_bits(type) < 32)
-    return infix(call("widened", {x[0]}), sign, call("widened", {x[1]}));
   if (is_float(type) || type == boolean || op_info(op).gives_bool) return infix(x[0], sign, x[1]);
   return kir::convert(type, infix(wrapping(x[0]), sign, wrapping(x[1])));
 }

@@ -107,6 +107,15 @@ const Node* apply_identity(Graph& graph, const Node& node) {
   const auto beside = [&](double neutral) {
     return is_constant(b, neutral) ? a : is_constant(a, neutral) ? b : nullptr;
   };
+  // Kernels have one way to negate an integer: see codegen/device/arithmetic.cuh.
+  if (is_integer(node.type)) {
+    const auto is_minus_one = [&](const Node* each) {
+      return constant_bits(each) == convert(i64, node.type, ~Bits{0});
+    };
+    if (node.op == Op::subtract && is_constant(a, 0)) return graph.map(Op::negate, {b});
+    if (node.op == Op::multiply && (is_minus_one(a) || is_minus_one(b)))
+      return graph.map(Op::negate, {is_minus_one(a) ? b : a});
+  }
   switch (node.op) {
     case Op::cast: return merge_casts(graph, node);
     case Op::bitcast: return a->op == Op::bitcast ? graph.bitcast(a->operands[0], node.type) : nullptr;

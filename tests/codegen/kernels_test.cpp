@@ -67,7 +67,8 @@ TEST(Kernels, EachScheduleAndSplitIsRight) {
       {"e2m1(x)", "x=f64[11,2]", 1},
       {"e2m1(concatenate([x, y], 1))", "x=f32[300,3] y=f32[300,10]", 1},
       {"e2m1(x.T)", "x=bf16[3,7]", 1},
-      {"x[i] += 1", "x=f32[9,16] i=i32[4]", 2},
+      {"x[i] += 1", "x=f32[9,16] i=i32[4]", 1},
+      {"x[i] += 1", "x=f32[9,16] i=i32[5]", 2},
       {"sum(abs(x)) + max(x * 2) + sum(x * x)", "x=f32[300,1000]", 2},
       {"abs(rms_norm(x.T @ y, None, 1e-6)) + abs(rms_norm(y.T @ x, None, 1e-6))", "x=i8[16,304] y=i8[16,304]", 2},
   };
@@ -111,14 +112,19 @@ TEST(Kernels, OddShapesAreRight) {
   for (const auto& [text, signature] : cases) expect_as_reference(text, signature);
 }
 
-// Only a GPU can fail the first check, since the fault is the assembler's.
-TEST(Kernels, NarrowIntegersAvoidTheInstructionsThatPtxasGetsWrong) {
-  const std::string text =
-      "w = x * 4096 + x[:, ::-1] * 8; return max(-w, -1), min(abs(w), -1), max(abs(w + x), -1), where(-w > x, -w, x)";
-  expect_as_reference(text, "x=i16[64,128]");
-  const Plan plan = Trial(text, "x=i16[64,128]", {.device = "ref"}).plan("sm_90");
-  const std::string ptx = compile_cached(plan.variants.at(0), plan.arch)->ptx;
-  for (const char* instruction : {"abs.s16", "min.s16", "max.s16"}) EXPECT_EQ(ptx.find(instruction), std::string::npos);
+// Only a GPU can fail the comparison, since the fault is the assembler's.
+TEST(Kernels, IntegersAvoidTheNegationsThatPtxasGetsWrong) {
+  for (const auto& [type, scale] : {std::pair("i16", 1 << 12), std::pair("i32", 1 << 28)}) {
+    const std::string signature = fmt::format("x={}[64,128]", type);
+    const std::string text = fmt::format(
+        "w = x * {} + x[:, ::-1] * 8\n"
+        "return max(-w, -1), min(0 - x, -1), max((w + 1) * -1, -1), min(abs(w), -1), where(-w > x, -w, x)",
+        scale);
+    expect_as_reference(text, signature);
+    const Plan plan = Trial(text, signature, {.device = "ref"}).plan("sm_90");
+    const std::string ptx = compile_cached(plan.variants.at(0), plan.arch)->ptx;
+    for (const char* instruction : {"neg.s", "abs.s"}) EXPECT_EQ(ptx.find(instruction), std::string::npos) << type;
+  }
 }
 
 TEST(Kernels, ASumOfAFewTensorsIsStoredInVectors) {
