@@ -73,15 +73,16 @@ std::optional<ScheduleConfig> transpose_config(const Problem& problem, const Tra
       config.tile_across *= 2;
       if (!apply(config, problem.space, problem.context())) config.tile_across /= 2;
     }
+    config.threads = config.tile_across * rules::kTransposeThreadsPerLine;
     // A thread needs four lines to store vectors to shared memory.
-    config.threads = std::min(config.tile_across * rules::kTransposeThreadsPerLine,
-                              config.tile * config.tile_across / config.source_vector / kWordsInVector);
+    const int lines = config.vector > 1 ? kWordsInVector : 1;
+    config.threads = std::min(config.threads, config.tile * config.tile_across / config.source_vector / lines);
   } else {
     config.tile = problem.prefer(less_equal(dense, rules::kThinTile)) ? rules::kThinTile : rules::kMinTransposeExtent;
     config.tile_across = rules::kTransposeThreads * rules::kMaxScalarLoads / config.tile;
     config.vector = std::min(config.vector, rules::kThinTile);
   }
-  config.loads_first = config.source_vector == 1;
+  config.loads_first = config.source_vector == 1 || config.vector == 1;
   return config;
 }
 

@@ -94,8 +94,8 @@ std::optional<Cuts> share_if_starved(const Problem& problem, const AxisOrder& or
   const int limit = is_rows ? (is_used_again ? rules::kLongRowUsedAgain : rules::kLongRow)
                             : (is_used_again ? rules::kLongColumnUsedAgain : rules::kLongColumn);
   const int tiles_per_block = is_rows ? 1 : config.vector * config.lanes_across;
-  // A block of columns has half the loads in flight that a multiprocessor needs.
-  const int enough = problem.target.multiprocessors * tiles_per_block * (is_rows ? 1 : 2);
+  // A block of columns has half the loads in flight that a multiprocessor needs, or a quarter if they are not vectors.
+  const int enough = problem.target.multiprocessors * tiles_per_block * (is_rows ? 1 : config.vector > 1 ? 2 : 4);
   const auto is_from_split = [&](const Node* node) {
     return node->op == Op::input && problem.work.is_temporary(node->parameter);
   };
