@@ -185,6 +185,11 @@ INLINE void add_scaled(f32* totals, const f32* sums, const f32* rows, const f32*
   }
 }
 
+// @own_register
+// A copy that ptxas cannot see through, since it does not know that blocks have one dimension. It would otherwise
+// gather a fragment's words from their loads again for each instruction that takes them.
+INLINE u32 own_register(u32 word) { return word + threadIdx.y; }
+
 // @spread_e2m1
 // A byte's two elements, each with its sign at the top of a half and its other bits around the point of the mantissa.
 template <int kMantissa>

@@ -171,6 +171,9 @@ class MatmulLowering {
     for_steps(0, ceil_div(k_, config_.k_step), [&] {
       std::array<std::vector<Term>, 2> words;
       for (int side : {1, 0}) words[side] = load_fragments(side);
+      if (matmul_->operands[0]->type == config_.operands[0].type) {
+        for (Term& word : words[0]) word = call("own_register", {word});
+      }
       const int instructions = config_.k_step / config_.k_warps * element_bytes() / kMmaBytes;
       add_step(step_ * config_.k_step + thread_field(k_warp_bits(config_)) * (config_.k_step / config_.k_warps), [&] {
         for (int i = 0; i < instructions; ++i) {
