@@ -1,7 +1,7 @@
 frit_library(compiler
-  SOURCES constancy.cpp guards.cpp memory.cpp region.cpp shapes.cpp target.cpp unique_indices.cpp
+  SOURCES guards.cpp memory.cpp places.cpp region.cpp shapes.cpp target.cpp unique_indices.cpp
           passes/accumulate.cpp passes/argmax.cpp passes/chunked_values.cpp passes/chunks.cpp passes/merges.cpp
-          passes/cuts.cpp passes/legalise.cpp passes/rewriter.cpp passes/simplify.cpp
+          passes/constancy.cpp passes/cuts.cpp passes/legalise.cpp passes/rewriter.cpp passes/simplify.cpp
           passes/simplify_concatenations.cpp passes/simplify_maps.cpp passes/simplify_top.cpp passes/simplify_views.cpp
           passes/running_sums.cpp passes/scaled_products.cpp passes/small_scatter.cpp passes/split_reductions.cpp
           fusion/access.cpp fusion/groups.cpp fusion/inspect.cpp fusion/iteration_space.cpp fusion/levels.cpp

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/constancy.h"
+#include "compiler/passes/constancy.h"
 #include "support/error.h"
 
 namespace frit {

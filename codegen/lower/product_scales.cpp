@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "compiler/constancy.h"
+#include "compiler/passes/constancy.h"
 #include "compiler/schedule/matmul_layouts.h"
 #include "compiler/schedule/warpgroups.h"
 #include "ir/matmul.h"

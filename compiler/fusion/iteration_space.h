@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/fusion/writes.h"
+#include "compiler/places.h"
 
 // The loop nest that a group of writes would have on a CPU, and which of its loops are parallel.
 //
@@ -18,20 +19,8 @@
 // quantising in blocks of 128 x 128 has two of each kind.
 namespace frit {
 
-// A concatenation divides an iteration axis if it has this many equal parts at most, each a multiple of the quantum.
-inline constexpr int kMaxEqualParts = 4;
-inline constexpr int kEqualPartQuantum = 8;
-
 // For each written parameter, the parameters whose memory it overwrites: itself, and any that it is aliased with.
 using Overwrites = std::map<int, std::set<int>>;
-
-// Where an iteration axis lies in a shape: its coordinate is (the index on `axis`) // stride % extent.
-struct Place {
-  int axis;
-  Expr stride;
-
-  bool operator==(const Place&) const = default;
-};
 
 struct IterationAxis {
   Expr extent;
@@ -69,9 +58,6 @@ struct IterationSpace {
 
 // It may add views to `graph` that no result needs. It looks only at the form of sizes, so it needs no guard.
 IterationSpace find_iteration_space(Graph& graph, std::vector<Write> writes, const Overwrites& overwrites);
-
-// Where an iteration axis at `place` in `node` comes from in the node's first operand.
-std::optional<Place> place_in_source(const Node* node, const Place& place, const Expr& extent);
 
 // The nodes that `roots` need, up to and including the nearest collective ops.
 std::vector<const Node*> reachable_within_stage(std::span<const Node* const> roots);

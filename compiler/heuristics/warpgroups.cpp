@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/constancy.h"
+#include "compiler/passes/constancy.h"
 #include "compiler/schedule/matmul_layouts.h"
 #include "compiler/schedule/warpgroups.h"
 #include "compiler/shapes.h"

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "compiler/constancy.h"
+#include "compiler/passes/constancy.h"
 #include "compiler/passes/simplify_parts.h"
 #include "compiler/shapes.h"
 #include "ir/matmul.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/constancy.h"
+#include "compiler/passes/constancy.h"
 #include "compiler/schedule/matmul_layouts.h"
 #include "compiler/shapes.h"
 #include "ir/matmul.h"

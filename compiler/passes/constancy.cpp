@@ -1,9 +1,10 @@
-#include "compiler/constancy.h"
+#include "compiler/passes/constancy.h"
 
 #include <algorithm>
+#include <unordered_map>
 
-#include "compiler/fusion/iteration_space.h"
 #include "compiler/passes/simplify_parts.h"
+#include "compiler/places.h"
 
 namespace frit {
 
