@@ -6,6 +6,7 @@ frit_library(api
           manifest.cpp prepared.cpp program.cpp record.cpp signature.cpp tensor_view.cpp warnings.cpp
           difference.cpp example.cpp trial_memory.cpp tune.cpp tuning_records.cpp
   USES frit_audit frit_pipeline frit_frontend frit_io frit_runtime)
+frit_prefer_size(aot.cpp example.cpp manifest.cpp record.cpp tune.cpp tuning_records.cpp)
 target_include_directories(frit_api SYSTEM PRIVATE ${FRIT_TOML_INCLUDE_DIR})
 add_dependencies(frit_api frit_sim)
 

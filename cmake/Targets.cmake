@@ -37,3 +37,8 @@ std::string_view @name@() { return R"embedded(@text@)embedded"; }
 ]])
   target_sources(${target} PRIVATE ${generated})
 endfunction()
+
+# frit_prefer_size(SOURCE...): for code that takes little of any call's time. libfrit.so must stay under 5 MB.
+function(frit_prefer_size)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+endfunction()
