@@ -66,7 +66,7 @@ std::optional<ScheduleConfig> transpose_config(const Problem& problem, const Tra
       .kind = Kind::transpose, .threads = rules::kTransposeThreads, .vector = choose_vector(problem, found.written)};
   // An image's rows continue each other, so together they are long enough.
   const Expr dense = count({found.dense.end() - (found.dense.size() > 2 ? 2 : 1), found.dense.end()});
-  if (problem.prefer(less_equal(rules::kMinTransposeExtent, dense))) {
+  if (problem.prefer(less(rules::kMinTransposeExtent, dense))) {
     config.source_vector = choose_vector(problem, found.dense);
     // Memory is slow to take short stretches of many lines, and slower at stores than at loads.
     if (problem.prefer(less(config.tile_across + config.tile_across / 2, count(found.written)))) {

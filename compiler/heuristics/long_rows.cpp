@@ -57,14 +57,20 @@ std::optional<ScheduleConfig> cached_in_cluster(const Problem& problem, const Sc
   std::optional<ScheduleConfig> spread =
       row_cache_of(problem, config) ? spread_over_cluster(problem, config) : std::nullopt;
   if (!spread) return spread;
-  spread->loop_elements /= 2;
   // With several blocks on a multiprocessor, some load while the others wait at a barrier.
+  constexpr struct {
+    int cluster, threads, blocks;
+  } kSteps[] = {{kMaxClusterBlocks / 2, rules::kLongRowThreads, 6},
+                {kMaxClusterBlocks, rules::kLongRowThreads, 4},
+                {kMaxClusterBlocks, rules::kMaxRowThreads, 2}};
   ScheduleConfig small = *spread;
-  small.threads = small.tile_threads = rules::kLongRowThreads;
-  for (const auto& [cluster, blocks] : {std::pair(kMaxClusterBlocks / 2, 6), std::pair(kMaxClusterBlocks, 4)}) {
+  small.loop_elements /= 2;
+  for (const auto& [cluster, threads, blocks] : kSteps) {
     small.cluster = cluster;
+    small.threads = small.tile_threads = threads;
     if (const std::optional<ScheduleConfig> cached = with_row_cache(problem, small, blocks)) return cached;
   }
+  spread->loads_first = true;
   return with_row_cache(problem, *spread, 1);
 }
 
