@@ -137,11 +137,14 @@ def check_in_this_process():
 
     # A constant input is loaded before the kernel that writes it has ended.
     write = frit.compile("x[...] = x + 1")
+    with on_gpu(0):
+        weights = Array(256, "f4")
     for overlaps in (False, True):
         read = frit.compile("x * 3", dependent_launch=overlaps, constant_inputs=["x"])
-        write(x=first)
+        out = read(x=weights.set(0))
+        write(x=weights)
         with test.assertRaisesRegex(frit.Error, "dependent launch") if overlaps else contextlib.nullcontext():
-            read(x=first)
+            read(x=weights, out=out)
     test.assertRaisesRegex(TypeError, "list of names", frit.compile, "x * 3", constant_inputs="x")
 
     # Work that a capture holds back went to the current stream.
