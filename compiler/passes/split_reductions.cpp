@@ -64,9 +64,9 @@ class Chunks {
     if (count > 1)
       return graph_.map(combine, {combined_by_maps(combine, results, first, count / 2),
                                   combined_by_maps(combine, results, first + count / 2, count - count / 2)});
-    std::vector<Subscript> subscripts;
+    std::vector<Subscript> subscripts(results->rank());
     for (int axis = 0; axis < results->rank(); ++axis)
-      subscripts.push_back(axis == axis_ ? Subscript::at(first) : Subscript::along(axis - (axis > axis_ ? 1 : 0)));
+      subscripts[axis] = axis == axis_ ? Subscript::at(first) : Subscript::along(axis - (axis > axis_ ? 1 : 0));
     return graph_.view(results, reduce_->shape, subscripts);
   }
 

@@ -125,7 +125,7 @@ std::string ptx_for(const Target& target) {
   const NamedType signature[] = {{"x", "f32[4,256]"}, {"w", "f32[256]"}};
   const Elaboration program = elaborate(*parse_program(kScale), parse_signature(signature));
   const Plan plan = build_plan(program.graph, program.shape_env, target, {}, Variants::first);
-  const std::string ptx = compile_cached(plan.variants[0], plan.arch)->ptx;
+  std::string ptx = compile_cached(plan.variants[0], plan.arch)->ptx;
   EXPECT_EQ(plan.variants[0].kernels[0].dependent_launch, ptx.find("griddepcontrol.wait") != std::string::npos);
   return ptx;
 }
