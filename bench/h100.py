@@ -13,6 +13,7 @@ FMA_THREADS_PER_CYCLE = 128  # in f32; half as many in f64
 TENSOR_FLOP_PER_US = 989e6  # for 16-bit types; twice that for 8-bit ones
 SECTOR_BYTES = 32
 BLOCK_SHARED_BYTES = 227 * 1024
+CLUSTER_BLOCKS = 8  # the most that is portable
 
 # Assumed. `python3 -m bench probe` measures each on a GPU.
 LAUNCH_US = 2.0

@@ -85,7 +85,7 @@ def row_bytes(graph: Graph, reduction: Node, views: dict[int, View]) -> dict[int
 
 def reread_bytes(graph: Graph, read: dict[int, float], views: dict[int, View]) -> float:
     """An input is read twice if a result needs it both directly and through a reduction whose row does not fit a
-    block's shared memory, unless the L2 cache holds all of it. Rescaling lets several reductions share one read."""
+    cluster's shared memory, unless the L2 cache holds all of it. Rescaling lets several reductions share one read."""
     again: dict[int, float] = {}
     rows: dict[Node, dict[int, float]] = {}
     for value in computed(graph):
@@ -95,7 +95,7 @@ def reread_bytes(graph: Graph, read: dict[int, float], views: dict[int, View]) -
                 continue
             row = rows[node] = rows.get(node) or row_bytes(graph, node, views)
             large = [tensor for tensor in row if read.get(tensor, 0) > h100.USABLE_L2_BYTES]
-            if sum(row[tensor] for tensor in large) > h100.BLOCK_SHARED_BYTES:
+            if sum(row[tensor] for tensor in large) > h100.CLUSTER_BLOCKS * h100.BLOCK_SHARED_BYTES:
                 again |= {tensor: max(again.get(tensor, 0), direct.get(tensor, 0)) for tensor in large}
     return math.fsum(again.values())
 

@@ -54,19 +54,19 @@ class IdealTest(unittest.TestCase):
     def test_a_second_read_is_only_for_a_row_that_is_needed_again_and_does_not_fit(self):
         size = 2 << 26
         for program, shape, again in [
-            ("softmax(x)", "1024,65536", 0),
-            ("softmax(x)", "512,131072", size),
-            ("logsumexp(x, -1)", "512,131072", 0),
-            ("var(x, -1)", "512,131072", 0),
-            ("softmax(x)", "8,131072", 0),  # it stays in the L2 cache
-            ("softmax(x, 0)", "4096,16384", 0),
-            ("softmax(x, 0)", "16384,4096", size),  # a column takes a sector for each element
-            ("x - mean(x, (0, 2, 3), keepdims=True)", "64,256,64,64", size),
-            ("x - mean(x, (2, 3), keepdims=True)", "64,256,64,64", 0),
+            ("softmax(x)", "128,524288", 0),
+            ("softmax(x)", "64,1048576", size),
+            ("logsumexp(x, -1)", "64,1048576", 0),
+            ("var(x, -1)", "64,1048576", 0),
+            ("softmax(x)", "8,1048576", 0),  # it stays in the L2 cache
+            ("softmax(x, 0)", "32768,2048", 0),
+            ("softmax(x, 0)", "65536,1024", size),  # a column takes a sector for each element
+            ("x - mean(x, (0, 2, 3), keepdims=True)", "256,64,64,64", size),
+            ("x - mean(x, (2, 3), keepdims=True)", "256,64,64,64", 0),
         ]:
             self.assertEqual(least(program, f"x=bf16[{shape}]").reread_bytes, again, (program, shape))
-        columns = {0: View.dense([4096, 16384]).transposed([1, 0])}
-        self.assertEqual(least("softmax(x, 0)", "x=bf16[16384,4096]", columns).reread_bytes, 0)
+        columns = {0: View.dense([1024, 65536]).transposed([1, 0])}
+        self.assertEqual(least("softmax(x, 0)", "x=bf16[65536,1024]", columns).reread_bytes, 0)
 
     def test_unions_of_boxes_against_sets(self):
         draw = random.Random(0)
