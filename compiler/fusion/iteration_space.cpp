@@ -176,6 +176,14 @@ std::unordered_map<const Node*, int> IterationSpace::count_uses() const {
   return uses;
 }
 
+bool IterationSpace::only_reduces() const {
+  return std::ranges::all_of(collectives, [](const Node* node) { return node->op == Op::reduce; });
+}
+
+bool IterationSpace::has_partial_write() const {
+  return std::ranges::any_of(writes, [](const Write& write) { return write.partial != nullptr; });
+}
+
 bool IterationSpace::is_one_pass() const {
   const Expr count = product(main->shape);
   return std::ranges::all_of(axes, std::mem_fn(&IterationAxis::outer)) &&

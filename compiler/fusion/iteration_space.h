@@ -49,6 +49,8 @@ struct IterationSpace {
 
   const Node* main_domain() const { return main_is_reduced ? main->operands[0] : main; }
   bool multiplies() const { return is_matmul(main); }
+  bool only_reduces() const;  // every collective op is a reduction
+  bool has_partial_write() const;
   double nominal_tiles() const;
   // By nodes and by writes.
   std::unordered_map<const Node*, int> count_uses() const;

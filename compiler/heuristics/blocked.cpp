@@ -188,8 +188,7 @@ ScheduleConfig rows_config(const Problem& problem, const AxisOrder& order, bool 
   const bool dense_inside = !order.inner.empty() && order.inner.back() == order.densest;
   int vector = dense_inside ? choose_vector(problem, order.runs.back()) : 1;
   const Expr length = problem.shape_env().simplify(count(order.inner));
-  const bool has_partial =
-      std::ranges::any_of(space.writes, [](const Write& write) { return write.partial != nullptr; });
+  const bool has_partial = space.has_partial_write();
   // Narrow elements, one at a time, cost more instructions than their bytes leave time for.
   if (vector == 1 && dense_inside && !sorts && order.inner.size() == 1 && natural_vector(space) > rules::kHalfVector &&
       !problem.has_leading_size(length) && problem.prefer(less(rules::kHalfVectorRows[0], length)) &&

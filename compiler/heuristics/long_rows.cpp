@@ -1,7 +1,5 @@
 // What a loop over a long row or column can gain: shared memory to wait in, and a cluster of blocks to share it.
 
-#include <algorithm>
-
 #include "compiler/fusion/access.h"
 #include "compiler/heuristics/problem.h"
 #include "compiler/heuristics/rules.h"
@@ -36,15 +34,11 @@ ScheduleConfig for_columns(const Problem& problem, const ScheduleConfig& config)
   return with_row_cache(problem, narrow, 1).value_or(config);
 }
 
-bool only_reduces(const Problem& problem) {
-  return std::ranges::all_of(problem.space.collectives, [](const Node* node) { return node->op == Op::reduce; });
-}
-
 // One turn of the loop should do, so that a block waits for memory only once.
 ScheduleConfig for_few_rows(const Problem& problem, ScheduleConfig spread, const Expr& length) {
   // Any other op keeps several words for each element, and so cannot take a longer turn.
-  spread.loads_first |= only_reduces(problem);
-  for (const int elements : only_reduces(problem) ? rules::kClusterLoopElements : std::span<const int>()) {
+  spread.loads_first |= problem.space.only_reduces();
+  for (const int elements : problem.space.only_reduces() ? rules::kClusterLoopElements : std::span<const int>()) {
     if (!problem.prefer(less_equal(length, elements * spread.threads * spread.cluster))) continue;
     spread.loop_elements = elements;
     break;
@@ -97,7 +91,7 @@ ScheduleConfig adapted_to_long_rows(const Problem& problem, const ScheduleConfig
   const Expr length = count(order.inner);
   if (problem.target.has(Feature::clusters) && config.tile_threads == rules::kMaxRowThreads &&
       !problem.prefer(less_equal(length, rules::kMaxRowInRegisters)) &&
-      (only_reduces(problem) ? has_few_rows : has_few_rows_to_share)(problem, order)) {
+      (problem.space.only_reduces() ? has_few_rows : has_few_rows_to_share)(problem, order)) {
     if (const std::optional<ScheduleConfig> spread = spread_over_cluster(problem, config))
       return for_few_rows(problem, *spread, length);
   }

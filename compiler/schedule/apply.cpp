@@ -136,7 +136,7 @@ class Applier {
     row.peel = config_.vector * kSectorBytes / kVectorBytes;
     row.capacity = 0;
     return main.size() == 2 && !exact_div(row.end, config_.vector) && row.is_loop() && config_.unroll == 1 &&
-           1 << std::popcount(row.thread_bits()) >= row.peel && only_reduces();
+           1 << std::popcount(row.thread_bits()) >= row.peel && space_.only_reduces();
   }
 
   // The blocks take turns along the row, a vector for each thread at a time.
@@ -148,10 +148,6 @@ class Applier {
     row.capacity = row.least = 0;
     return layouts.main.size() == 2 && row.is_loop() && row.thread_bits() == all_threads() && config_.unroll == 1 &&
            context_.shape_env.known(less_equal(config_.cluster, Expr::cluster_limit())) == true;
-  }
-
-  bool only_reduces() const {
-    return std::ranges::all_of(space_.collectives, [](const Node* node) { return node->op == Op::reduce; });
   }
 
   Scheduled with_row_cache(Scheduled result) const {
@@ -182,8 +178,8 @@ class Applier {
   }
 
   Scheduled columns() const {
-    const bool has_partial = std::ranges::any_of(space_.writes, [](const Write& w) { return w.partial != nullptr; });
-    if (config_.lanes_across * config_.tile_threads > config_.threads || (config_.dense_lanes > 0 && has_partial))
+    if (config_.lanes_across * config_.tile_threads > config_.threads ||
+        (config_.dense_lanes > 0 && space_.has_partial_write()))
       return unsuited();
     const MainLayouts layouts =
         with_inner(config_.vector, config_.run, bit_field(config_.lanes_across, config_.tile_threads));

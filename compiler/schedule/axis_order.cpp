@@ -23,7 +23,7 @@ std::vector<Role> roles_of(const IterationAxis* axis, const IterationSpace& spac
 // them once and not each by itself. It gains nothing for powers of two, or for a window that one thread takes alone.
 std::vector<Axes> find_runs(const Axes& inner, const IterationSpace& space) {
   constexpr std::int64_t kWindow = 32;
-  const bool sorts = std::ranges::any_of(space.collectives, [](const Node* node) { return node->op != Op::reduce; });
+  const bool sorts = !space.only_reduces();
   std::vector<Axes> alike;
   for (auto axis = inner.rbegin(); axis != inner.rend(); ++axis) {
     const auto run = std::ranges::find_if(alike, [&](const Axes& other) {
