@@ -18,7 +18,7 @@ SWIZZLE_128, FETCH_256 = 3, 3  # as in runtime/tensor_maps.cpp
 GLOBAL_CAPTURE = 0  # the mode that bars the most
 SIMULATOR_COUNTERS = (
     *("launches", "warp_instructions", "thread_instructions", "sectors_loaded", "sectors_stored"),
-    *("bank_conflicts", "barriers", "shuffles", "local_accesses"),
+    *("bank_conflicts", "barriers", "shuffles", "local_accesses", "matrix_multiplies"),
 )
 
 

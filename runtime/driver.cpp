@@ -81,8 +81,7 @@ void find_functions(void* library, Driver& driver) {
   need("fritSimMapHost", driver.sim_map_host);
   need("fritSimUnmapHost", driver.sim_unmap_host);
   need("fritSimTraffic", driver.sim_traffic);
-  need("fritSimCounters", driver.sim_counters);
-  need("fritSimResetCounters", driver.sim_reset_counters);
+  need("fritSimMatrixMultiplies", driver.sim_matrix_multiplies);
 }
 
 std::string simulator_path() {

@@ -5,8 +5,6 @@
 #include <string>
 #include <string_view>
 
-struct FritSimCounters;
-
 namespace frit {
 
 // The part of the CUDA Driver API that frit uses, with the signatures of CUDA 12.0. Each function returns a CUresult,
@@ -79,8 +77,7 @@ struct Driver {
   int (*sim_map_host)(const void*, std::size_t, int);
   int (*sim_unmap_host)(const void*, std::size_t, int);
   int (*sim_traffic)(const void*, std::uint64_t*, std::uint64_t*);
-  void (*sim_counters)(FritSimCounters*);
-  void (*sim_reset_counters)();
+  std::uint64_t (*sim_matrix_multiplies)();
 };
 
 }  // namespace frit

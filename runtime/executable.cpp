@@ -91,7 +91,9 @@ int Executable::queue_on_simulator(Call& call, void* stream, const void* workspa
   if (report == nullptr) return queue(call, stream, workspace);
 
   const std::vector<Traffic> before = mapping.traffic(plan_.parameters, call.bindings());
+  const std::uint64_t multiplies_before = gpu_.driver().sim_matrix_multiplies();
   const int made = queue(call, stream, workspace);
+  report->matrix_multiplies = gpu_.driver().sim_matrix_multiplies() - multiplies_before;
   report->traffic = mapping.traffic(plan_.parameters, call.bindings());
   for (std::size_t i = 0; i < before.size(); ++i) {
     report->traffic[i].loaded -= before[i].loaded;

@@ -18,7 +18,8 @@ struct LaunchReport {
   std::string device;  // "cuda:0", "sim:sm_90", "ref"
   int kernels = 0;     // launches made
   std::string variant;
-  std::vector<Traffic> traffic;  // for each tensor parameter, in order; only on the simulator
+  std::vector<Traffic> traffic;         // for each tensor parameter, in order; only on the simulator
+  std::uint64_t matrix_multiplies = 0;  // M x N x K of each mma and wgmma; only on the simulator
 };
 
 }  // namespace frit

@@ -101,6 +101,13 @@ TEST_F(CommandLine, RunReportsLaunchesCompilesAndTraffic) {
   EXPECT_EQ(at(frit(words).json(), {"compiles"}), 0);
 }
 
+TEST_F(CommandLine, RunCountsTheSameMultipliesWithEitherMatrixInstruction) {
+  for (const char* device : {"sim:sm_80", "sim:sm_90"}) {
+    const Words words = {"run", "a @ b", "--in", "a=bf16[256,128]", "b=bf16[128,256]", "--device", device, "--json"};
+    EXPECT_EQ(at(frit(words).json(), {"matrix_multiplies"}), 256 * 256 * 128) << device;
+  }
+}
+
 TEST_F(CommandLine, TrafficOfAnInputAndAnOutputWithOneNameIsJoined) {
   const Json report = frit({"run", "x = f16(x)", "--in", "x=f32[256]", "--device", "sim", "--json"}).json();
   EXPECT_EQ(at(report, {"traffic", "x", "loaded"}), 1024);

@@ -90,7 +90,9 @@ TEST_F(SimMma, EveryShapeAndTypeMatchesAPlainLoop) {
     }
     take_counters();
     EXPECT_EQ(multiply(kernel.c_str(), a, b, c), expected) << kernel;
-    EXPECT_EQ(take_counters().shuffles, 0U);
+    const FritSimCounters counters = take_counters();
+    EXPECT_EQ(counters.shuffles, 0U);
+    EXPECT_EQ(counters.matrix_multiplies, expected.size() * depth);
   }
 }
 

@@ -161,6 +161,15 @@ TEST_F(SimWarpgroup, AProducerFeedsAConsumer) {
                 data.address());
 }
 
+TEST_F(SimWarpgroup, AProductCountsOnceForItsFourWarps) {
+  const Buffer<float> data(std::vector(1024, 1.0F));
+  fritSimResetCounters();
+  check(program.launch("ones", kGroup, data.address(), 0));
+  EXPECT_EQ(fritSimMatrixMultiplies(), 2U * 64 * 8 * 16);
+  check(program.launch("from_registers", kGroup, data.address(), 0));
+  EXPECT_EQ(fritSimMatrixMultiplies(), 2U * 64 * 8 * 16 + 64 * 8 * 32);
+}
+
 TEST_F(SimWarpgroup, Faults) {
   const Buffer<float> data(std::vector(1024, 1.0F));
   check(program.launch("ones", kGroup, data.address(), 0));

@@ -72,7 +72,10 @@ Json report_json(const Device& device, const LaunchReport& report, const std::ve
   for (const auto& [name, tensor] : results) outputs.emplace_back(name, describe(tensor.type, tensor.shape));
   Json::Object object = {
       {"device", report.device}, {"kernels", report.kernels}, {"compiles", counters().compiles}, {"outputs", outputs}};
-  if (device.kind() == Device::Kind::simulator) object.emplace_back("traffic", traffic_json(report.traffic));
+  if (device.kind() == Device::Kind::simulator) {
+    object.emplace_back("traffic", traffic_json(report.traffic));
+    object.emplace_back("matrix_multiplies", report.matrix_multiplies);
+  }
   return object;
 }
 

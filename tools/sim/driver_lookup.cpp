@@ -113,6 +113,8 @@ FRIT_SIM_EXPORT void fritSimCounters(struct FritSimCounters* counters) { *counte
 
 FRIT_SIM_EXPORT void fritSimResetCounters() { sim::this_thread().counters = {}; }
 
+FRIT_SIM_EXPORT uint64_t fritSimMatrixMultiplies() { return sim::this_thread().counters.matrix_multiplies; }
+
 FRIT_SIM_EXPORT int fritSimTraffic(const void* base, uint64_t* loaded_bytes, uint64_t* stored_bytes) {
   return sim::guarded([&] {
     const std::shared_ptr<sim::Region> region = sim::find_region(reinterpret_cast<uint64_t>(base), 1);

@@ -27,9 +27,12 @@ struct FritSimCounters {
   uint64_t barriers;
   uint64_t shuffles;
   uint64_t local_accesses;
+  uint64_t matrix_multiplies;
 };
 void fritSimCounters(struct FritSimCounters* counters);
 void fritSimResetCounters(void);
+// That one counter, for a caller that does not have this header.
+uint64_t fritSimMatrixMultiplies(void);
 
 // For the allocation or mapping that holds `base`: the bytes of the distinct 32-byte sectors that each warp-wide access
 // touched, summed. Returns a CUresult.

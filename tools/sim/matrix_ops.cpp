@@ -93,6 +93,7 @@ void multiply(Warp& warp, In in, LaneMask lanes) {
     for (int lane = 0; lane < kWarpSize; ++lane) sum_of(i, lane) = from_accumulator(kAccumulator, c[lane]);
   }
   const int depth = in.count * static_cast<int>(kRowBytes) / in.type.bytes();
+  warp.counters->matrix_multiplies += uint64_t{8} * panels * 8 * depth;
   for (int row = 0; row < 8 * panels; ++row) accumulate(sums[row], a[row / 8], row % 8, b, depth);
   for (int i = 0; i < 2 * panels; ++i) {
     Values& d = warp.write(in.operands[kD + i]);

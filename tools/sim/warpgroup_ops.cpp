@@ -128,6 +128,7 @@ void multiply(Warp& warp, Warpgroup& group, In in) {
   group.issue(d, fragment, in.count, std::move(read));
 
   const int depth = kDepthBytes / in.type.bytes();
+  warp.counters->matrix_multiplies += uint64_t{8} * kPanelsOfA * in.count * depth;
   const bool adds = uniform(group, in.operands[kAddsAccumulator], 1) != 0;
   const bool narrow_sums = in.type.is_float() && in.type.bits == 8;
   for (int panel = 0; panel < kPanelsOfA; ++panel) {
