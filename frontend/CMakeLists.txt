@@ -7,6 +7,6 @@ frit_library(frontend
 get_target_property(sources frit_frontend SOURCES)
 frit_prefer_size(${sources})
 frit_embed(frit_frontend ${CMAKE_CURRENT_SOURCE_DIR}/library.frit library)
-foreach(name reductions shapes scaled_formats products ordering random torch)
+foreach(name reductions shapes scaled_formats products attention ordering random torch)
   frit_embed(frit_frontend ${CMAKE_CURRENT_SOURCE_DIR}/${name}.frit ${name}_library)
 endforeach()

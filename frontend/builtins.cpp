@@ -19,6 +19,7 @@ std::string_view reductions_library();
 std::string_view shapes_library();
 std::string_view scaled_formats_library();
 std::string_view products_library();
+std::string_view attention_library();
 std::string_view ordering_library();
 std::string_view random_library();
 std::string_view torch_library();
@@ -44,8 +45,8 @@ struct Builtins {
     for (const Primitive& primitive : primitives()) by_name[primitive.name] = Function{primitive.name, &primitive};
     for (std::string_view text :
          {embedded::library(), embedded::reductions_library(), embedded::shapes_library(),
-          embedded::scaled_formats_library(), embedded::products_library(), embedded::ordering_library(),
-          embedded::random_library(), embedded::torch_library()}) {
+          embedded::scaled_formats_library(), embedded::products_library(), embedded::attention_library(),
+          embedded::ordering_library(), embedded::random_library(), embedded::torch_library()}) {
       add(libraries.emplace_back(parse(text, tokenise(text))));
     }
   }

@@ -83,6 +83,11 @@ Value rerouted(Context& context, const Value& value, const Value& source, const 
   return Tensor{context.marks.add(context.graph, tensor->node, route), tensor->type};
 }
 
+Tensor with_rounded_gradient(Context& context, const Tensor& x) {
+  if (!context.differentiates || dtype_bits(x.type) != 16) return x;
+  return {context.marks.add(context.graph, x.node, {.source = x.node, .rounded_to = x.type}), x.type};
+}
+
 Value vjp(Context& context, const Value& y, const Value& x, const Value& dy) {
   std::vector<const Node*> targets;
   add_targets(x, targets);

@@ -36,7 +36,7 @@ Shape with_matrix(Shape batch, const Expr& rows, const Expr& columns) {
 
 }  // namespace
 
-Tensor matmul(Context& context, const Value& left, const Value& right) {
+Tensor matmul(Context& context, const Value& left, const Value& right, bool relaxed) {
   Graph& graph = context.graph;
   const Tensor first = as_operand(context, left);
   const Tensor second = as_operand(context, right);
@@ -62,6 +62,11 @@ Tensor matmul(Context& context, const Value& left, const Value& right) {
           ? graph.matmul(graph.reshape(a.node, {product(batch) * rows, depth}), b.node, compute_type(type))
           : graph.matmul(broadcast_to(context, a.node, with_matrix(batch, rows, depth)),
                          broadcast_to(context, b.node, with_matrix(batch, other_depth, columns)), compute_type(type));
+  if (relaxed) {
+    Node node = *product_node;
+    node.relaxed = true;
+    product_node = graph.add(std::move(node));
+  }
   if (first.rank() == 1) shape.erase(shape.end() - 2);
   if (second.rank() == 1) shape.pop_back();
   return {graph.reshape(product_node, shape), type};

@@ -240,11 +240,14 @@ Value take_along(Context& context, Arguments a) {
   return take_along_axis(context, x, to_tensor(context, a[1]), context.axis(a[2], x.rank()));
 }
 
+Value relaxed_matmul(Context& context, Arguments a) { return matmul(context, a[0], a[1], true); }
+
 // Gradients.
 
 Value gradient(Context& context, Arguments a) { return grad(context, a[0], a[1]); }
 Value pulled_back(Context& context, Arguments a) { return vjp(context, a[0], a[1], a[2]); }
 Value derived(Context& context, Arguments a) { return rerouted(context, a[0], a[1], a.size() > 2 ? a[2] : Value()); }
+Value round_gradient(Context& context, Arguments a) { return with_rounded_gradient(context, *a[0].get<Tensor>()); }
 
 constexpr Primitive kFunctions[] = {
     {"len", 1, 1, length},
@@ -270,6 +273,7 @@ constexpr Primitive kFunctions[] = {
     {"_grad", 2, 2, gradient},
     {"_vjp", 3, 3, pulled_back},
     {"_derive", 2, 3, derived},
+    {"_round_gradient", 1, 1, round_gradient},
     {"_cast", 5, 5, convert},
     {"_stored", 2, 2, stored},
     {"_bitcast", 2, 2, same_width_bitcast},
@@ -286,6 +290,7 @@ constexpr Primitive kFunctions[] = {
     {"_top_indices", 3, 3, top_indices},
     {"_take_along", 3, 3, take_along},
     {"_ragged_dot", 3, 3, ragged_dot},
+    {"_relaxed_matmul", 2, 2, relaxed_matmul},
 };
 
 // The maps that are functions under their own names.

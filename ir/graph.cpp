@@ -12,6 +12,7 @@ Fingerprint content(const Node& node) {
   print.add(static_cast<int>(node.op)).add(static_cast<int>(node.type)).add(static_cast<int>(node.combine));
   print.add(node.parameter).add(node.value.fingerprint()).add(node.rounding.down ? 1 : 0);
   print.add(static_cast<int>(node.rounding.overflow)).add(static_cast<int>(node.rounding.underflow));
+  if (node.relaxed) print.add(1);
   print.add(node.shape.size()).add(node.operands.size()).add(node.axes.size());
   for (const Expr& extent : node.shape) print.add(extent.fingerprint());
   for (const Node* operand : node.operands) print.add(operand->id);

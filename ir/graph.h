@@ -91,6 +91,7 @@ struct Node {
   std::shared_ptr<const Graph> combiner;
   int component = 0;
   bool reverse = false;
+  bool relaxed = false;
 
   // Not part of a node's identity.
   Position position;

@@ -15,6 +15,9 @@
 // A *scaled* one cuts K into stretches of `value` terms. Each stretch's sum is multiplied by an f32 scale for its row
 // and one for its column. Those are the third and fourth operands, which have the matrices' shapes with the stretches
 // in place of K. Only the compiler makes it.
+//
+// A *relaxed* one has the same value as a plain one, and gives the compiler what `fast` does for a chain: see
+// compiler/chains/chain.h.
 namespace frit {
 
 enum class Ragged : std::uint8_t { no, rows, depth };

@@ -47,6 +47,7 @@ class Printer {
     if (node.rounding.underflow == Underflow::clamp) text += ", clamp";
     if (node.rounding.down) text += ", round down";
     if (node.reverse) text += ", reverse";
+    if (node.relaxed) text += ", relaxed";
     if (is_matmul(&node) && node.value != 0) text += ", in stretches of " + to_string(node.value);
     if (node.combiner) {
       std::vector<const Node*> steps = node.combiner->live_nodes();

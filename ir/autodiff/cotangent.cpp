@@ -23,6 +23,12 @@ Cotangent add(const Cotangent& a, const Cotangent& b) {
 
 }  // namespace
 
+Cotangent Cotangent::only(Formula selected) const {
+  const bool covers = !mask || mask.node() == selected.node() ||
+                      (mask->op == Op::bit_or && std::ranges::count(mask->operands, selected.node()) > 0);
+  return {value, covers ? selected : mask & selected};
+}
+
 Cotangent Cotangent::moved(const std::function<Formula(Formula)>& move) const {
   return {move(value), mask ? move(mask) : mask, is_zeroed};
 }

@@ -22,7 +22,7 @@ struct Cotangent {
   Formula whole_mask() const { return mask ? mask : value.filled(1, boolean); }
 
   Cotangent with_value(Formula other) const { return {other, mask}; }
-  Cotangent only(Formula selected) const { return {value, mask ? mask & selected : selected}; }
+  Cotangent only(Formula selected) const;
   Cotangent negated() const { return {-value, mask, is_zeroed}; }
   Cotangent to(DType type) const { return {value.to(type), mask, is_zeroed}; }
   // Moves the elements of the value and of the mask alike.

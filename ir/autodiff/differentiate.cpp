@@ -122,6 +122,7 @@ class BackwardPass {
 
   void follow(const Marks::Route& route, const Cotangent& g) {
     if (!active_.contains(route.source)) return;
+    if (route.rounded_to) return send(route.source, Cotangent{g.settled().to(*route.rounded_to).to(f32), g.mask, true});
     if (!route.slope) return send(route.source, g);
     const Formula slope(graph_, route.slope);
     send(route.source, g.with_value(g.value.to(slope->type) * slope));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include "ir/graph.h"
@@ -15,6 +16,7 @@ class Marks {
   struct Route {
     const Node* source = nullptr;  // has the mark's shape; none takes no gradient
     const Node* slope = nullptr;   // multiplies the gradient, if there is one
+    std::optional<DType> rounded_to;
   };
 
   const Node* add(Graph& graph, const Node* value, Route route);
