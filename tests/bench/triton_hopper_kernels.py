@@ -41,6 +41,26 @@ def by_tensor_maps(
 
 
 @triton.jit
+def attention(q, k, v, y, LENGTH: tl.constexpr, SCALE: tl.constexpr):
+    """Causal, in one pass. The weights go from one product's accumulators to the next one's registers of A."""
+    rows: tl.constexpr = q.block_shape[0]
+    keys: tl.constexpr = k.block_shape[0]
+    width: tl.constexpr = v.block_shape[1]
+    first = tl.program_id(0) * rows
+    queries = q.load([first, 0])
+    largest, total = tl.full([rows], -float("inf"), tl.float32), tl.zeros([rows], tl.float32)
+    sums = tl.zeros([rows, width], tl.float32)
+    for start in range(0, tl.minimum(first + rows, LENGTH), keys):
+        seen = start + tl.arange(0, keys)[None, :] <= first + tl.arange(0, rows)[:, None]
+        scores = tl.where(seen, tl.dot(queries, k.load([start, 0]).T) * SCALE, -float("inf"))
+        raised = tl.maximum(largest, tl.max(scores, 1))
+        weights, repair = tl.exp(scores - raised[:, None]), tl.exp(largest - raised)
+        largest, total = raised, total * repair + tl.sum(weights, 1)
+        sums = tl.dot(weights.to(v.dtype), v.load([start, 0]), sums * repair[:, None])
+    y.store([first, 0], sums / total[:, None])
+
+
+@triton.jit
 def add_tiles(x, y):
     """Every block adds its tile of x to the one tile of y."""
     y.atomic_add([0, 0, 0], x.load([tl.program_id(0) * x.block_shape[0], 0, 0]))

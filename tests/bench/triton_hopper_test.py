@@ -143,6 +143,26 @@ class TritonHopperTest(unittest.TestCase):
         )
         self.assertIn("k16.f16.f16.f16", self.check_maps(("fp16",) * 3, (False, False), (64, 64, 16)))
 
+    def test_attention(self):
+        """Past 64 columns, V's leading byte offset is 128 for each key of a tile."""
+        length, scale = 200, 1 / 32
+        for name, rows, keys, width in [("bf16", 64, 64, 64), ("fp16", 128, 128, 128), ("bf16", 128, 32, 256)]:
+            with self.subTest(type=name, tile=(rows, keys, width)):
+                arrays = [self.array(each, length, width) for each in (name, name, name, "fp32")]
+                boxes = [(each, width) for each in (rows, keys, keys, rows)]
+                constants = {"LENGTH": length, "SCALE": scale}
+                compiled = self.compile(kernels.attention, arrays, constants, boxes, num_warps=rows // 16)
+                ptx = compiled.asm["ptx"]
+                self.assertRegex(ptx, rf"m64n{width}k16\S+ \{{[^}}]*\}}, \{{[^;]*, 1, 1, 1;")
+                in_flight_at_back_edge = r"(?s)wgmma\.commit_group((?!wgmma\.wait_group).)*bra\s+\$L__BB"
+                self.assertRegex(ptx, in_flight_at_back_edge)
+                self.launch(compiled, arrays, (-(-length // rows), 1))
+                q, k, v, y = (each.astype(np.float64) for each in arrays)
+                weights = np.tril(np.exp(q @ k.T * scale))
+                # Each weight is rounded once, and |v| is at most 4.
+                bound = 2 * float(ml_dtypes.finfo(TYPES[name]).eps)
+                np.testing.assert_allclose(y, weights @ v / weights.sum(1, keepdims=True), rtol=0, atol=bound)
+
     def test_layouts_stored_by_hand(self):
         cases = [("bf16", 16, (False, False)), ("bf16", 16, (True, True)), ("fp32", 32, (False, True))]
         for swizzle, (name, bits, flips) in itertools.product([32, 64, 128], cases):

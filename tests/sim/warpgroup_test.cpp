@@ -94,6 +94,20 @@ extern "C" __global__ void __launch_bounds__(384, 1) specialised(float* p, int w
   }
   p[T] = d[0];
 }
+
+// Two warpgroups take turns, each waiting at its own barrier and arriving at the other's. A turn appends a digit.
+KERNEL(in_turns) {
+  const int group = T / 128;
+  unsigned* digits = &memory[T % 128].x;
+  if (group == 1) { *digits = 0; PTX("bar.arrive 1, 256;" ::); }
+  for (int i = 0; i < 3; ++i) {
+    PTX("bar.sync %0, 256;" :: "r"(1 + group));
+    if (wrong == 1) PTX("bar.arrive %0, 256;" :: "r"(2 - group));
+    *digits = *digits * 10 + 1 + group;
+    if (wrong != 1 && (wrong != 2 || i != 1)) PTX("bar.arrive %0, 256;" :: "r"(2 - group));
+  }
+  if (group == 1) p[T - 128] = *digits;
+}
 )";
 
 class SimWarpgroup : public ::testing::Test {
@@ -158,6 +172,16 @@ TEST_F(SimWarpgroup, AProducerFeedsAConsumer) {
   expect_caught(program, kThreeGroups,
                 {{"specialised", 1, "more registers than the others give up", CUDA_ERROR_LAUNCH_TIMEOUT},
                  {"specialised", 2, "shared write"}},
+                data.address());
+}
+
+TEST_F(SimWarpgroup, TwoGroupsTakeTurnsAtBarriersThatARegisterNames) {
+  const Shape two_groups{1, 256, 2048};
+  const Buffer<float> data(128);
+  check(program.launch("in_turns", two_groups, data.address(), 0));
+  EXPECT_EQ(data.read(), std::vector(128, 121212.0F));
+  expect_caught(program, two_groups,
+                {{"in_turns", 1, "shared race"}, {"in_turns", 2, "divergent barrier", CUDA_ERROR_ILLEGAL_INSTRUCTION}},
                 data.address());
 }
 
