@@ -107,6 +107,12 @@ def show_product_times(args: argparse.Namespace) -> int:
     return time_products(args.device, args.names)
 
 
+def show_attention_times(args: argparse.Namespace) -> int:
+    from bench.attention_times import time_attention
+
+    return time_attention(args.device, args.names)
+
+
 def show_listings(args: argparse.Namespace) -> int:
     print(*(proxies.listing(case, compiler(case)) for _, case, compiler in contenders(args)), sep="\n\n")
     return 0
@@ -180,9 +186,12 @@ def main() -> int:
     command.add_argument("--arch", nargs="+", default=["sm_80", "sm_89", "sm_90"])
     command.add_argument("--triton", action="store_true", help="also the Triton kernel")
     command.set_defaults(run=show_loops)
-    command = commands.add_parser("product-times", parents=[placed], help="GPU times of models' matrix products")
-    command.add_argument("names", nargs="*", help="patterns such as 'decode*'; by default all")
+    named = argparse.ArgumentParser(add_help=False, parents=[placed])
+    named.add_argument("names", nargs="*", help="patterns such as 'decode*'; by default all")
+    command = commands.add_parser("product-times", parents=[named], help="GPU times of models' matrix products")
     command.set_defaults(run=show_product_times)
+    command = commands.add_parser("attention-times", parents=[named], help="GPU times of attention, beside PyTorch's")
+    command.set_defaults(run=show_attention_times)
     command = commands.add_parser("listing", parents=[cases, codes], help="machine code, with what is counted")
     command.set_defaults(run=show_listings)
     command = commands.add_parser("check", help="hold the proxies to their targets and to the baseline")

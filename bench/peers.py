@@ -84,7 +84,7 @@ class Timer:
             arch = "sm_89" if self.device.is_simulated and case.is_product else self.device.arch
             return self.time_kernels(case, compile_triton(case, arch)) if has_kernel(case, arch) else None
         compiled = compile_frit(case, self.device.arch)
-        return self.stopwatch.time_copy(case, compiled) if peer == "copy" else self.time_kernels(case, compiled)
+        return self.stopwatch.time_copy(compiled.least_bytes) if peer == "copy" else self.time_kernels(case, compiled)
 
 
 def time_all(device_name: str, peer: str, cases: list[Case]) -> Iterator[float | str | None]:

@@ -2,24 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from fnmatch import fnmatch
-from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bench.launches import Compiled, compile_program
+from bench.launches import Compiled
 from bench.peers import Timer
 from bench.table import table
+from bench.workloads import Tensors, Workload, compile_chosen
 
-E4M3 = torch.float8_e4m3fn
-TYPES = {"bf16": torch.bfloat16, "f32": torch.float32, "e4m3": E4M3, "i8": torch.int8, "i32": torch.int32}
 Function = Callable[..., Tensor]
-TOLERANCE = 4e-3  # of the error's norm over the result's; rounding to bf16 gives 1.7e-3
-COLD_BYTES = 400_000_000  # that the calls of one graph go through, so that none finds its tensors in the cache
+TOLERANCE = 4e-3  # rounding to bf16 gives 1.7e-3
 
 DEQUANTISED = "y = bf16(dequantize(a, sa, 128) @ dequantize(b, sb, (128, 128)).T)"
 INT4 = """nibbles = (b[..., None] >> 4 * arange(8)) & 15
@@ -27,13 +22,19 @@ y = a @ bf16((nibbles.reshape(len(b), -1, 128) - 8) * scale[..., None]).reshape(
 
 
 @dataclass(frozen=True)
-class Product:
-    name: str
-    program: str
-    arguments: str  # as for `frit run --in`
+class Product(Workload):
     reference: Function  # of f32 copies of the inputs that are floats
     library: Function | None  # what PyTorch offers for it
-    fast: bool = False
+
+    def random_inputs(self, compiled: Compiled, place: str) -> Tensors:
+        inputs = super().random_inputs(compiled, place)
+        if "sizes" in inputs:
+            choices = torch.randint(len(inputs["sizes"]), inputs["a"].shape[:1], device=place)
+            inputs["sizes"] = torch.bincount(choices, minlength=len(inputs["sizes"])).int()
+        return inputs
+
+    def expected(self, **inputs: Tensor) -> Tensors:
+        return {"y": self.reference(**inputs)}
 
 
 def linear(a: Tensor, b: Tensor) -> Tensor:
@@ -94,42 +95,11 @@ def products(n: int, one: Tensor) -> Iterator[Product]:
     for rows in (1, 64):
         weights = f"a=bf16[{rows},{2 * n}] b=bf16[{wide},{2 * n}]"
         yield Product(f"decode bf16, {rows}", "y = a @ b.T", weights, linear, linear)
-        yield Product(f"decode block-scaled, {rows}", DEQUANTISED, scaled(rows, 2 * n, wide), block_scaled, None, True)
+        yield Product(
+            f"decode block-scaled, {rows}", DEQUANTISED, scaled(rows, 2 * n, wide), block_scaled, None, fast=True
+        )
     packed = f"a=bf16[1,{2 * n}] b=i32[{wide},{n // 4}] scale=bf16[{wide},{n // 64}]"
     yield Product("decode int4, 1", INT4, packed, int4, None)
-
-
-def random_inputs(product: Product, compiled: Compiled, place: str) -> dict[str, Tensor]:
-    inputs = {}
-    for name in (each.partition("=")[0] for each in product.arguments.split()):
-        shape, element = compiled.tensors[name].shape, TYPES[compiled.tensors[name].type]
-        if name == "sizes":
-            choices = torch.randint(shape[0], compiled.tensors["a"].shape[:1], device=place)
-            inputs[name] = torch.bincount(choices, minlength=shape[0]).int()
-        elif element.is_floating_point:
-            inputs[name] = torch.randn(shape, device=place).to(element)
-        else:
-            limits = torch.iinfo(element)
-            inputs[name] = torch.randint(limits.min, limits.max, shape, dtype=element, device=place)
-    return inputs
-
-
-def check(product: Product, inputs: dict[str, Tensor], result: Tensor) -> None:
-    wide = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in inputs.items()}
-    expected = product.reference(**wide)
-    if not (error := float((result.float() - expected).norm() / expected.norm())) <= TOLERANCE:
-        raise ValueError(f"{product.name} is off by {error:.2g} of its norm")
-
-
-def input_sets(timer: Timer, product: Product, compiled: Compiled) -> list[dict[str, Tensor]]:
-    count = 1 if timer.device.is_simulated else min(max(COLD_BYTES // compiled.least_bytes, 2), 16)
-    return [random_inputs(product, compiled, timer.place) for _ in range(count)]
-
-
-def time_frit(timer: Timer, product: Product, compiled: Compiled, sets: list[dict[str, Tensor]]) -> float:
-    y = compiled.tensors["y"]
-    calls = [inputs | {"y": torch.full(y.shape, -1, dtype=TYPES[y.type], device=timer.place)} for inputs in sets]
-    return timer.time_launches(compiled, calls, lambda: check(product, sets[0], calls[0]["y"]))
 
 
 def triton_linear(a: Tensor, b: Tensor) -> Tensor:
@@ -143,7 +113,7 @@ def triton_linear(a: Tensor, b: Tensor) -> Tensor:
     return y
 
 
-def time_peers(timer: Timer, product: Product, sets: list[dict[str, Tensor]]) -> list[str]:
+def time_peers(timer: Timer, product: Product, sets: list[Tensors]) -> list[str]:
     """PyTorch has most of these only on a GPU."""
     has_triton = product.reference is linear and sets[0]["a"].is_floating_point()
     times = []
@@ -156,31 +126,16 @@ def time_peers(timer: Timer, product: Product, sets: list[dict[str, Tensor]]) ->
     return times
 
 
-def time_copy(timer: Timer, size: int) -> float:
-    """Of one that moves this many bytes, half of them in and half out."""
-    count = 1 if timer.device.is_simulated else min(max(COLD_BYTES // size, 2), 16)
-    pairs = [torch.randn(2, size // 1024 * 128, device=timer.place) for _ in range(count)]
-    return timer.time_function(lambda pair: pair[1].copy_(pair[0]), [{"pair": pair} for pair in pairs])
-
-
 def time_products(device_name: str, patterns: list[str]) -> int:
     timer = Timer(device_name)
     listed = products(128 if timer.device.is_simulated else 4096, torch.ones((), device=timer.place))
-    chosen = [each for each in listed if any(map(partial(fnmatch, each.name), patterns or ["*"]))]
-
-    def build(product: Product) -> Compiled:
-        return compile_program(product.program, product.arguments.split(), product.fast, arch=timer.device.arch)
-
     rows = []
-    with ThreadPoolExecutor(8) as pool:
-        for product, compiled in zip(chosen, pool.map(build, chosen), strict=True):
-            sets = input_sets(timer, product, compiled)
-            time = time_frit(timer, product, compiled, sets)
-            flop = 2 * math.prod(compiled.tensors["y"].shape) * sets[0]["a"].shape[1] * (1 + ("c" in sets[0]))
-            share = f"{time_copy(timer, compiled.least_bytes) / time:.0%}" if "decode" in product.name else ""
-            rows.append(
-                [product.name, f"{time:.1f}", *time_peers(timer, product, sets), f"{flop / time / 1e6:.0f}", share]
-            )
+    for product, compiled in compile_chosen(listed, patterns, timer.device.arch):
+        sets = product.input_sets(timer, compiled)
+        time = product.time_frit(timer, compiled, sets, TOLERANCE)
+        flop = 2 * math.prod(compiled.tensors["y"].shape) * sets[0]["a"].shape[1] * (1 + ("c" in sets[0]))
+        share = f"{timer.stopwatch.time_copy(compiled.least_bytes) / time:.0%}" if "decode" in product.name else ""
+        rows.append([product.name, f"{time:.1f}", *time_peers(timer, product, sets), f"{flop / time / 1e6:.0f}", share])
     print(timer.device.model)
     print(table(["product", "frit, us", "PyTorch", "Triton", "frit's TFLOP/s", "of a copy"], rows, text_columns=1))
     return 0

@@ -6,10 +6,9 @@ from contextlib import ExitStack
 from ctypes import byref, c_float
 from typing import TypeVar
 
-from bench.buffers import buffers, fill
+from bench.buffers import fill
 from bench.driver import L2_BYTES, Device
-from bench.launches import Compiled
-from bench.suite import Case, Tensor
+from bench.suite import Case
 
 T = TypeVar("T")
 GRAPH_BYTES = 1 << 30
@@ -28,7 +27,9 @@ class Stopwatch:
         fill(device, self.flush_area, "f32", self.flush_bytes, 0)
 
     def calls(self, case: Case) -> int:
-        size = sum(tensor.bytes for tensor in case.inputs().values())
+        return self.calls_on(sum(tensor.bytes for tensor in case.inputs().values()))
+
+    def calls_on(self, size: int) -> int:
         return 1 if self.device.is_simulated else min(max(GRAPH_BYTES // size, 2), MAX_CALLS)
 
     def time_replays(self, replay: Callable[[], object]) -> float:
@@ -54,13 +55,16 @@ class Stopwatch:
         with self.device.captured(lambda: [call(each) for each in sets]) as replay:
             return self.time_replays(replay) / len(sets)
 
-    def time_copy(self, case: Case, compiled: Compiled) -> float:
-        """Of a copy that moves as many bytes as the case must, half of them in and half out."""
-        half = Tensor("bool", (compiled.least_bytes // 2,))
+    def time_copy(self, size: int) -> float:
+        """Of a copy that moves this many bytes, half of them in and half out."""
+        device, half = self.device, size // 2
         with ExitStack() as stack:
-            both = {"copied": half, "copy": half}
-            sets = [stack.enter_context(buffers(self.device, case, both, 0)) for _ in range(self.calls(case))]
-            # Memory that was never written may be quicker to read than real data.
-            for source, _, _ in sets:
-                fill(self.device, source, "bf16", half.bytes, 0)
-            return self.time_calls(lambda addresses: self.device.copy(addresses[1], addresses[0], half.bytes), sets)
+
+            def filled() -> int:
+                address = device.allocate(half)
+                stack.callback(device.free, address)
+                fill(device, address, "bf16", half, 0)  # memory that was never written may be quicker to read
+                return address
+
+            pairs = [(filled(), filled()) for _ in range(self.calls_on(half))]
+            return self.time_calls(lambda pair: device.copy(*pair, half), pairs)

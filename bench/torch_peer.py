@@ -12,7 +12,7 @@ from bench.suite import Case
 Results = tuple[Tensor, ...]
 E4M3 = torch.float8_e4m3fn
 TYPES = {
-    **{"bool": torch.bool, "i32": torch.int32, "i64": torch.int64},
+    **{"bool": torch.bool, "i8": torch.int8, "i32": torch.int32, "i64": torch.int64},
     **{"e4m3": E4M3, "bf16": torch.bfloat16, "f32": torch.float32},
 }
 

@@ -27,6 +27,7 @@ MAX_OUTPUT = 20_000  # characters kept from each end of a step's output
 # A rehearsal tries each step of this script. It leaves the kernels' own tests to `make test`.
 REHEARSED_TESTS = "Program.Takes*:Kernel.Runs*:Variants.TokenCounts"
 REHEARSED_CASES = ["blend", "router_deepseek"]
+REHEARSED_ATTENTION = ["* causal 64, *", "decode * up to *"]
 REHEARSED_PROGRAMS = 2
 FUZZED_FAMILIES = ["rows", "products", "selection", "pointwise", "ordering"]
 # The first two find what the simulator is least able to: faults that depend on how a GPU schedules its warps.
@@ -250,11 +251,11 @@ def run_suite(device: str, deadline: float, report: Path) -> list[Result]:
     return [run_bench("sweep", 0.3), run_bench("compare", 0.95, f"--out={report.with_name('comparison')}")]
 
 
-def compare_products(device: str, deadline: float) -> Result:
-    """Checks and times models' matrix products beside cuBLAS and Triton."""
+def compare_with_torch(verb: str, device: str, deadline: float, *rehearsed: str) -> Result:
+    """Checks and times what models use, beside PyTorch. A rehearsal takes only the cases named, if any are."""
     if importlib.util.find_spec("torch"):
-        return run(bench_step("product-times", device), deadline)
-    return Result("product-times: needs PyTorch", "skipped")
+        return run(bench_step(verb, device, *(() if device.startswith("cuda") else rehearsed)), deadline)
+    return Result(f"{verb}: needs PyTorch", "skipped")
 
 
 def compare_models(device: str, deadline: float) -> Result:
@@ -287,8 +288,9 @@ def check(device: str, seconds: float, pattern: str | None, report: Path, is_qui
     results += check_python(device, until(0.78), workers)
     if is_quick:
         return results
-    results.append(compare_products(device, until(0.82)))
-    results.append(compare_models(device, until(0.9)))
+    results.append(compare_with_torch("product-times", device, until(0.82)))
+    results.append(compare_with_torch("attention-times", device, until(0.86), *REHEARSED_ATTENTION))
+    results.append(compare_models(device, until(0.92)))
     return results + run_suite(device, until(1), report)
 
 

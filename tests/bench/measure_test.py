@@ -40,7 +40,7 @@ class MeasureTest(unittest.TestCase):
             copied.extend(device.download(addresses[0], compiled.least_bytes // 2) for addresses in sets)
 
         with mock.patch.object(Stopwatch, "time_calls", side_effect=look):
-            Stopwatch(device).time_copy(case, compiled)
+            Stopwatch(device).time_copy(compiled.least_bytes)
         self.assertGreater(min(len(set(data[-1000:])) for data in copied), 100)
 
     def test_worse_figures_are_caught(self):
