@@ -4,6 +4,7 @@ from functools import cache
 
 from bench.buffers import fill
 from bench.driver import Device, Loaded
+from bench.graph import Indices
 from bench.launches import Compiled, compile_program
 from bench.stopwatch import GRAPH_BYTES, MAX_CALLS, Stopwatch
 from bench.suite import ELEMENT_BYTES
@@ -12,13 +13,14 @@ POOL_BYTES = 12 << 30
 SIMULATED_POOL_BYTES = 64 << 20
 ALIGNMENT = 1 << 10
 # The factor is a prime, so the indices are distinct as far as the extent allows.
-SPREAD_INDICES = "y = {type}(i64(arange(count)) * 2654435761 % extent)"
+SPREAD_INDICES = "y = {type}(i64(arange(count)) * 2654435761 % extent + first)"
 
 
 @cache
-def index_filler(element_type: str, count: int, extent: int, arch: str) -> Compiled:
+def index_filler(element_type: str, count: int, indices: Indices, arch: str) -> Compiled:
+    extent, first = (indices.extent, 0) if indices.same is None else (1, indices.same)
     program = SPREAD_INDICES.format(type=element_type)
-    return compile_program(program, [f"count={count}", f"extent={extent}"], arch=arch)
+    return compile_program(program, [f"count={count}", f"extent={extent}", f"first={first}"], arch=arch)
 
 
 class Pool:
@@ -58,7 +60,7 @@ class ProgramTimer:
                 continue
             addresses.append(self.written.take(size))
             if place in indices:
-                filler = index_filler(tensor.type, size // width, indices[place].extent, self.device.arch)
+                filler = index_filler(tensor.type, size // width, indices[place], self.device.arch)
                 Loaded(self.device, filler).launch([addresses[-1], 0])
             elif place in inputs:
                 self.device.copy(addresses[-1], self.random.start, size)

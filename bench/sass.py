@@ -48,6 +48,8 @@ class Instruction:
             return 0
         if self.opcode == "B2R":  # the result of a barrier's vote comes last
             return len(self.operands)
+        if self.opcode in ("VOTE", "VOTEU"):
+            return len(self.operands) - 1
         leading = 0
         while leading < min(2, len(self.operands)) and PREDICATE.fullmatch(self.operands[leading]):
             leading += 1

@@ -13,9 +13,11 @@ from bench.sass import PREDICATE, Instruction, following
 
 OPS = (
     *("other", "move", "add", "multiply", "shift_left", "shift_right", "shift_right_signed", "bitwise", "logic"),
-    *("compare", "select", "permute", "leading_bit", "to_float", "reciprocal", "to_integer", "shuffle"),
+    *("compare", "select", "permute", "leading_bit", "count_bits", "reverse_bits"),
+    *("to_float", "reciprocal", "to_integer", "across_lanes", "shuffle"),
     *("load", "async_load", "store", "shared", "commit", "wait", "branch", "call", "ret", "exit"),
 )
+FOLDS = ("AND", "OR", "XOR", "SUM", "MIN", "MAX", "MIN.S32", "MAX.S32")
 WORD = 1 << 32
 PARAMETERS = 0x210  # where they start in constant bank 0
 FIRST_MAP, MAP_BYTES = 0x240, 128  # tensor maps come first, on a multiple of 64
@@ -255,8 +257,35 @@ class Lowering:
             self.finish("permute", self.words(self.sources))
 
     def leading_bit(self) -> None:
-        if self.modifiers == ["U32"]:
-            self.finish("leading_bit", self.words(self.sources))
+        """Of a signed word, the highest that differs from its sign. SH counts from the top. With none, it gives -1."""
+        word = self.word(self.sources[0])
+        if self.sign():
+            word = self.value("bitwise", [word, self.value("shift_right_signed", [0, 31, word], 32, place=1)], A ^ B)
+        place = self.value("leading_bit", [word])
+        if "SH" in self.modifiers:
+            place = self.value("select", [self.value("bitwise", [place, 31], A ^ B), place, word])
+        self.finish("move", [place], to=self.results[:1])
+
+    def count_bits(self) -> None:
+        self.finish("count_bits", self.words(self.sources))
+
+    def reverse_bits(self) -> None:
+        self.finish("reverse_bits", self.words(self.sources))
+
+    def reduce_lanes(self) -> None:
+        name = ".".join(self.modifiers) if {"MIN", "MAX"} & {*self.modifiers} else [*self.modifiers, "AND"][0]
+        self.finish("across_lanes", self.words(self.sources), FOLDS.index(name))
+
+    def vote(self) -> None:
+        """Its results are the ballot, if it has one, and the verdict."""
+        bit = self.value("shift_left", [1, self.word("SR_LANEID"), 0], 32)
+        in_favour = self.value("select", [bit, 0, self.word(self.sources[0])])
+        ballot, voters = (self.value("across_lanes", [each], FOLDS.index("OR")) for each in (in_favour, bit))
+        is_unanimous = self.value("compare", [ballot, voters], EQUAL)
+        table = {"ANY": A, "ALL": B, "EQ": 255 - A | B}[self.modifiers[0]]
+        self.finish("logic", [ballot, is_unanimous], table, self.results[-1:])
+        if len(self.results) == 2:
+            self.finish("move", [ballot], to=self.results[:1])
 
     def division_step(self) -> None:
         """The float instructions with which an integer division estimates its divisor's reciprocal."""
@@ -374,6 +403,7 @@ RULES: dict[str, Callable[[Lowering], None]] = {
     **dict.fromkeys(("LDGDEPBAR", "DEPBAR"), Lowering.wait),
     **dict.fromkeys(("BRA", "CALL", "RET", "EXIT"), Lowering.control),
     **dict.fromkeys(("SYNCS", "ELECT", "SETMAXREG"), Lowering.succeed),
+    **dict.fromkeys(("VOTE", "VOTEU"), Lowering.vote),
     "TMALDG": Lowering.tensor_copy,
     "HFMA2": Lowering.packed_constant,
     "IMAD": Lowering.multiply_add,
@@ -388,6 +418,9 @@ RULES: dict[str, Callable[[Lowering], None]] = {
     "IABS": Lowering.absolute,
     "PRMT": Lowering.permute,
     "FLO": Lowering.leading_bit,
+    "POPC": Lowering.count_bits,
+    "BREV": Lowering.reverse_bits,
+    "REDUX": Lowering.reduce_lanes,
     "R2P": Lowering.unpack_predicates,
     "SHFL": Lowering.shuffle,
 }

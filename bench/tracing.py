@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
 from bench import h100
 from bench.graph import Indices
@@ -67,10 +67,10 @@ def add_copies(section: Section, launch: Launch, tensor_map: TensorMap, count: f
 
 
 def trace(code: list[Instruction], launch: Launch, indices: dict[int, Indices], work: int = WORK) -> list[Section]:
-    """`indices` has the regions that hold subscripts. A region is a tensor's place, counted from 1."""
+    """`indices` has the regions that hold subscripts or lengths. A region is a tensor's place, counted from 1."""
     request, origins = lower(code, launch)
     request |= {"blocks": launch.blocks, "threads": launch.threads, "region_bits": REGION_BITS, "work": work}
-    request["indices"] = [[region, each.element_bytes, each.extent, each.is_guess] for region, each in indices.items()]
+    request["indices"] = [[region, *astuple(each)] for region, each in indices.items()]
     request["resident_blocks"] = h100.MULTIPROCESSORS * h100.blocks_that_fit(launch)
     request["cache_bytes"] = h100.USABLE_L2_BYTES
     sections = []

@@ -55,9 +55,10 @@ Launch read_launch(const Json& request) {
   }
   for (const Json& each : as<Json::Array>(request.find("indices"))) {
     const auto& fields = as<Json::Array>(&each);
+    const auto* same = fields.at(4).as<std::int64_t>();
     launch.indices[integer(fields.at(0))] = {static_cast<int>(integer(fields.at(1))),
-                                             static_cast<std::uint64_t>(integer(fields.at(2))),
-                                             as<bool>(&fields.at(3))};
+                                             static_cast<std::uint64_t>(integer(fields.at(2))), as<bool>(&fields.at(3)),
+                                             same ? std::optional<std::uint64_t>(*same) : std::nullopt};
   }
   return launch;
 }

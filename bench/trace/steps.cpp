@@ -1,5 +1,7 @@
 #include "bench/trace/steps.h"
 
+#include <llvm/Support/MathExtras.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -46,6 +48,29 @@ Word permute(Wide bytes, Word selectors) {
   return result;
 }
 
+Word fold(Fold kind, Word a, Word b) {
+  const auto x = static_cast<std::int32_t>(a), y = static_cast<std::int32_t>(b);
+  switch (kind) {
+    case Fold::bit_and: return a & b;
+    case Fold::bit_or: return a | b;
+    case Fold::bit_xor: return a ^ b;
+    case Fold::sum: return a + b;
+    case Fold::least: return std::min(a, b);
+    case Fold::greatest: return std::max(a, b);
+    case Fold::least_signed: return std::min(x, y);
+    default: return std::max(x, y);
+  }
+}
+
+void across_lanes(Fold kind, const Value& a, Mask lanes, Value& result) {
+  Word total = a.lanes[std::countr_zero(lanes)];
+  for (Mask rest = lanes & (lanes - 1); rest != 0; rest &= rest - 1) {
+    total = fold(kind, total, a.lanes[std::countr_zero(rest)]);
+  }
+  result.lanes.fill(total);
+  result.unknown = (a.unknown & lanes) != 0 ? ~Mask{0} : 0;
+}
+
 void shuffle(std::int64_t mode, const Value& a, const Value& by, const Value& clamp, std::array<Value, 4>& results) {
   results[0].unknown = results[1].unknown = by.unknown | clamp.unknown;
   for (int lane = 0; lane < kLanes; ++lane) {
@@ -68,7 +93,7 @@ Mask Value::truth() const {
   return mask;
 }
 
-void calculate(const Step& step, const std::vector<Value>& slots, std::array<Value, 4>& results) {
+void calculate(const Step& step, const std::vector<Value>& slots, Mask lanes, std::array<Value, 4>& results) {
   const auto source = [&](std::size_t i) -> const Value& {
     return slots[step.sources[std::min(i, step.sources.size() - 1)]];
   };
@@ -133,6 +158,8 @@ void calculate(const Step& step, const std::vector<Value>& slots, std::array<Val
     }
     case Op::permute: return words([&](int i) { return permute(join(a[i], c[i]), b[i]); });
     case Op::leading_bit: return words([&](int i) { return 31 - std::countl_zero(a[i]); });
+    case Op::count_bits: return words([&](int i) { return std::popcount(a[i]); });
+    case Op::reverse_bits: return words([&](int i) { return llvm::reverseBits(a[i]); });
     case Op::to_float:
       return words([&](int i) {
         const auto nearest = static_cast<float>(join(a[i], b[i]));
@@ -144,6 +171,7 @@ void calculate(const Step& step, const std::vector<Value>& slots, std::array<Val
         const auto real = std::bit_cast<float>(a[i]);
         return real >= 0x1p64F ? ~Wide{0} : real > 0 ? static_cast<Wide>(real) : 0;
       });
+    case Op::across_lanes: return across_lanes(static_cast<Fold>(detail), source(0), lanes, results[0]);
     case Op::shuffle: return shuffle(step.detail, source(0), source(1), source(2), results);
     default: return;
   }

@@ -38,9 +38,12 @@ enum class Op : std::uint8_t {
   select,              // if true, if false, predicate -> one of the two
   permute,             // low, selectors, high -> four of their bytes
   leading_bit,         // a -> the place of its highest bit
+  count_bits,          // a -> how many are set
+  reverse_bits,        // a -> its mirror image
   to_float,            // low, high -> a float no smaller. An integer division starts with this and the next two.
   reciprocal,          // a -> 1 / a
   to_integer,          // a -> low, high
+  across_lanes,        // a -> one value from the lanes that run it; `detail` is a Fold
   shuffle,             // a, lane, clamp -> another lane's a, whether it exists; `detail` is 0 to 3: idx, up, down, bfly
   load,                // low, high address -> words...; `detail` is an offset
   async_load,          // low, high address
@@ -53,6 +56,9 @@ enum class Op : std::uint8_t {
   ret,
   exit,
 };
+
+// In the order of FOLDS in bench/steps.py.
+enum class Fold : std::uint8_t { bit_and, bit_or, bit_xor, sum, least, greatest, least_signed, greatest_signed };
 
 struct Step {
   Op op = Op::other;
@@ -70,7 +76,7 @@ struct Step {
   bool is_control() const { return op >= Op::branch; }
 };
 
-// Runs a step from `move` to `shuffle`.
-void calculate(const Step& step, const std::vector<Value>& slots, std::array<Value, 4>& results);
+// Runs a step from `move` to `shuffle`, which these lanes take part in.
+void calculate(const Step& step, const std::vector<Value>& slots, Mask lanes, std::array<Value, 4>& results);
 
 }  // namespace frit::trace

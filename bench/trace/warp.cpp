@@ -179,7 +179,7 @@ void Tracer::execute(int at, Mask active) {
   } else if (step.op == Op::other) {
     results_.fill({});
   } else if ((lanes | unsure) != 0) {
-    calculate(step, slots_, results_);
+    calculate(step, slots_, lanes | unsure, results_);
   }
   for (std::size_t i = 0; i < step.results.size(); ++i) {
     const Value& result = results_[std::min(i, results_.size() - 1)];
@@ -234,7 +234,7 @@ void Tracer::load_indices(const Step& step, const Indices& indices) {
     for (int byte = 0; byte < step.bytes; byte += indices.element_bytes) {
       const std::uint64_t element = first + byte / indices.element_bytes, round = element / indices.extent;
       const std::uint64_t start = round * 0x9e3779b97f4a7c15 >> 32;
-      const std::uint64_t index = (element % indices.extent * stride + start) % indices.extent;
+      const std::uint64_t index = indices.same.value_or((element % indices.extent * stride + start) % indices.extent);
       results_.at(byte / 4).lanes[lane] |= static_cast<std::uint32_t>(index) << 8 * (byte % 4);
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,7 +14,8 @@ namespace frit::trace {
 struct Indices {
   int element_bytes = 4;
   std::uint64_t extent = 1;
-  bool is_guess = false;  // the memory holds other things too
+  bool is_guess = false;              // the memory holds other things too
+  std::optional<std::uint64_t> same;  // what every element holds instead, as lengths do
 };
 
 struct Launch {

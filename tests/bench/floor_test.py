@@ -2,6 +2,8 @@
 
 import random
 import unittest
+from functools import reduce
+from operator import and_, or_, xor
 
 from bench.floor import Kernel
 from bench.graph import Indices
@@ -132,6 +134,12 @@ class BoundsTest(unittest.TestCase):
         self.assertEqual(found.sections[0].guessed_bytes, 0)
         self.near(kernel(lookup, 5000).sections[0].guessed_bytes, 5000 * 512)
 
+    def test_a_length_decides_which_steps_a_ballot_keeps(self):
+        text = f"""LDG.E R10, desc[UR4][R4.64] | ISETP.LT.AND P0, PT, R0, R10, PT | VOTE.ANY R13, PT, P0
+            .L_x_0: | BREV R12, R13 | FLO.U32.SH R12, R12 | IMAD R7, R12, 0x20, R0 | IMAD.WIDE R6, R7, 0x10, R2 | {LOAD}
+            VIADD R12, R13, 0xffffffff | LOP3.LUT P1, R13, R13, R12, RZ, 0xc0, !PT | @P1 BRA `(.L_x_0)"""
+        self.near(kernel(text, indices={Y: Indices(4, 21, same=20)}).loaded[X], 20 * 512)
+
     def test_a_mask_on_data_is_taken_as_true_but_a_bound_still_holds(self):
         text = f"{ON_DATA} ISETP.LT.AND P1, PT, R0, 0x8, P0 | IMAD.WIDE R6, R0, 0x10, R4 | @P1 {STORE}"
         self.assertEqual(kernel(text).touched[Y], 128)
@@ -211,12 +219,46 @@ class IntegerTest(unittest.TestCase):
                 "PRMT R10, R6, 0x5410, R7": u & 0xFFFF | b << 16,
                 "SGXT.U32 R10, R6, 0x9": a & 511,
                 "FLO.U32 R10, R7": b.bit_length() - 1,
+                "FLO R10, R6": (~a).bit_length() - 1,
+                "FLO.U32.SH R10, R7": 32 - b.bit_length(),
+                "FLO.U32.SH R10, RZ": -1,
+                "BREV R10, R7": int(f"{b:032b}"[::-1], 2),
+                "R2UR UR4, R8 | UPOPC UR5, UR4 | MOV R10, UR5": c.bit_count(),
                 "ISETP.LT.AND P2, PT, R6, R7, PT | P2R R9, PR, RZ, 0x4 | SHF.R.U32.HI R9, RZ, 0x1, R9 "
                 "| R2P PR, R9, 0x2 | SEL R10, R7, R8, P1": b,
                 "SHFL.IDX PT, R10, R0, 0x7, 0x1f": 7,
                 "STL.64 [R1+0x8], R6 | LDL R10, [R1+0xc]": b,
             }.items():
                 self.check(f"MOV R6, {a:#x} | MOV R7, {b:#x} | MOV R8, {c:#x} | {text}", expected)
+
+    def test_votes(self):
+        for below, verdicts in {0: ["EQ"], 5: ["ANY"], 32: ["ANY", "ALL", "EQ"]}.items():
+            test = f"ISETP.LT.AND P1, PT, R0, {below:#x}, PT"
+            self.check(f"{test} | VOTE.ANY R10, PT, P1", 2**below - 1)
+            self.check(f"{test} | VOTEU.ANY UR4, UPT, !P1 | MOV R10, UR4", -(2**below))
+            for mode in ("ANY", "ALL", "EQ"):
+                self.check(f"{test} | VOTE.{mode} P0, P1 | SEL R10, RZ, 0x1, !P0", int(mode in verdicts))
+        self.check("ISETP.LT.AND P1, PT, R0, 0x3, PT | @P1 EXIT | VOTE.ANY R10, PT, PT", -8)
+
+    def test_reductions_over_lanes(self):
+        values = [(lane * 0x0A000003 + 0x40) % 2**32 | 0x100 for lane in range(32)]
+        signed = [each - (each >> 31 << 32) for each in values]
+        start = "IMAD R6, R0, 0xa000003, RZ | VIADD R6, R6, 0x40 | LOP3.LUT R6, R6, 0x100, RZ, 0xfc, !PT"
+        folds = {
+            "": reduce(and_, values),
+            ".OR": reduce(or_, values),
+            ".XOR": reduce(xor, values),
+            ".SUM.S32": sum(signed),
+        }
+        folds |= {".MIN": min(values), ".MAX": max(values), ".MIN.S32": min(signed), ".MAX.S32": max(signed)}
+        for modifiers, expected in folds.items():
+            self.check(f"{start} | REDUX{modifiers} UR4, R6 | MOV R10, UR4", expected)
+
+    def test_one_lane_of_data_makes_a_vote_unknown(self):
+        vote = "ISETP.EQ.AND P1, PT, R0, 0x7, P0 | VOTE.ANY R10, PT, P1"
+        for guess in (0, 1 << 7):
+            with self.assertRaises(AssertionError):
+                self.check(f"{ON_DATA} {vote}", guess)
 
     def test_a_wrong_value_is_noticed(self):
         with self.assertRaises(AssertionError):

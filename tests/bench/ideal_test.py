@@ -51,6 +51,17 @@ class IdealTest(unittest.TestCase):
             found = least(program, f"a={a}[4096,4096] b={b}[4096,4096]" + " s=f32[4096]" * ("s[" in program))
             self.assertAlmostEqual(found.microseconds(), 2 + flop / rate, msg=program)
 
+    def test_attention_reads_shared_keys_once_and_stores_no_scores(self):
+        program = """k = swapaxes(kc[table].reshape(2, 640, 8, 128), 1, 2)
+v = swapaxes(vc[table].reshape(2, 640, 8, 128), 1, 2)
+y = scaled_dot_product_attention(q, k, v, attn_mask=arange(640) < length[:, None, None, None], enable_gqa=True)"""
+        caches = "kc=bf16[999,16,8,128] vc=bf16[999,16,8,128] table=i32[2,40] length=i32[2]"
+        found = least(program, f"q=bf16[2,32,3,128] {caches}")
+        q_bytes, used_bytes = 2 * 32 * 3 * 256, 2 * 640 * 8 * 256
+        self.assertAlmostEqual(found.bytes, 2 * q_bytes + 2 * used_bytes + 320 + 8)
+        self.assertAlmostEqual(found.product_us, 2 * (2 * 2 * 32 * 3 * 640 * 128) / 989e6)
+        self.assertEqual(found.reread_bytes, 0)
+
     def test_a_second_read_is_only_for_a_row_that_is_needed_again_and_does_not_fit(self):
         size = 2 << 26
         for program, shape, again in [
@@ -74,6 +85,30 @@ class IdealTest(unittest.TestCase):
             sides = [range(draw.randrange(8), draw.randrange(4, 20), draw.randint(1, 4)) for _ in range(8)]
             boxes = [Box(pair) for pair in zip(sides[:4], sides[4:], strict=True)]
             self.assertEqual(union_size(boxes), len({at for box in boxes for at in itertools.product(*box.ranges)}))
+
+
+class LengthsTest(unittest.TestCase):
+    def test_a_bound_on_positions_takes_the_value_that_hides_the_least(self):
+        for selection, same in {
+            "where(at < n, x, 0)": 300,
+            "where(at >= n, -inf, x)": 300,
+            "where(~(n - 1 < at), x, 0)": 300,
+            "where((at < n) & (at >= n - 64), x, 0)": 300,
+            "where(at >= n, x, 0)": 0,
+            "where(at < n, 0, x)": 0,
+            "where(at == n, x, 0)": None,
+            "where(n > 3, x, 0)": None,
+            "where(at < n, x, -x)": None,
+        }.items():
+            graph = read_graph(f"at = arange(300); y = {selection}", ["x=f32[4,300]", "n=i64[4,1]"])
+            found = [(each.element_bytes, each.same) for each in graph.indices(3).values()]
+            self.assertEqual(found, [] if same is None else [(8, same)], selection)
+
+    def test_a_length_stays_within_its_type_and_any_axis_that_it_subscripts(self):
+        for result, element, same in [("y", "u8", 255), ("y + x[0][n]", "i32", 299)]:
+            program = f"y = where(arange(300) <= n, x, 0); return {result}"
+            (found,) = read_graph(program, ["x=f32[4,300]", f"n={element}[4,1]"]).indices(3).values()
+            self.assertEqual(found.same, same)
 
 
 class ViewTest(unittest.TestCase):
