@@ -117,6 +117,12 @@ Value Builder::new_indices(Sizes shape, std::int64_t limit, bool distinct) {
   return {input.name, type, input.shape};
 }
 
+std::string Builder::new_integer(std::int64_t number) {
+  if (random.percent(50)) return fmt::format("({})", number);
+  const std::string name = fmt::format("s{}", case_.inputs.size());
+  return case_.inputs.emplace_back(Input{.name = name, .type = i64, .scalar = static_cast<double>(number)}).name;
+}
+
 Value Builder::new_scalar(Kind kind) {
   const DType type = kind == Kind::mask ? boolean : kind == Kind::integer || random.percent(45) ? i64 : f64;
   const double number =
@@ -269,9 +275,11 @@ Case Builder::finish() {
 
 Case generate(Family family, std::uint64_t seed) {
   Builder builder(seed * 3 + static_cast<int>(family), family == Family::selection || family == Family::ordering);
-  const std::span<const Step> families[] = {pointwise_steps(), row_steps(), selection_steps(), product_steps(),
-                                            ordering_steps()};
-  const int length = builder.random.among({1, 2, 3, 3, 4, 4, 5, 6, 8, 12});
+  const std::span<const Step> families[] = {pointwise_steps(), row_steps(),      selection_steps(),
+                                            product_steps(),   ordering_steps(), chain_steps()};
+  // One chain is as much work as several other steps.
+  const int length = family == Family::chains ? builder.random.among({1, 1, 1, 2, 3})
+                                              : builder.random.among({1, 2, 3, 3, 4, 4, 5, 6, 8, 12});
   const int own_step = builder.random.below(length);
   while (builder.statement_count() < length) {
     const bool own = builder.statement_count() == own_step || builder.random.percent(25);
@@ -285,7 +293,7 @@ Case generate(Family family, std::uint64_t seed) {
   }
   Case made = builder.finish();
   // Each unknown length that is sorted multiplies the variants by tens.
-  if (family == Family::ordering && made.open_axes != 0) made.open_axes = made.statements.size() == 1 ? 0b0010 : 0;
+  if (family >= Family::ordering && made.open_axes != 0) made.open_axes = made.statements.size() == 1 ? 0b0010 : 0;
   return made;
 }
 

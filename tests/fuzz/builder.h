@@ -47,6 +47,8 @@ class Builder {
   Value new_input(DType type, Sizes shape, bool is_small = false);
   // Index tensors stay out of the pool, so that nothing updates them.
   Value new_indices(Sizes shape, std::int64_t limit, bool distinct);
+  // A literal, or a scalar argument.
+  std::string new_integer(std::int64_t number);
   bool is_input(const Value& value) const;
 
   std::optional<Value> add(const Draft& draft);
@@ -85,9 +87,12 @@ std::span<const Step> pointwise_steps();
 std::span<const Step> row_steps();
 std::span<const Step> selection_steps();
 std::span<const Step> product_steps();
+std::span<const Step> chain_steps();
 std::span<const Step> ordering_steps();
 
 // Adds an exact or approximate arithmetic operation on the two.
 void combine(Builder& builder, const Value& a, const Value& b);
+// A new input of small whole numbers that has this shape, or a view or a cast that has it.
+std::string new_operand(Builder& builder, DType type, Sizes shape);
 
 }  // namespace frit::fuzz

@@ -9,9 +9,9 @@
 namespace frit::fuzz {
 
 // Each family includes those before it.
-enum class Family : std::uint8_t { pointwise, rows, selection, products, ordering };
-inline constexpr std::array<std::string_view, 5> kFamilyNames = {"pointwise", "rows", "selection", "products",
-                                                                 "ordering"};
+enum class Family : std::uint8_t { pointwise, rows, selection, products, ordering, chains };
+inline constexpr std::array<std::string_view, 6> kFamilyNames = {"pointwise", "rows",     "selection",
+                                                                 "products",  "ordering", "chains"};
 
 Case generate(Family family, std::uint64_t seed);
 

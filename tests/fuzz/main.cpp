@@ -12,8 +12,8 @@ namespace frit::fuzz {
 namespace {
 
 constexpr const char* kUsage =
-    "usage: fuzz_programs pointwise|rows|selection|products|ordering [--seed FIRST] [--count N] [--no-shrink]\n"
-    "                     [--verbose]\n"
+    "usage: fuzz_programs pointwise|rows|selection|products|ordering|chains [--seed FIRST] [--count N]\n"
+    "                     [--no-shrink] [--verbose]\n"
     "Each program has a seed of its own. FRIT_TEST_DEVICE names the device (default: sim).\n";
 
 struct Settings {

@@ -24,25 +24,6 @@ std::int64_t random_extent(Builder& builder) {
                                     : builder.random.among({0, 1, 1, 2, 3, 5, 7, 17, 33, 67, 130});
 }
 
-// A new input of this shape, or a view or a cast that has it.
-std::string new_operand(Builder& builder, DType type, Sizes shape) {
-  const int choice = shape.size() < 2 ? 9 : builder.random.below(12);
-  if (choice < 4) std::swap(shape.end()[-1], shape.end()[-2]);
-  if (choice == 7 && shape.size() == 2 && shape[0] > 0) {
-    return fmt::format("{}[{}]", builder.new_input(type, {9, shape[1]}, true).name,
-                       builder.new_indices({shape[0]}, 9, false).name);
-  }
-  const int skipped = choice == 4 ? builder.random.among({1, 8, 16}) : 0;
-  shape.back() += skipped;
-  std::string name = builder.new_input(choice == 5 ? operand_type(builder) : type, shape, true).name;
-  // Sizes that are constants fold conditions away.
-  if (builder.random.percent(25)) name += fmt::format(".reshape({})", join(shape));
-  if (choice < 4) return name + ".swapaxes(-1, -2)";
-  if (choice == 4) return fmt::format("{}[..., {}:]", name, skipped);
-  if (choice == 5 && is_float(type)) return fmt::format("{}({})", dtype_name(type), name);
-  return choice == 6 && is_float(type) ? fmt::format("({} - 1)", name) : name;
-}
-
 std::string as_small(const Value& value) {
   if (value.whole_up_to.value_or(HUGE_VAL) <= kLargest) return value.name;
   return fmt::format("f16(rint(clip(f32({}), -4, 4)))", value.name);
@@ -115,6 +96,24 @@ void scaled(Builder& builder) {
 constexpr Step kSteps[] = {{6, of_inputs}, {4, of_earlier}, {2, ragged}, {2, scaled}};
 
 }  // namespace
+
+std::string new_operand(Builder& builder, DType type, Sizes shape) {
+  const int choice = shape.size() < 2 ? 9 : builder.random.below(12);
+  if (choice < 4) std::swap(shape.end()[-1], shape.end()[-2]);
+  if (choice == 7 && shape.size() == 2 && shape[0] > 0) {
+    return fmt::format("{}[{}]", builder.new_input(type, {9, shape[1]}, true).name,
+                       builder.new_indices({shape[0]}, 9, false).name);
+  }
+  const int skipped = choice == 4 ? builder.random.among({1, 8, 16}) : 0;
+  shape.back() += skipped;
+  std::string name = builder.new_input(choice == 5 ? operand_type(builder) : type, shape, true).name;
+  // Sizes that are constants fold conditions away.
+  if (builder.random.percent(25)) name += fmt::format(".reshape({})", join(shape));
+  if (choice < 4) return name + ".swapaxes(-1, -2)";
+  if (choice == 4) return fmt::format("{}[..., {}:]", name, skipped);
+  if (choice == 5 && is_float(type)) return fmt::format("{}({})", dtype_name(type), name);
+  return choice == 6 && is_float(type) ? fmt::format("({} - 1)", name) : name;
+}
 
 std::span<const Step> product_steps() { return kSteps; }
 
