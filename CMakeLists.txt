@@ -20,7 +20,7 @@ endif()
 
 # In order of dependence: each includes only those before it. tests/folders checks that.
 set(frit_folders support symbolic plan checkpoint/io checkpoint/audit ir ir/autodiff frontend
-                 compiler compiler/passes compiler/fusion compiler/schedule
+                 compiler compiler/passes compiler/fusion compiler/chains compiler/schedule
                  codegen codegen/lower codegen/optimise codegen/cuda
                  compiler/heuristics compiler/pipeline.h compiler/pipeline.cpp
                  runtime tools/sim api tools/cli)

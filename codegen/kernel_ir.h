@@ -132,6 +132,7 @@ struct WarpgroupMma {
   std::array<bool, 2> transposed;
   std::array<Term, 2> descriptors;  // their low words
   bool adds;                        // or else it replaces the accumulators
+  bool from_registers = false;      // the first descriptor is the address of four words of a fragment instead
 };
 
 struct Loop {
@@ -156,6 +157,11 @@ struct If {
   Block body;
 };
 
+// Follows an If.
+struct Else {
+  Block body;
+};
+
 struct Return {};
 
 // hoist_loads() moves nothing above this.
@@ -164,7 +170,7 @@ struct Fence {
 };
 
 struct Statement : std::variant<Declare, ForEach, Assign, Call, Load, Store, Shuffle, Barrier, CopyAsync, CommitCopies,
-                                WaitCopies, LoadMatrix, Mma, CopyBox, WarpgroupMma, Loop, If, Return, Fence> {
+                                WaitCopies, LoadMatrix, Mma, CopyBox, WarpgroupMma, Loop, If, Else, Return, Fence> {
   using variant::variant;
 
   template <class T>

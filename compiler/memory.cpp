@@ -193,11 +193,10 @@ Memory with_known_sizes(Memory memory, const ShapeEnv& shape_env) {
   return memory;
 }
 
-Memory settle_offsets(Memory memory, const Graph& graph, Guards& guards, bool dense_only) {
+Memory settle_offsets(Memory memory, const Graph& graph, const std::set<Shape>& shapes, Guards& guards,
+                      bool dense_only) {
   const ShapeEnv& shape_env = guards.shape_env();
   memory = with_known_sizes(std::move(memory), shape_env);
-  std::set<Shape> shapes;
-  for (const Node* node : graph.live_nodes()) shapes.insert(node->shape);
   std::set<Expr> reaches;
   for (const Shape& shape : shapes) reaches.insert(product(shape));
   for (std::size_t p = 0; p < graph.parameters.size(); ++p) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -43,8 +44,9 @@ Memory classify_memory(const Graph& graph, Guards& guards, bool dense_only);
 
 // Puts the sizes that have become known into the strides.
 Memory with_known_sizes(Memory memory, const ShapeEnv& shape_env);
-// Does that, and picks the width of offsets.
-Memory settle_offsets(Memory memory, const Graph& graph, Guards& guards, bool dense_only);
+// Does that, and picks the width of offsets. `shapes` are those whose elements kernels may number.
+Memory settle_offsets(Memory memory, const Graph& graph, const std::set<Shape>& shapes, Guards& guards,
+                      bool dense_only);
 
 std::vector<Expr> dense_strides(const Shape& shape);
 

@@ -61,7 +61,8 @@ Variant compile_variant(const Graph& graph, Guards& guards, const Target& target
   verify(scheduled);
   dump("schedule", [&] { return to_string(cut, scheduled); });
 
-  const Memory memory = settle_offsets(allocate_workspace(tensors, fused.work, scheduled), cut, guards, dense_only);
+  const Memory memory = settle_offsets(allocate_workspace(tensors, fused.work, scheduled), cut,
+                                       numbered_shapes(cut, scheduled), guards, dense_only);
   std::vector<kir::Kernel> kernels = lower(scheduled, cut, memory, target, options);
   for (kir::Kernel& kernel : kernels) {
     kir::cache_rows(kernel);

@@ -83,6 +83,7 @@ PlaceStep across(const Node* node, int operand, bool down, const Place& place, c
     case Op::cutoff:
     case Op::top_k:
     case Op::top_values: return place.axis == node->axes[0] ? PlaceStep{} : PlaceStep{place};
+    case Op::share:
     case Op::matmul: return {};
     default: return {place};
   }

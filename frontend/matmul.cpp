@@ -59,14 +59,10 @@ Tensor matmul(Context& context, const Value& left, const Value& right, bool rela
   // A batch that shares one matrix is one tall product, which reads that matrix far less often.
   const Node* product_node =
       b.rank() == 2
-          ? graph.matmul(graph.reshape(a.node, {product(batch) * rows, depth}), b.node, compute_type(type))
+          ? graph.matmul(graph.reshape(a.node, {product(batch) * rows, depth}), b.node, compute_type(type), relaxed)
           : graph.matmul(broadcast_to(context, a.node, with_matrix(batch, rows, depth)),
-                         broadcast_to(context, b.node, with_matrix(batch, other_depth, columns)), compute_type(type));
-  if (relaxed) {
-    Node node = *product_node;
-    node.relaxed = true;
-    product_node = graph.add(std::move(node));
-  }
+                         broadcast_to(context, b.node, with_matrix(batch, other_depth, columns)), compute_type(type),
+                         relaxed);
   if (first.rank() == 1) shape.erase(shape.end() - 2);
   if (second.rank() == 1) shape.pop_back();
   return {graph.reshape(product_node, shape), type};

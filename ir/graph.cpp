@@ -136,8 +136,8 @@ const Node* Graph::top_k(const Node* source, int axis, Expr k) {
   return add(std::move(node));
 }
 
-const Node* Graph::matmul(const Node* a, const Node* b, DType type) {
-  Node node{Op::matmul, type, a->shape, {a, b}};
+const Node* Graph::matmul(const Node* a, const Node* b, DType type, bool relaxed) {
+  Node node{.op = Op::matmul, .type = type, .shape = a->shape, .operands = {a, b}, .relaxed = relaxed};
   node.shape.back() = b->shape.back();
   return add(std::move(node));
 }

@@ -68,11 +68,13 @@ struct Subscript {
 //                result's, which has 32 bits or more and is what the sum is kept in. ir/matmul.h has its other forms.
 //   partial_reduce  a reduce with one more axis in front, along which the terms are shared out in any way. Only the
 //                compiler makes it, as a result, and then reduces that axis.
+//   share        a reduce or a matmul with one more axis in front, along which its terms are shared out. The other
+//                operands are shared out alike, and terms that need one of those get its result for their own share.
+//                Only the compiler makes it, as a result.
 //   scan         one `component` of the inclusive scan of its operands along axes[0], by `combiner` (ir/combiner.h).
 //                With `reverse` it starts from the end.
 //   histogram    (indices, weights): along axes[0], the sum of the 32-bit weights that an accumulate would bring to
-//   each
-//                place of the result. Only the compiler makes it.
+//                each place of the result. Only the compiler makes it.
 //   cutoff       (keys, weights, target): the i32 index of the first element along axes[0], in top_k's order of the
 //                integer keys, at which the running sum of the u64 weights reaches the target, or 1 if that is more;
 //                -1 if it never does. The result and the target have extent 1 there.
@@ -147,7 +149,7 @@ class Graph {
   const Node* search(const Node* sorted, const Node* values, const Node* right, int axis);
   const Node* reduce(Op combine, const Node* source, std::vector<int> axes);
   const Node* top_k(const Node* source, int axis, Expr k);
-  const Node* matmul(const Node* a, const Node* b, DType type);
+  const Node* matmul(const Node* a, const Node* b, DType type, bool relaxed = false);
 
   // Common views.
   const Node* full(Shape shape, Expr value, DType type);

@@ -43,6 +43,17 @@ inline int k_axis(const Node* matmul, int side) { return matmul->operands[side]-
 inline int line_axis(const Node* matmul, int side) { return matmul->operands[side]->rank() - 2 + side; }
 inline const Expr& line_count(const Node* matmul, int side) { return matmul->shape[matmul->rank() - 2 + side]; }
 
+// The 16-bit type that holds every value of both matrices.
+inline std::optional<DType> half_type(const Node* matmul, bool has_bf16) {
+  for (DType half : {f16, bf16}) {
+    const auto fits = [&](const Node* operand) {
+      return operand->type == half || (dtype_bits(operand->type) <= 8 && operand->type != e8m0);
+    };
+    if ((half == f16 || has_bf16) && fits(matmul->operands[0]) && fits(matmul->operands[1])) return half;
+  }
+  return std::nullopt;
+}
+
 // The rank of `b` tells which axis is ragged.
 inline const Node* add_ragged_matmul(Graph& graph, const Node* a, const Node* b, const Node* sizes, DType type) {
   Shape shape = {a->shape[0], b->shape.back()};

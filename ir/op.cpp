@@ -72,6 +72,7 @@ constexpr OpInfo kOps[] = {
     {Op::top_values, "top_values", collective, 0, numbers, false, true},
     {Op::matmul, "matmul", collective, 0, numbers, false, false},
     {Op::partial_reduce, "partial_reduce", collective, 0, numbers_and_bool, false, false},
+    {Op::share, "share", collective, 0, numbers_and_bool, false, false},
     {Op::scan, "scan", collective, 0, numbers_and_bool, false, false},
     {Op::histogram, "histogram", collective, 0, integers, false, true},
     {Op::cutoff, "cutoff", collective, 0, integers, false, true},

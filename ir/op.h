@@ -72,6 +72,7 @@ enum class Op : std::uint8_t {
   top_values,
   matmul,
   partial_reduce,
+  share,
   scan,
   histogram,
   cutoff,

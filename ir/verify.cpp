@@ -82,6 +82,9 @@ class Verifier {
       case Op::top_k:
       case Op::top_values: return check_top(node);
       case Op::matmul: return check_matmul(node);
+      case Op::share:
+        return check_shape({node.shape.begin() + 1, node.shape.end()}, node.operands.at(0)->shape,
+                           "has the wrong shape");
       case Op::scan: return check_scan(node);
       case Op::histogram: return check_histogram(node);
       case Op::cutoff: return check_cutoff(node);

@@ -21,6 +21,7 @@ std::string_view clusters();
 std::string_view ordering();
 std::string_view matrices();
 std::string_view warpgroups();
+std::string_view chains();
 }  // namespace embedded
 
 namespace {
@@ -32,9 +33,10 @@ struct Paragraph {
 
 std::vector<Paragraph> read_paragraphs() {
   std::vector<Paragraph> paragraphs;
-  for (std::string_view file : {embedded::types(), embedded::memory(), embedded::arithmetic(), embedded::conversions(),
-                                embedded::collectives(), embedded::running_sums(), embedded::clusters(),
-                                embedded::ordering(), embedded::matrices(), embedded::warpgroups()}) {
+  for (std::string_view file :
+       {embedded::types(), embedded::memory(), embedded::arithmetic(), embedded::conversions(), embedded::collectives(),
+        embedded::running_sums(), embedded::clusters(), embedded::ordering(), embedded::matrices(),
+        embedded::warpgroups(), embedded::chains()}) {
     llvm::SmallVector<llvm::StringRef> parts;
     llvm::StringRef(file.data(), file.size()).split(parts, "\n\n");
     for (llvm::StringRef part : parts) {

@@ -144,6 +144,10 @@ class Printer {
     const bool floats = s.accumulators->type == f32;
     const int bits = dtype_bits(s.types[0]);
     std::string options = floats ? ", 1, 1" : "";  // neither operand is negated
+    if (s.from_registers) {
+      return line(R"(WGMMA_FROM_REGISTERS({0}, "k16.f32.{1}.{1}", "{2}, {3:d}", {4}, {5});)", 2 * s.accumulators->size,
+                  name(s.types[0]), options, s.transposed[1], s.accumulators->name, spell_all(s.descriptors));
+    }
     if (bits == 16) options += fmt::format(", {:d}, {:d}", s.transposed[0], s.transposed[1]);
     line(R"(WGMMA({}, "k{}.{}.{}.{}", "{}", "+{}", {}, {}, {});)", 2 * s.accumulators->size, 256 / bits,
          floats ? "f32" : "s32", name(s.types[0]), name(s.types[1]), options, floats ? 'f' : 'r', s.accumulators->name,
@@ -164,6 +168,7 @@ class Printer {
     braced(fmt::format("if ({})", to_string(s.test)), s.body);
   }
 
+  void operator()(const Else& s) { braced("else", s.body); }
   void operator()(const Return&) { line("return;"); }
 
   void operator()(const Fence& s) {

@@ -127,26 +127,29 @@ INLINE void copy_box(u32 to, const TensorMap& map, u32 barrier, i32 a, i32 b, i3
 }
 
 // @matrix_descriptor
-// Its low word: the address, and the 8 KiB from one panel to the next, both in units of 16 bytes.
-INLINE u32 matrix_descriptor(u32 address) { return (address & 0x3ffff) / 16 | 8192 / 16 << 16; }
+// Its low word: the address, and the bytes from one panel to the next, both in units of 16 bytes.
+INLINE u32 matrix_descriptor(u32 address, u32 panel = 8192) { return (address & 0x3ffff) / 16 | panel / 16 << 16; }
 
-// @WGMMA
+// @WGMMA SUMS_
 #define NUMBERS_32 "%3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18"
 #define NUMBERS_64 NUMBERS_32 ", %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34"
 #define NUMBERS_128                                                                  \
   NUMBERS_64                                                                         \
   ", %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50" \
   ", %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66"
+#define NUMBERS_192                                                                  \
+  NUMBERS_128                                                                        \
+  ", %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82" \
+  ", %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98"
 #define NUMBERS_256                                                                                 \
-  NUMBERS_128                                                                                       \
-  ", %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82"                \
-  ", %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98"                \
+  NUMBERS_192                                                                                       \
   ", %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114" \
   ", %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129, %130"
 #define SUMS_8(as, d, i) as(d[i]), as(d[i + 1]), as(d[i + 2]), as(d[i + 3])
 #define SUMS_32(as, d, i) SUMS_8(as, d, i), SUMS_8(as, d, i + 4), SUMS_8(as, d, i + 8), SUMS_8(as, d, i + 12)
 #define SUMS_64(as, d, i) SUMS_32(as, d, i), SUMS_32(as, d, i + 16)
 #define SUMS_128(as, d, i) SUMS_64(as, d, i), SUMS_64(as, d, i + 32)
+#define SUMS_192(as, d, i) SUMS_128(as, d, i), SUMS_64(as, d, i + 64)
 #define SUMS_256(as, d, i) SUMS_128(as, d, i), SUMS_128(as, d, i + 64)
 // The inputs are given as outputs, so that they have the first numbers however many sums follow. A descriptor's high
 // word says that rows of 128 bytes are swizzled, with 1,024 bytes from one eight to the next.
@@ -157,6 +160,23 @@ INLINE u32 matrix_descriptor(u32 address) { return (address & 0x3ffff) / 16 | 81
         "{ .reg .b64 a, b; .reg .pred p; mov.b64 a, {%0, 0x40000040}; mov.b64 b, {%1, 0x40000040}; setp.ne.u32 p, " \
         "%2, 0; wgmma.mma_async.sync.aligned.m64n" #columns types " {" NUMBERS_##columns "}, a, b, p" options "; }" \
         : "+r"(inputs[0]), "+r"(inputs[1]), "+r"(inputs[2]), SUMS_##columns(as, sums, 0));                          \
+  }
+
+// @WGMMA_FROM_REGISTERS
+// As WGMMA, with the words of the first operand after the sums.
+#define AFTER_64 "%35, %36, %37, %38"
+#define AFTER_128 "%67, %68, %69, %70"
+#define AFTER_192 "%99, %100, %101, %102"
+#define AFTER_256 "%131, %132, %133, %134"
+#define WGMMA_FROM_REGISTERS(columns, types, options, sums, left, right)                                 \
+  {                                                                                                      \
+    u32 inputs[] = {0x40000040, right, 1};                                                               \
+    asm volatile(                                                                                        \
+        "{ .reg .b64 b; .reg .pred p; mov.b64 b, {%1, %0}; setp.ne.u32 p, %2, 0; "                       \
+        "wgmma.mma_async.sync.aligned.m64n" #columns types " {" NUMBERS_##columns "}, {" AFTER_##columns \
+        "}, b, p" options "; }"                                                                          \
+        : "+r"(inputs[0]), "+r"(inputs[1]), "+r"(inputs[2]), SUMS_##columns("+f", sums, 0)               \
+        : "r"((left)[0]), "r"((left)[1]), "r"((left)[2]), "r"((left)[3]));                               \
   }
 
 // @fence_products commit_products wait_for_products
@@ -174,7 +194,7 @@ template <int kCount>
 INLINE void pin(f32* values) {
   EACH(kCount) asm volatile("" : "+f"(values[i]) : : "memory");
 }
-template <int kCount>
-INLINE void pin(i32* values) {
+template <int kCount, class Word>
+INLINE void pin(Word* values) {
   EACH(kCount) asm volatile("" : "+r"(values[i]) : : "memory");
 }

@@ -13,9 +13,16 @@ using namespace kir;
 constexpr int kPartRegisters = 32;
 constexpr int kQuad = 4;
 
-// A thread's registers have [tile of 8 columns][row][pair] as their fastest digits, and after the trade
-// [4 * tiles of them][row][vector], where a word holds the pairs of `tiles` tiles.
-Value traded(LowerContext& context, const Value& value) {
+// An index that depends on the product is in the thread that had the element.
+bool may_trade(const Write& write) {
+  const int bits = dtype_bits(write.value->type);
+  return (bits == 8 || bits == 16) &&
+         std::ranges::none_of(reachable(write.indices), [](const Node* node) { return is_collective(node); });
+}
+
+}  // namespace
+
+Value traded_in_quad(LowerContext& context, const Value& value) {
   const DType type = value[0].variable->type;
   const int tiles = 16 / dtype_bits(type), per_word = 2 * tiles;
   Value result;
@@ -32,15 +39,6 @@ Value traded(LowerContext& context, const Value& value) {
   }
   return result;
 }
-
-// An index that depends on the product is in the thread that had the element.
-bool may_trade(const Write& write) {
-  const int bits = dtype_bits(write.value->type);
-  return (bits == 8 || bits == 16) &&
-         std::ranges::none_of(reachable(write.indices), [](const Node* node) { return is_collective(node); });
-}
-
-}  // namespace
 
 bool stores_accumulators(const Schedule& schedule, const Stage& stage, std::size_t point_count) {
   if (schedule.config.kind != ScheduleConfig::Kind::matmul) return false;
@@ -73,7 +71,7 @@ void prepare_accumulator_stores(LowerContext& context, const Schedule& schedule,
       const Write& write = stage.writes[i];
       const bool trades = after_trade[i].size() == own.size();
       Value value = emitter.emit(write.value, part_of(own));
-      if (trades) value = traded(context, value);
+      if (trades) value = traded_in_quad(context, value);
       std::vector<Point> targets = emitter.targets(write, part_of(trades ? after_trade[i] : own));
       for (int j = 0; j < part; ++j)
         stores.push_back({write.parameter, std::move(targets[j]), value[j], !write.indices.empty()});

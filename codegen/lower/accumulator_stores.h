@@ -4,6 +4,10 @@
 
 namespace frit {
 
+// A thread's registers have [tile of 8 columns][row][pair] as their fastest digits, and after the trade
+// [4 * tiles of them][row][vector], where a word holds the pairs of `tiles` tiles.
+Value traded_in_quad(LowerContext& context, const Value& value);
+
 // Whether the stage is a store that has one element for each of the thread's accumulators.
 bool stores_accumulators(const Schedule& schedule, const Stage& stage, std::size_t point_count);
 

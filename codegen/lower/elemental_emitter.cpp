@@ -15,11 +15,8 @@ bool is_loaded(const Node* node) { return node->op == Op::input || node->op == O
 
 // The coordinate beneath the plain views of a value that has one axis there.
 Expr coordinate_under_views(const Node* value, Point point) {
-  for (const Node* source = under_views(value); value != source; value = value->operands[0]) {
-    point = value->op == Op::view
-                ? through_subscripts(point, value->subscripts)
-                : through_reshape(point, value, reshape_groups(value->shape, value->operands[0]->shape));
-  }
+  for (const Node* source = under_views(value); value != source; value = value->operands[0])
+    point = through_move(point, value);
   return point.index[0];
 }
 
@@ -81,8 +78,11 @@ void ElementalEmitter::provide(const Stage& stage, DistributedValue value) {
   for (const Node* reader : stage.readers) for_gather_[reader] = kept;
 }
 
-void ElementalEmitter::define(const Node* node, const std::vector<Point>& points, Value value) {
-  known_.add(request(node, {points.begin(), points.end()}).key(), std::move(value));
+void ElementalEmitter::define(const Node* node, const std::vector<Point>& points, const Value& value) {
+  const Request own = request(node, {points.begin(), points.end()});
+  Value distinct(own.batch->points.size());
+  for (std::size_t i = points.size(); i-- > 0;) distinct[own.positions[i]] = value[i];
+  known_.add(own.key(), std::move(distinct));
 }
 
 bool ElementalEmitter::is_defined(const Node* node, const std::vector<Point>& points) {

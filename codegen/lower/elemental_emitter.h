@@ -23,8 +23,9 @@ class ElementalEmitter {
   // From now on the stage's node comes from `value`.
   void provide(const Stage& stage, DistributedValue value);
 
-  // For a streamed scan: its value at these points, until the loop or condition at hand ends.
-  void define(const Node* node, const std::vector<Point>& points, Value value);
+  // For a streamed scan, or a chain's collective op: its value at these points, until the loop or condition at hand
+  // ends.
+  void define(const Node* node, const std::vector<Point>& points, const Value& value);
   bool is_defined(const Node* node, const std::vector<Point>& points);
   // Follows the points of a value down through its views and gathers, and returns the node beneath those.
   const Node* follow_views(const Node* value, std::vector<Point>& points);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/lower/chains/lower.h"
 #include "codegen/lower/stages.h"
 #include "support/text.h"
 
@@ -9,6 +10,13 @@ namespace frit {
 namespace {
 
 using namespace kir;
+
+Footprint lower_chain(LowerContext& context, const Schedule& schedule, const Expr& number) {
+  context.need_dynamic_shared(schedule.dynamic_shared_bytes);
+  ChainBlock block(context, schedule, number);
+  block.config.warpgroups ? lower_chain_by_warpgroups(block) : lower_chain_by_warps(block);
+  return std::move(block.emitter.memory.footprint);
+}
 
 // Each schedule has a range of the grid's blocks.
 void lower_schedules(LowerContext& context, std::span<const Schedule* const> schedules) {
@@ -21,7 +29,8 @@ void lower_schedules(LowerContext& context, std::span<const Schedule* const> sch
       context.add(Fence{schedule->description});
       const Term number = first == 0 ? symbol("blockIdx.x") : infix(symbol("blockIdx.x"), "-", index(first));
       const Expr block = schedule->blocks == 1 ? 0 : context.index_variable("block", number);
-      kernel.footprints.push_back(lower_stages(context, *schedule, block));
+      kernel.footprints.push_back(schedule->chain ? lower_chain(context, *schedule, block)
+                                                  : lower_stages(context, *schedule, block));
     };
     if (schedule == schedules.back() &&
         schedule->config.cluster * schedule->config.matmul.cluster() == kernel.cluster_blocks)
@@ -37,6 +46,7 @@ void lower_schedules(LowerContext& context, std::span<const Schedule* const> sch
 // Left to itself, the assembler saves registers for more blocks than these schedules have, by putting loads off.
 bool has_few_blocks(const Schedule* schedule) {
   return schedule->turns ||
+         (schedule->chain && !schedule->config.chain.warpgroups && schedule->config.threads <= 128) ||
          (schedule->config.kind == ScheduleConfig::Kind::matmul && schedule->config.matmul.stages == 0);
 }
 

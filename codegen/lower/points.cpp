@@ -206,6 +206,11 @@ Point through_reshape(const Point& point, const Node* reshape, std::span<const A
   return reshaped(point, reshape->shape, reshape->operands[0]->shape, groups);
 }
 
+Point through_move(const Point& point, const Node* move) {
+  return move->op == Op::view ? through_subscripts(point, move->subscripts)
+                              : through_reshape(point, move, reshape_groups(move->shape, move->operands[0]->shape));
+}
+
 Point through_moves(Point point, std::span<const Write::Move> moves) {
   for (const auto& [from, to, subscripts, cropped] : moves) {
     point = subscripts.empty() ? reshaped(point, from, to, reshape_groups(from, to))

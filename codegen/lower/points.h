@@ -57,6 +57,8 @@ Expr divide_at(const Point& point, const Expr& value, const Expr& divisor);
 // The point that subscripts lead to. Axes that an index tensor sets get 0.
 Point through_subscripts(const Point& point, std::span<const Subscript> subscripts);
 Point through_reshape(const Point& point, const Node* reshape, std::span<const AxisGroup> groups);
+// Either of those, for a plain view or a reshape.
+Point through_move(const Point& point, const Node* move);
 // Where a moved write puts the point. If it drops the point, a condition fails.
 Point through_moves(Point point, std::span<const Write::Move> moves);
 // The point in the result of a reduction over `axes`.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codegen/lower/product_scales.h"
+#include "codegen/lower/ring.h"
 #include "compiler/schedule/matmul_layouts.h"
 #include "compiler/schedule/warpgroups.h"
 #include "compiler/shapes.h"
@@ -18,13 +19,7 @@ using namespace kir;
 
 constexpr int kRowBytes = TensorMap::kRowBytes;
 constexpr int kPanelBytes = kWarpgroupRows * kRowBytes;
-constexpr int kBarrierBytes = 8;
 constexpr int kScalingWarps = 3;
-constexpr int kDescriptorUnit = 16;  // bytes
-// Three warpgroups start with 168 registers for each thread, and the producer's give most of theirs to the others.
-constexpr int kRegisters = 3 * 168;
-constexpr int kProducerRegisters = 40;
-constexpr int kGatheringRegisters = 72;
 // The sums of a step that are added apart take registers beside the totals, so they are made in pieces.
 constexpr int kPieceColumns = 128;
 
@@ -37,32 +32,21 @@ class WarpgroupLowering {
         emitter_(emitter),
         block_(block),
         rank_(mod(block, config_.cluster())),
-        stage_bytes_((config_.tile[0] + config_.tile[1]) * kRowBytes) {}
+        stage_bytes_((config_.tile[0] + config_.tile[1]) * kRowBytes),
+        ring_(context, {.stages = config_.stages,
+                        .stage_bytes = stage_bytes_,
+                        .consumer_threads = schedule.config.threads,
+                        .arrivals = 1 + (has_scales() ? 1 : 0) + (gathers() ? kWarpgroupThreads : 0),
+                        .cluster = config_.cluster()}) {}
 
   void run(const FinishTile& finish) {
-    context_.kernel.producer_threads = kWarpgroupThreads;
-    context_.kernel.min_blocks = 1;
     context_.need_dynamic_shared(ring_bytes(config_));
-    const int consumers = config_.warps[0];
-    const bool trades_registers = schedule_.config.threads > kWarpgroupThreads;
-    const int producer_registers = gathers() ? kGatheringRegisters : kProducerRegisters;
-    ring_ = read(context_.declare(u32, "ring", call("ring_address", {})));
-    warp_ = read(context_.declare(u32, "warp", call("warp_number", {})));
-    stage_ = mutable_word("stage");
-    phase_ = mutable_word("phase");
-    const int arrivals = 1 + (has_scales() ? 1 : 0) + (gathers() ? kWarpgroupThreads : 0);
-    add_call(fmt::format("start_barriers<{}, {}, {}, {}>", config_.stages, arrivals, consumers, config_.cluster()),
-             {full()});
-    emitter_.nest(If{infix(warp_, ">=", number(consumers))}, [&] {
-      if (trades_registers) add_call(fmt::format("lower_registers<{}>", producer_registers));
+    const auto produce_all = [&] {
       if (gathers()) return produce({.boxes = true, .rows = true, .scales = has_scales()});
-      emitter_.nest(If{is_first_producer()}, [&] { produce({.boxes = true}); });
-      if (has_scales()) emitter_.nest(If{prefix("!", is_first_producer())}, [&] { produce({.scales = true}); });
-    });
-    emitter_.nest(If{infix(warp_, "<", number(consumers))}, [&] {
-      if (trades_registers) add_call(fmt::format("raise_registers<{}>", (kRegisters - producer_registers) / 2));
-      consume(finish);
-    });
+      emitter_.nest(If{ring_.is_first_producer()}, [&] { produce({.boxes = true}); });
+      if (has_scales()) emitter_.nest(If{prefix("!", ring_.is_first_producer())}, [&] { produce({.scales = true}); });
+    };
+    ring_.split_roles(emitter_, gathers(), produce_all, [&] { consume(finish); });
   }
 
  private:
@@ -75,28 +59,11 @@ class WarpgroupLowering {
 
   bool gathers() const { return config_.operands[0].async; }
   bool has_scales() const { return is_scaled(schedule_.stages[0].node); }
-  Term is_first_producer() const { return infix(warp_, "==", number(config_.warps[0])); }
 
   void add_call(std::string function, std::vector<Term> arguments = {}) {
     context_.add(Call{call(std::move(function), std::move(arguments))});
   }
 
-  Term mutable_word(std::string_view name) {
-    Symbols& symbols = context_.kernel.symbols;
-    const Variable* variable = symbols.add({Variable::Kind::scalar, u32, symbols.fresh(name), 1, true});
-    context_.add(Declare{variable, {number(0)}});
-    return read(variable);
-  }
-
-  // The barriers of the stage at hand.
-  Term full() const { return infix(ring_, "+", scaled(stage_, kBarrierBytes, config_.stages * stage_bytes_)); }
-  Term empty() const { return scaled(full(), 1, config_.stages * kBarrierBytes); }
-  void wait_until_empty() { add_call("wait_for_phase", {empty(), infix(phase_, "^", number(1))}); }
-  void wait_until_full() {
-    add_call("wait_for_phase", {full(), phase_});
-    if (gathers()) add_call("show_copies_to_products");
-  }
-  void next_stage() { add_call(fmt::format("next_stage<{}>", config_.stages), {stage_, phase_}); }
   int start_in_stage(int side) const { return side * config_.tile[0] * kRowBytes; }
 
   void for_tiles(const std::function<void(const MatmulTile&)>& body) {
@@ -123,37 +90,37 @@ class WarpgroupLowering {
         // The emitter remembers the indices, so they are loaded once for the tile.
         if (duties.rows) gathered_vectors(stage.node, tile, 0);
         for_steps(steps_of(stage.node, tile), [&](const Expr& step) {
-          if (duties.boxes) wait_until_empty();
+          if (duties.boxes) ring_.wait_until_empty();
           if (duties.boxes) copy_boxes(stage.node, tile, step);
           if (duties.rows) copy_rows(stage.node, tile, step);
           if (duties.scales) publish_scales(stage.node, tile, step);
-          next_stage();
+          ring_.next_stage();
         });
       }
     });
     if (config_.cluster() == 1 || !duties.boxes) return;
     // The block must last until the other's consumers have given back every stage.
     for_steps(config_.stages, [&](const Expr&) {
-      wait_until_empty();
-      next_stage();
+      ring_.wait_until_empty();
+      ring_.next_stage();
     });
   }
 
   SharedArray stage_scales() const {
     const int bytes = (config_.tile[0] + config_.tile[1]) * kScaleBytes;
     return {context_.kernel.dynamic_shared, f32, kScaleBytes,
-            scaled(stage_, bytes, ring_bytes(config_) - config_.stages * bytes)};
+            scaled(ring_.number(), bytes, ring_bytes(config_) - config_.stages * bytes)};
   }
 
   // The producer's other warps take the stages in turn, so that each has the time of several to wait for its loads.
   void publish_scales(const Node* matmul, const MatmulTile& tile, const Expr& step) {
-    const Term owner = scaled(infix(stage_, "%", number(kScalingWarps)), 1, config_.warps[0] + 1);
-    emitter_.nest(If{infix(warp_, "==", owner)}, [&] {
+    const Term owner = scaled(infix(ring_.number(), "%", number(kScalingWarps)), 1, config_.warps[0] + 1);
+    emitter_.nest(If{infix(ring_.warp(), "==", owner)}, [&] {
       ProductScales(context_, config_, emitter_, matmul, tile).publish(step * config_.k_step, stage_scales(), [&] {
-        wait_until_empty();
+        ring_.wait_until_empty();
       });
       context_.add(Barrier{false});
-      add_call("arrive_once<1>", {full()});
+      add_call("arrive_once<1>", {ring_.full()});
     });
   }
 
@@ -186,7 +153,7 @@ class WarpgroupLowering {
   void copy_rows(const Node* matmul, const MatmulTile& tile, const Expr& step) {
     const std::vector<Access> vectors = gathered_vectors(matmul, tile, step);
     if (vectors.empty()) fail_internal("the gathered rows of a product are not whole vectors");
-    const Term start = infix(infix(ring_, "-", call("shared_address", {number(0)})), "+", scaled(stage_, stage_bytes_));
+    const Term start = ring_.as_offset(ring_.stage());
     const SharedArray stage{context_.kernel.dynamic_shared, config_.operands[0].type, 1, start};
     const std::vector<std::array<Expr, 2>> positions = gathered_positions();
     for (std::size_t i = 0; i < vectors.size(); ++i) {
@@ -194,13 +161,13 @@ class WarpgroupLowering {
                                            positions[i * config_.operands[0].vector]);
       context_.add(CopyAsync{stage.offset(place), vectors[i]});
     }
-    add_call("arrive_after_copies", {full()});
+    add_call("arrive_after_copies", {ring_.full()});
   }
 
   void copy_boxes(const Node* matmul, const MatmulTile& tile, const Expr& step) {
     const Term elected = call("is_elected", {});
-    emitter_.nest(If{gathers() ? infix(is_first_producer(), "&&", elected) : elected}, [&] {
-      add_call("expect_bytes", {full(), number(stage_bytes_ - (gathers() ? start_in_stage(1) : 0))});
+    emitter_.nest(If{gathers() ? infix(ring_.is_first_producer(), "&&", elected) : elected}, [&] {
+      add_call("expect_bytes", {ring_.full(), number(stage_bytes_ - (gathers() ? start_in_stage(1) : 0))});
       for (int side = gathers() ? 1 : 0; side < 2; ++side) copy_operand(matmul, side, tile, step);
     });
   }
@@ -224,11 +191,7 @@ class WarpgroupLowering {
     emitter_.memory.footprint.reads[parameter].points.insert(corner.fingerprint());
     for (int panel = 0; panel < (operand.along_k ? 1 : config_.tile[side] / kWarpgroupRows); ++panel) {
       const Term offset = index(start_in_stage(side) + panel * kPanelBytes + own_rows * kRowBytes);
-      CopyBox copy{map,
-                   infix(infix(ring_, "+", scaled(stage_, stage_bytes_)), "+", offset),
-                   full(),
-                   {},
-                   operand.multicast ? 2 : 1};
+      CopyBox copy{map, infix(ring_.stage(), "+", offset), ring_.full(), {}, operand.multicast ? 2 : 1};
       for (int axis : mapped->axes) copy.corner.push_back(index(corner.index[axis]));
       context_.add(std::move(copy));
       corner.index[mapped->axes[0]] = corner.index[mapped->axes[0]] + kWarpgroupRows;
@@ -236,9 +199,9 @@ class WarpgroupLowering {
   }
 
   void consume(const FinishTile& finish) {
-    const Term own_rows = scaled(infix(warp_, "/", number(kWarpgroupThreads / kWarpSize)), kPanelBytes);
+    const Term own_rows = scaled(infix(ring_.warp(), "/", number(kWarpgroupThreads / kWarpSize)), kPanelBytes);
     for (int side = 0; side < 2; ++side) {
-      const Term start = infix(ring_, "+", side == 0 ? own_rows : number(start_in_stage(1)));
+      const Term start = infix(ring_.start(), "+", side == 0 ? own_rows : number(start_in_stage(1)));
       descriptors_[side] =
           read(context_.declare(u32, side == 0 ? "left" : "right", call("matrix_descriptor", {start})));
     }
@@ -271,33 +234,33 @@ class WarpgroupLowering {
       for (int side = 0; side < 2; ++side) {
         const int offset =
             k * (mma.transposed[side] ? kMmaBytes / 2 * kRowBytes : kMmaBytes) + side * first_column * kRowBytes;
-        mma.descriptors[side] = scaled(infix(descriptors_[side], "+", scaled(stage_, stage_bytes_ / kDescriptorUnit)),
-                                       1, offset / kDescriptorUnit);
+        mma.descriptors[side] =
+            scaled(infix(descriptors_[side], "+", scaled(ring_.number(), stage_bytes_ / kDescriptorUnit)), 1,
+                   offset / kDescriptorUnit);
       }
       context_.add(std::move(mma));
     }
     add_call("commit_products");
   }
 
-  void give_back(const Term& barrier) { add_call(fmt::format("arrive_once<{}>", config_.cluster()), {barrier}); }
   void pin(const Variable* array, int first, int count) {
     add_call(fmt::format("pin<{}>", count), {address(array, number(first))});
   }
 
   // A step's instructions are started before those of the step before have ended, which keeps the tensor cores busy.
   void accumulate(const Node* matmul, const MatmulTile& tile, const Variable* totals) {
-    const Term held = mutable_word("held");
+    const Term held = ring_.mutable_word("held");
     pin(totals, 0, totals->size);
     for_steps(steps_of(matmul, tile), [&](const Expr&) {
-      wait_until_full();
+      ring_.wait_until_full(gathers());
       multiply(totals, 0, true);
       add_call("wait_for_products<1>");
-      give_back(held);
-      context_.add(Assign{held, empty()});
-      next_stage();
+      ring_.give_back(held);
+      context_.add(Assign{held, ring_.empty()});
+      ring_.next_stage();
     });
     add_call("wait_for_products<0>");
-    give_back(held);
+    ring_.give_back(held);
     pin(totals, 0, totals->size);
   }
 
@@ -308,7 +271,7 @@ class WarpgroupLowering {
     context_.add(Declare{sums});
     ProductScales scales(context_, config_, emitter_, matmul, tile);
     for_steps(steps_of(matmul, tile), [&](const Expr&) {
-      wait_until_full();
+      ring_.wait_until_full(gathers());
       for (int first = 0; first < config_.tile[1]; first += columns) {
         multiply(sums, first, false);
         if (first == 0 && is_scaled(matmul)) {
@@ -316,12 +279,12 @@ class WarpgroupLowering {
           context_.add(Barrier{false});
         }
         add_call("wait_for_products<0>");
-        if (first + columns == config_.tile[1]) give_back(empty());
+        if (first + columns == config_.tile[1]) ring_.give_back(ring_.empty());
         pin(sums, 0, sums->size);
         scales.add(address(totals, number(first / 2)), sums, first);
         pin(totals, first / 2, sums->size);
       }
-      next_stage();
+      ring_.next_stage();
     });
   }
 
@@ -332,10 +295,7 @@ class WarpgroupLowering {
   Expr block_;
   Expr rank_;  // in its cluster
   int stage_bytes_;
-  Term ring_;  // its address in shared memory
-  Term warp_;
-  Term stage_;
-  Term phase_;                       // the parity of the turns round the ring
+  Ring ring_;
   std::array<Term, 2> descriptors_;  // of the warpgroup's operands in the first stage
 };
 

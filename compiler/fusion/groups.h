@@ -11,6 +11,7 @@ namespace frit {
 struct FusionGroup {
   IterationSpace space;
   int level = 0;
+  std::string obstacle;  // why its products are no chain
 };
 
 // The smallest groups in which no collective op, and no long calculation, is done twice in a level.

@@ -22,6 +22,8 @@ namespace frit {
 // For each written parameter, the parameters whose memory it overwrites: itself, and any that it is aliased with.
 using Overwrites = std::map<int, std::set<int>>;
 
+struct Chain;
+
 struct IterationAxis {
   Expr extent;
   bool outer = false;
@@ -43,9 +45,10 @@ struct IterationSpace {
   std::set<int> overwriting;  // the written parameters that do so
   // The values that only their own tile can work out: collective ops, overwritten inputs, and whatever uses those.
   std::unordered_set<const Node*> bound;
-  const Node* main = nullptr;       // a matmul if there is one; else the op or written value with the most elements
-  bool main_is_reduced = false;     // the elements to visit are those of its operand
-  std::vector<IterationAxis> axes;  // slowest first
+  const Node* main = nullptr;          // a matmul if there is one; else the op or written value with the most elements
+  bool main_is_reduced = false;        // the elements to visit are those of its operand
+  std::vector<IterationAxis> axes;     // slowest first
+  std::shared_ptr<const Chain> chain;  // if set, it says how the writes are done, and the axes do not
 
   const Node* main_domain() const { return main_is_reduced ? main->operands[0] : main; }
   bool multiplies() const { return is_matmul(main); }

@@ -61,7 +61,7 @@ class Round {
     cuts_ = find_forced_cuts(graph, writes, hazards_);
     if (!cuts_.empty()) return std::nullopt;
     std::vector<FusionGroup> groups = group_writes(graph, writes, assign_levels(work_, writes, hazards_), overwrites);
-    if (!all_fit(groups)) return std::nullopt;
+    if (!form_chains(groups) || !all_fit(groups)) return std::nullopt;
     const std::size_t count = groups.size();
     groups = join_conflicting(graph, std::move(groups), overwrites);
     if (groups.size() < count && !all_fit(groups)) return std::nullopt;
@@ -72,13 +72,63 @@ class Round {
   const Cuts& cuts() const { return cuts_; }
 
  private:
+  // Gives each chain a group of its own. False if something must change first.
+  bool form_chains(std::vector<FusionGroup>& groups) {
+    Graph& graph = work_.graph;
+    std::vector<FusionGroup> result;
+    for (FusionGroup& group : groups) {
+      const bool may_have_chain = group.space.multiplies() && group.space.collectives.size() > 1;
+      FormedChains formed = may_have_chain ? advisor_.form_chains(work_, group.space, specialiser_) : FormedChains{};
+      if (specialiser_.changed() || formed.changed_graph) {
+        cuts_ = {};
+        return false;
+      }
+      cuts_.merge(std::move(formed.cuts));
+      group.obstacle = std::move(formed.obstacle);
+      if (formed.chains.empty()) {
+        result.push_back(std::move(group));
+        continue;
+      }
+      for (auto& [chain, writes] : formed.chains) {
+        result.push_back({find_iteration_space(graph, std::move(writes), hazards_.overwrites), group.level});
+        result.back().space.chain = std::move(chain);
+      }
+      const std::vector<int> levels(formed.rest.size(), group.level);
+      std::ranges::move(group_writes(graph, formed.rest, levels, hazards_.overwrites), std::back_inserter(result));
+    }
+    groups = std::move(result);
+    return cuts_.empty() && !delay_overwrites(groups);
+  }
+
+  // A chain's blocks read far more than they write, so nothing that it reads can be overwritten in its level.
+  bool delay_overwrites(std::span<const FusionGroup> groups) {
+    std::set<std::pair<int, int>> read;  // levels and parameters
+    for (const FusionGroup& group : groups) {
+      for (int parameter : group.space.chain ? group.space.reads : std::set<int>())
+        read.emplace(group.level, parameter);
+    }
+    const std::size_t before = hazards_.delayed.size();
+    for (const FusionGroup& group : groups) {
+      for (const Write& write : group.space.writes) {
+        const auto lost = hazards_.overwrites.find(write.parameter);
+        const auto is_read = [&](int parameter) { return read.contains({group.level, parameter}); };
+        if (lost != hazards_.overwrites.end() && std::ranges::any_of(lost->second, is_read))
+          hazards_.delayed.insert(write.parameter);
+      }
+    }
+    return hazards_.delayed.size() > before;
+  }
+
   bool all_fit(std::span<const FusionGroup> groups) {
-    for (const FusionGroup& group : groups) advisor_.specialise(work_, group.space, specialiser_);
+    for (const FusionGroup& group : groups) {
+      if (!group.space.chain) advisor_.specialise(work_, group.space, specialiser_);
+    }
     if (specialiser_.changed()) return false;
     bool fit = true;
     for (const FusionGroup& group : groups) {
-      std::optional<Cuts> cuts = advisor_.find_cuts(work_, group.space);
+      std::optional<Cuts> cuts = group.space.chain ? std::nullopt : advisor_.find_cuts(work_, group.space);
       if (!cuts) continue;
+      for (auto& [id, reason] : cuts->materialised) reason += group.obstacle.empty() ? "" : "; " + group.obstacle;
       fit = false;
       if (drop_atomics(group.space) || fits_with_direct_writes(group.space)) continue;
       // These change which axes are outer in every group that they touch, so other cuts may then be needless.

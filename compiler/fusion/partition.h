@@ -17,11 +17,21 @@ struct Partition {
   Overwrites overwrites;
 };
 
+// What becomes of a group that has a product. With no chains, no cuts and no change, it stays as it is.
+struct FormedChains {
+  std::vector<std::pair<std::shared_ptr<const Chain>, std::vector<Write>>> chains;
+  std::vector<Write> rest;
+  Cuts cuts;
+  bool changed_graph = false;
+  std::string obstacle;
+};
+
 // What partitioning needs to know of schedules and of speed. compiler/heuristics answers.
 class FusionAdvisor {
  public:
   virtual ~FusionAdvisor() = default;
 
+  virtual FormedChains form_chains(WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) = 0;
   // Asks for the forms of sizes that the group's schedule would gain from, such as multiples of a vector.
   virtual void specialise(const WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) = 0;
   // Nothing if the group should run as it is. Otherwise the cuts that would help it, which may be none.

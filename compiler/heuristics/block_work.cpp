@@ -195,6 +195,8 @@ class Counter {
     for (int i = 0; i < kernel_.threads; ++i) active_[i] |= before[i] & !taken[i];
   }
 
+  void count(const Else&) {}  // an If whose test is not known has stood for it
+
   // The second turn stands for all but the first and the last.
   void count(const Loop& s) {
     const auto value = [&](const Term& term, int otherwise) {

@@ -13,6 +13,7 @@ namespace {
 using namespace heuristics;
 
 ScheduleConfig config_for(const Problem& problem) {
+  if (problem.space.chain) return chain_config(problem, problem.space.chain).value();
   if (problem.space.multiplies()) return matmul_config(problem, problem.space.main);
   return adapted_to_long_rows(problem, cheapest(problem, blocked_candidates(problem)));
 }
@@ -56,6 +57,10 @@ std::vector<std::pair<const Node*, bool>> find_first_leading_reductions(std::spa
 
 bool ConfigSpace::operator()(const ScheduleConfig& config) const {
   return static_cast<bool>(apply(config, problem.space, problem.context()));
+}
+
+FormedChains Heuristics::form_chains(WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) {
+  return heuristics::form_chains({work, space, target_, options_, memory_, guards_, &specialiser}, work);
 }
 
 void Heuristics::specialise(const WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) {

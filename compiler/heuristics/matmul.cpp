@@ -24,26 +24,12 @@ bool has_reductions(const IterationSpace& space) { return !std::ranges::all_of(s
 
 // The narrowest type, fp8 aside, that the target multiplies and that changes no value of either operand.
 DType multiplied_type(const Node* matmul, const Target& target) {
-  for (DType half : {f16, bf16}) {
-    const auto fits = [&](const Node* operand) {
-      return operand->type == half || (dtype_bits(operand->type) <= 8 && operand->type != e8m0);
-    };
-    if (matmul->type == f32 && (half == f16 || target.has(Feature::bf16_mma)) &&
-        std::ranges::all_of(matrices_of(matmul), fits))
-      return half;
-  }
-  return matmul->type;
+  return matmul->type == f32 ? half_type(matmul, target.has(Feature::bf16_mma)).value_or(f32) : matmul->type;
 }
 
-// What it takes to get an operand, which a tiled matmul does again for each tile that needs it.
-struct OperandCost {
-  bool has_collective = false;
-  int maps = 0;  // other than casts
-  int inputs = 0;
-  int bits = 0;  // of its largest input, for each of its own elements
-};
+}  // namespace
 
-OperandCost cost_of(const Node* operand) {
+OperandCost cost_of_operand(const Node* operand) {
   OperandCost cost;
   double largest = 0;
   for (const Node* node : reachable_within_stage({&operand, 1})) {
@@ -63,13 +49,24 @@ OperandCost cost_of(const Node* operand) {
   return cost;
 }
 
+void cut_off_collectives(const Node* operand, const IterationSpace& space, Cuts& cuts) {
+  // If only the indices of a gather need a collective op, the tensor that they pick from stays where it is.
+  const Node* source = under_views(operand);
+  const bool picks = is_gather(source) && !space.bound.contains(source->operands[0]);
+  for (const Node* node : picks ? std::span(source->operands).subspan(1) : std::span(&source, 1)) {
+    if (space.bound.contains(node)) cuts.materialised[under_views(node)->id] = "a matrix product needs all of it";
+  }
+}
+
+namespace {
+
 class MatmulChooser {
  public:
   MatmulChooser(const Problem& problem, const Node* matmul)
       : problem_(problem),
         target_(problem.target),
         matmul_(matmul),
-        costs_{cost_of(matmul->operands[0]), cost_of(matmul->operands[1])},
+        costs_{cost_of_operand(matmul->operands[0]), cost_of_operand(matmul->operands[1])},
         matmuls_(static_cast<int>(std::ranges::count_if(problem.space.collectives, is_matmul))),
         few_rows_(problem.prefer(less_equal(rows_of(matmul), rules::kFewRows))) {}
 
@@ -319,13 +316,7 @@ std::optional<Cuts> find_matmul_cuts(const Problem& problem) {
   Cuts cuts;
   for (const Node* matmul : matmuls) {
     for (const Node* operand : matmul->operands) {
-      if (!cost_of(operand).has_collective) continue;
-      // If only the indices of a gather need a collective op, the tensor that they pick from stays where it is.
-      const Node* source = under_views(operand);
-      const bool picks = is_gather(source) && !space.bound.contains(source->operands[0]);
-      for (const Node* node : picks ? std::span(source->operands).subspan(1) : std::span(&source, 1)) {
-        if (space.bound.contains(node)) cuts.materialised[under_views(node)->id] = "a matrix product needs all of it";
-      }
+      if (cost_of_operand(operand).has_collective) cut_off_collectives(operand, space, cuts);
     }
   }
   if (cuts.empty()) cuts = cut_side_collectives(problem);
@@ -339,7 +330,7 @@ std::optional<Cuts> find_matmul_cuts(const Problem& problem) {
     const MatmulConfig own = matmul_config(problem, matmul).matmul;
     are_alike &= own == config.matmul;
     for (int side = 0; side < 2; ++side) {
-      const OperandCost cost = cost_of(matmul->operands[side]);
+      const OperandCost cost = cost_of_operand(matmul->operands[side]);
       const bool is_used_once = own.stages == 0 && side == 1 && cost.maps <= rules::kMaxStreamedMaps;
       if ((cost.maps > 0 || cost.inputs > 2) && !is_used_once)
         cuts.materialised[under_views(matmul->operands[side])->id] =

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/guards.h"
+#include "compiler/fusion/partition.h"
 #include "compiler/options.h"
 #include "compiler/passes/cuts.h"
 #include "compiler/schedule/axis_order.h"
@@ -70,6 +70,23 @@ inline bool sorts_row(const Node* node) { return node->op != Op::reduce && !is_s
 ScheduleConfig matmul_config(const Problem& problem, const Node* matmul);
 bool should_split_k(const Problem& problem, const Node* matmul, const MatmulConfig& config);
 std::optional<Cuts> find_matmul_cuts(const Problem& problem);
+
+// What it takes to get an operand, which a tiled matmul does again for each tile that needs it.
+struct OperandCost {
+  bool has_collective = false;
+  int maps = 0;  // other than casts
+  int inputs = 0;
+  int bits = 0;  // of its largest input, for each of its own elements
+};
+
+OperandCost cost_of_operand(const Node* operand);
+void cut_off_collectives(const Node* operand, const IterationSpace& space, Cuts& cuts);
+
+// For chains. The problem of the first has a specialiser.
+FormedChains form_chains(const Problem& problem, WorkGraph& work);
+// Nothing if it fits no block.
+std::optional<ScheduleConfig> chain_config(const Problem& problem, const std::shared_ptr<const Chain>& chain);
+int count_parts(const Problem& problem, const std::shared_ptr<const Chain>& chain);
 
 int count_unknown_runs(const AxisOrder& order);
 

@@ -87,6 +87,14 @@ inline constexpr int kBand = 8;
 // A tile that is made wider, so that a reduction can follow in the same kernel, must not be deeper than this.
 inline constexpr int kMaxKOfWidenedTile = 1024;
 
+// The largest chain is MLA's.
+inline constexpr int kMaxScoreDepth = 576;
+inline constexpr int kMaxChainWidth = 512;
+// Blocks share the steps of a chain with up to so many rows, if its loop is far longer.
+inline constexpr int kMaxQueriesToShare = 256;
+inline constexpr int kMinSharedLoop = 1024;
+inline constexpr int kMaxParts = 256;
+
 // Rows of these lengths fill their threads better than the next power of two would.
 inline constexpr int kLengthsWithOwnLayout[] = {5120, 7168};
 

@@ -42,8 +42,8 @@ const Node* partial_by_chunks(Graph& graph, const Node& partial) {
 void Cuts::merge(Cuts other) {
   materialised.merge(other.materialised);
   read_from_output.merge(other.read_from_output);
+  together.merge(other.together);
   split.merge(other.split);
-
   partial.merge(other.partial);
   chunked.merge(other.chunked);
 }
@@ -83,7 +83,8 @@ WorkGraph apply_cuts(const WorkGraph& source, const Cuts& cuts) {
     if (is_materialised && rewriter.has_temporary()) return own = rewriter.materialise_again(graph.add(node));
     if (cuts.read_from_output.contains(node.id))
       return own = rewriter.read_from_output(graph.add(node), reason->second);
-    const bool is_of_row = is_collective(&node) && !is_matmul(&node) && nominal_count(node.shape) > 1;
+    const bool is_of_row =
+        (is_collective(&node) && !is_matmul(&node) && nominal_count(node.shape) > 1) || cuts.together.contains(node.id);
     if (is_materialised && !is_of_row) return own = rewriter.materialise(graph.add(node), reason->second);
     Node local = node;
     for (std::size_t i = 0; i < local.operands.size(); ++i)

@@ -39,6 +39,8 @@ struct Cuts {
   std::map<int, std::string> materialised;
   // Those of them that an output ends as, and that their users can load from that output instead.
   std::set<int> read_from_output;
+  // Those of them that are maps of row reductions, which one kernel should work out with those.
+  std::set<int> together;
   // A partial reduction that is listed here becomes an ordinary one over chunks, whatever the length.
   std::map<int, Split> split;
   // Reductions to which each block of the kernel that makes their terms adds its own, each with the number of blocks.

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "compiler/fusion/access.h"
+#include "compiler/schedule/chains.h"
 #include "compiler/schedule/matmul_layouts.h"
 #include "compiler/schedule/stages.h"
 #include "ir/matmul.h"
@@ -51,6 +52,7 @@ class Applier {
       case Kind::rows: return rows();
       case Kind::columns: return columns();
       case Kind::matmul: return matmul();
+      case Kind::chain: break;
     }
     return unsuited();
   }
@@ -275,6 +277,7 @@ class Applier {
 }  // namespace
 
 Scheduled apply(const ScheduleConfig& config, const IterationSpace& space, const ScheduleContext& context) {
+  if (space.chain) return apply_to_chain(config, space.chain, context);
   return Applier(config, space, context).run();
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 using Kind = ScheduleConfig::Kind;
 
-constexpr std::string_view kKindNames[] = {"pointwise", "transpose", "rows", "columns", "matmul"};
+constexpr std::string_view kKindNames[] = {"pointwise", "transpose", "rows", "columns", "matmul", "chain"};
 
 // Calls visit(name, field) for each field, or with `kind` for those that matter for that kind.
 template <class Visit>
@@ -46,6 +46,13 @@ void for_each_field(ScheduleConfig& config, std::optional<Kind> kind, Visit visi
     visit("tiny_axis", config.tiny_axis);
     visit("max_gathered", config.max_gathered);
     visit("early_loads", config.early_loads);
+  }
+  if (is(Kind::chain)) {
+    visit("row_warps", config.chain.row_warps);
+    visit("column_warps", config.chain.column_warps);
+    visit("step", config.chain.step);
+    visit("step_stages", config.chain.stages);
+    visit("by_warpgroups", config.chain.warpgroups);
   }
   if (!is(Kind::matmul)) return;
   MatmulConfig& matmul = config.matmul;

@@ -41,6 +41,19 @@ struct MatmulConfig {
   bool operator==(const MatmulConfig&) const = default;
 };
 
+// How a block runs a chain: see chains.h.
+struct ChainConfig {
+  int row_warps = 1;
+  int column_warps = 1;  // that have the same rows and scores, and each a part of a wide product's columns
+  int step = 0;
+  int stages = 0;
+  bool warpgroups = false;  // four more warps fill the stages, and these multiply by wgmma
+
+  int rows() const { return 16 * row_warps; }
+
+  bool operator==(const ChainConfig&) const = default;
+};
+
 // Every choice about a fusion group that affects only speed. apply() refuses a config that does not suit the group, and
 // any that it accepts gives right results. Counts of threads and of a vector's elements are powers of two.
 struct ScheduleConfig {
@@ -50,6 +63,7 @@ struct ScheduleConfig {
     rows,       // neighbouring threads share a tile, and vectors run along its last inner axis
     columns,    // neighbouring threads have neighbouring tiles, and so do a vector's elements
     matmul,
+    chain,
   };
 
   Kind kind = Kind::pointwise;
@@ -82,6 +96,7 @@ struct ScheduleConfig {
   int source_vector = 1;
 
   MatmulConfig matmul;
+  ChainConfig chain;
 
   bool operator==(const ScheduleConfig&) const = default;
 };

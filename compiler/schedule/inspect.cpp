@@ -53,6 +53,7 @@ void verify(std::span<const ScheduledKernel> kernels) {
   for (const ScheduledKernel& kernel : kernels) {
     for (const Schedule& schedule : kernel.schedules) {
       if (schedule.config.threads != kernel.threads()) fail_internal("a kernel's schedules differ in their threads");
+      if (schedule.chain) continue;
       for (const Stage& stage : schedule.stages) verify_stage(stage, schedule);
     }
   }

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "compiler/schedule/chains.h"
 #include "compiler/schedule/matmul_layouts.h"
 #include "support/error.h"
 
@@ -57,7 +58,7 @@ std::vector<ScheduledKernel> schedule_kernels(const Partition& partition, std::s
     if (!scheduled)
       fail_internal("the config {} was chosen, but {}", to_string(to_json(configs[i])), scheduled.obstacle);
     const Schedule& first = scheduled.schedules[0];
-    if (previous < 0 || rank(previous) != rank(i) ||
+    if (previous < 0 || rank(previous) != rank(i) || first.chain || kernels.back().schedules[0].chain ||
         (configs[i].cluster > 1 && configs[i].cluster != kernels.back().cluster()) ||
         !shared.with(first).fits(context.target)) {
       kernels.push_back({.reason = previous < 0 ? ""
@@ -71,6 +72,24 @@ std::vector<ScheduledKernel> schedule_kernels(const Partition& partition, std::s
     previous = i;
   }
   return kernels;
+}
+
+// A chain has a coordinate for each axis of its scores, and numbers them only where a reshape does.
+std::set<Shape> numbered_shapes(const Graph& graph, std::span<const ScheduledKernel> kernels) {
+  std::set<Shape> shapes;
+  for (const PlanParameter& parameter : graph.parameters) {
+    if (parameter.is_written()) shapes.insert(parameter.shape);
+  }
+  for (const ScheduledKernel& kernel : kernels) {
+    for (const Schedule& schedule : kernel.schedules) {
+      for (const Node* node : schedule.nodes) {
+        if (!schedule.chain || node->operands.empty() || node->op == Op::reshape) shapes.insert(node->shape);
+      }
+      if (schedule.chain)
+        shapes.insert({{schedule.blocks}, {schedule.chain->chain->rows()}, {schedule.chain->chain->length()}});
+    }
+  }
+  return shapes;
 }
 
 }  // namespace frit

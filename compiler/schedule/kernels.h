@@ -22,6 +22,9 @@ std::vector<ScheduledKernel> schedule_kernels(const Partition& partition, std::s
 // Gives each temporary a place in the workspace. Those that are never alive together share one.
 Memory allocate_workspace(Memory memory, const WorkGraph& work, std::span<const ScheduledKernel> kernels);
 
+// The shapes whose elements the kernels may number, so that their indices must be wide enough for those.
+std::set<Shape> numbered_shapes(const Graph& graph, std::span<const ScheduledKernel> kernels);
+
 // An internal error unless every layout covers its value once, with threads that the block has.
 void verify(std::span<const ScheduledKernel> kernels);
 

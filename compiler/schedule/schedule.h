@@ -65,9 +65,12 @@ struct RowCache {
   Expr fits(int blocks = 1) const;
 };
 
+struct ChainLayout;
+
 struct Schedule {
   ScheduleConfig config;
-  std::vector<Stage> stages;  // in the order that they run
+  std::shared_ptr<const ChainLayout> chain;  // if set, the stages are only its writes, and have no layouts
+  std::vector<Stage> stages;                 // in the order that they run
   std::vector<const Node*> nodes;
   std::set<int> overwritten;    // as in IterationSpace
   std::uint32_t tile_bits = 0;  // threads whose numbers differ only here may exchange values

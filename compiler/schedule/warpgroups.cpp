@@ -92,19 +92,23 @@ Expr MappedOperand::condition() const {
 
 std::optional<MappedOperand> map_operand(const MatmulConfig& config, const Node* matmul, int side,
                                          std::vector<Expr> input_strides) {
-  const Node* operand = matmul->operands[side];
   const MatmulConfig::Operand& own = config.operands[side];
+  std::array axes = {k_axis(matmul, side), line_axis(matmul, side)};
+  if (!own.along_k) std::swap(axes[0], axes[1]);
+  const int rows = (own.along_k ? config.tile[side] : config.k_step) / (own.multicast ? 2 : 1);
+  return map_matrices(matmul->operands[side], axes, rows, std::move(input_strides));
+}
+
+std::optional<MappedOperand> map_matrices(const Node* operand, std::array<int, 2> axes, int rows,
+                                          std::vector<Expr> input_strides) {
   const std::optional<StridedView> view = as_strided(operand, std::move(input_strides));
   const int bytes = dtype_bits(operand->type) / 8;
-  MappedOperand result{.axes = {k_axis(matmul, side), line_axis(matmul, side)}};
-  if (!own.along_k) std::swap(result.axes[0], result.axes[1]);
-  if (!view || view->strides[result.axes[0]] != 1 || !exact_div(view->offset * bytes, kVectorBytes))
-    return std::nullopt;
+  MappedOperand result{.axes = {axes[0], axes[1]}};
+  if (!view || view->strides[axes[0]] != 1 || !exact_div(view->offset * bytes, kVectorBytes)) return std::nullopt;
   result.map.address = view->offset * bytes;
   for (int axis = operand->rank() - 3; axis >= 0; --axis) {
     if (view->strides[axis] != 0 && operand->shape[axis] != 1) result.axes.push_back(axis);
   }
-  const int rows = (own.along_k ? config.tile[side] : config.k_step) / (own.multicast ? 2 : 1);
   for (int axis : result.axes) {
     const std::size_t number = result.map.axes.size();
     const Expr stride = number > 0 && operand->shape[axis] == 1 ? kVectorBytes : view->strides[axis] * bytes;

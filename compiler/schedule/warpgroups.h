@@ -39,6 +39,9 @@ struct MappedOperand {
   Expr condition() const;
 };
 
+// `axes` are the dense one, and the one along which a box has `rows`.
+std::optional<MappedOperand> map_matrices(const Node* operand, std::array<int, 2> axes, int rows,
+                                          std::vector<Expr> input_strides);
 std::optional<MappedOperand> map_operand(const MatmulConfig& config, const Node* matmul, int side,
                                          std::vector<Expr> input_strides);
 

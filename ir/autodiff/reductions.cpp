@@ -75,7 +75,7 @@ Cotangent through_matmul(Formula node, int operand, const Cotangent& g) {
     Graph& graph = node.graph();
     const Node* sizes = group_sizes(node.node());
     return node.with(sizes ? add_ragged_matmul(graph, left.node(), right.node(), sizes, g.value->type)
-                           : graph.matmul(left.node(), right.node(), g.value->type));
+                           : graph.matmul(left.node(), right.node(), g.value->type, node->relaxed));
   };
   Formula other = node.operand(1 - operand);
   if (g.mask) other = where_else_zero(is_used(1 - operand), other);

@@ -1,0 +1,79 @@
+#include "codegen/lower/ring.h"
+
+#include <fmt/core.h>
+
+#include "compiler/schedule/warpgroups.h"
+
+namespace frit {
+namespace {
+
+using namespace kir;
+
+constexpr int kBarrierBytes = 8;
+// Three warpgroups start with 168 registers for each thread, and the producer's give most of theirs to the others.
+constexpr int kRegisters = 3 * 168;
+constexpr int kProducerRegisters = 40;
+constexpr int kGatheringRegisters = 72;
+
+}  // namespace
+
+Ring::Ring(LowerContext& context, const Shape& shape) : context_(context), shape_(shape) {
+  context.kernel.producer_threads = kWarpgroupThreads;
+  context.kernel.min_blocks = 1;
+  start_ = read(context.declare(u32, "ring", call("ring_address", {})));
+  warp_ = read(context.declare(u32, "warp", call("warp_number", {})));
+  number_ = mutable_word("stage");
+  phase_ = mutable_word("phase");
+  add_call(fmt::format("start_barriers<{}, {}, {}, {}>", shape.stages, shape.arrivals,
+                       shape.consumer_threads / kWarpSize, shape.cluster),
+           {full()});
+}
+
+void Ring::split_roles(ElementalEmitter& emitter, bool gathers, const std::function<void()>& produce,
+                       const std::function<void()>& consume) {
+  const Term consumers = kir::number(shape_.consumer_threads / kWarpSize);
+  const bool trades_registers = shape_.consumer_threads > kWarpgroupThreads;
+  const int kept = gathers ? kGatheringRegisters : kProducerRegisters;
+  emitter.nest(If{infix(warp_, ">=", consumers)}, [&] {
+    if (trades_registers) add_call(fmt::format("lower_registers<{}>", kept));
+    produce();
+  });
+  emitter.nest(If{infix(warp_, "<", consumers)}, [&] {
+    if (trades_registers) add_call(fmt::format("raise_registers<{}>", (kRegisters - kept) / 2));
+    consume();
+  });
+}
+
+void Ring::add_call(std::string function, std::vector<Term> arguments) {
+  context_.add(Call{call(std::move(function), std::move(arguments))});
+}
+
+Term Ring::mutable_word(std::string_view name) {
+  Symbols& symbols = context_.kernel.symbols;
+  const Variable* variable = symbols.add({Variable::Kind::scalar, u32, symbols.fresh(name), 1, true});
+  context_.add(Declare{variable, {kir::number(0)}});
+  return read(variable);
+}
+
+Term Ring::is_first_producer() const { return infix(warp_, "==", kir::number(shape_.consumer_threads / kWarpSize)); }
+Term Ring::as_offset(const Term& address) const {
+  return infix(address, "-", call("shared_address", {kir::number(0)}));
+}
+Term Ring::stage() const { return infix(start_, "+", scaled(number_, shape_.stage_bytes, shape_.first_byte)); }
+
+Term Ring::full() const {
+  return infix(start_, "+", scaled(number_, kBarrierBytes, shape_.first_byte + shape_.stages * shape_.stage_bytes));
+}
+
+Term Ring::empty() const { return scaled(full(), 1, shape_.stages * kBarrierBytes); }
+void Ring::wait_until_empty() { add_call("wait_for_phase", {empty(), infix(phase_, "^", kir::number(1))}); }
+
+void Ring::wait_until_full(bool after_thread_copies) {
+  add_call("wait_for_phase", {full(), phase_});
+  if (after_thread_copies) add_call("show_copies_to_products");
+}
+
+void Ring::next_stage() { add_call(fmt::format("next_stage<{}>", shape_.stages), {number_, phase_}); }
+void Ring::give_back(const Term& barrier) { add_call(fmt::format("arrive_once<{}>", shape_.cluster), {barrier}); }
+
+}  // namespace frit

@@ -1,0 +1,290 @@
+#include "compiler/chains/reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "compiler/chains/sums.h"
+#include "compiler/passes/constancy.h"
+#include "compiler/passes/simplify_parts.h"
+#include "compiler/places.h"
+#include "compiler/shapes.h"
+#include "ir/matmul.h"
+
+namespace frit::chains {
+namespace {
+
+// The walks here recurse, and a longer calculation on each score would not be bound by its products.
+constexpr int kMaxSteps = 1000;
+
+bool is_move(const Node* node) { return node != under_views(node); }
+bool is_plain_matmul(const Node* node) { return is_matmul(node) && node->operands.size() == 2 && node->type == f32; }
+
+class Reader {
+ public:
+  Reader(Graph& graph, std::span<const Write> writes, const ChainOptions& options, Pivots& pivots)
+      : graph_(graph), options_(options), pivots_(pivots) {
+    for (const Node* node : reachable(sources_of(writes))) {
+      const auto any_in = [&](const auto& set) {
+        return std::ranges::any_of(node->operands, [&](const Node* each) { return set.contains(each); });
+      };
+      if (is_collective(node) || any_in(bound_)) bound_.insert(node);
+      if (is_matmul(node) || any_in(multiplied_)) multiplied_.insert(node);
+    }
+  }
+
+  FoundChain run(std::span<const Write> writes) {
+    for (const Write& write : writes) {
+      if (!add_output(write)) return {.obstacle = std::move(found_.obstacle)};
+    }
+    if (chain_.scores.empty()) return {.obstacle = std::move(found_.obstacle)};
+    found_.chain = std::move(chain_);
+    return std::move(found_);
+  }
+
+ private:
+  // A collective op that a value needs through maps and moves, and that value with those moves undone.
+  struct Path {
+    const Node* end = nullptr;
+    const Node* placed = nullptr;
+  };
+
+  Path find_path(const Node* node, const Node* placed, Op wanted) {
+    if (placed == nullptr || !multiplied_.contains(under_views(node)) || ++steps_ > kMaxSteps) return {};
+    if (node->op == wanted) return {node, placed};
+    if (is_move(node)) return find_path(node->operands[0], undone(graph_, node, placed), wanted);
+    for (const Node* operand : is_map(node->op) ? node->operands : std::vector<const Node*>()) {
+      if (const Path path = find_path(operand, placed, wanted); path.end != nullptr) return path;
+    }
+    return {};
+  }
+
+  // Which operand of a product of products has the terms.
+  int side_of_terms(const Node* matmul) {
+    const auto has_scores = [&](const Node* operand) {
+      const Node* scores = find_path(operand, operand, Op::matmul).end;
+      return scores != nullptr && std::ranges::is_permutation(scores->shape, operand->shape);
+    };
+    const auto [entry, is_new] = sides_.try_emplace(matmul);
+    if (is_new) entry->second = !has_scores(matmul->operands[0]) && has_scores(matmul->operands[1]) ? 1 : 0;
+    return entry->second;
+  }
+
+  // The terms, with the loop axis last.
+  const Node* terms_of(const Node* sum) {
+    if (is_matmul(sum)) return side_of_terms(sum) == 0 ? sum->operands[0] : transposed(graph_, sum->operands[1]);
+    const Node* terms = with_axis_last(graph_, sum->operands[0], sum->axes[0]);
+    // The front end makes one matrix of a batch that shares its second operand.
+    const Node* scores = find_path(terms, terms, Op::matmul).end;
+    const bool is_flat = scores != nullptr && scores->rank() == 2;
+    return is_flat ? graph_.reshape(terms, {product(sum->shape), terms->shape.back()}) : terms;
+  }
+
+  bool add_output(const Write& write) {
+    const Node* value = write.value;
+    const auto is_bound = [&](const Node* index) { return bound_.contains(index); };
+    if (write.partial != nullptr || !write.moves.empty() || std::ranges::any_of(write.indices, is_bound)) return false;
+    if (value->op == Op::share) return add_share(write);
+    Path path = find_path(value, value, Op::matmul);
+    if (path.end == nullptr) path = find_path(value, value, Op::reduce);
+    if (path.end == nullptr || !(is_plain_matmul(path.end) || path.end->axes.size() == 1)) return false;
+    if (chain_.domain.empty()) chain_.domain = terms_of(path.end)->shape;
+    if (chain_.rank() < 2 || chain_.length() == 1 || terms_of(path.end)->shape != chain_.domain) return false;
+    if (!is_matmul(path.end)) {
+      path.placed = graph_.reshape(path.placed, {chain_.domain.begin(), chain_.domain.end() - 1});
+    } else if (side_of_terms(path.end) == 1) {
+      path.placed = with_axis_last(graph_, path.placed, chain_.rank() - 2);
+    }
+    const Node* own = read(rebased(graph_, path.placed, under_views(value)), true);
+    chain_.outputs.push_back({write, own, path.placed});
+    return own != nullptr;
+  }
+
+  // Its operands are a chain's own sums already.
+  bool add_share(const Write& write) {
+    const Node* sum = write.value->operands[0];
+    chain_.domain = sum->operands[0]->shape;
+    chain_.parts = write.value->shape[0];
+    sides_[sum] = 0;
+    chain_.outputs.push_back({write, read(sum, true), nullptr});
+    return chain_.outputs.back().value != nullptr;
+  }
+
+  // `value` has the domain's shape, or with `is_output` that of a sum. Null if it is no part of a chain.
+  const Node* read(const Node* value, bool is_output) {
+    const Node* source = under_views(value);
+    if (!bound_.contains(source)) return is_output ? value : with_open_conditions(graph_, value);
+    if (const auto known = known_[is_output].find(value); known != known_[is_output].end()) return known->second;
+    if (++steps_ > kMaxSteps) return nullptr;
+    const bool has_columns = value->rank() == chain_.rank();
+    const bool is_of_row = !has_columns || is_constant_over(value, value->rank() - 1, value->shape.back());
+    const bool is_small = product(source->shape) != product(value->shape);
+    const Node* result = is_small && !is_of_row     ? nullptr
+                         : is_map(source->op)       ? read_map(value, is_output)
+                         : source->op == Op::reduce ? read_reduction(value)
+                         : !is_plain_matmul(source) ? refuse(source, "needs more than a step of the scores at a time")
+                         : is_output                ? read_product(value)
+                                                    : read_scores(value);
+    if (result == nullptr && !is_output && (is_small || source->op == Op::reduce)) {
+      found_.cuts.materialised[source->id] = "each step of a loop over a product needs another part of it";
+      found_.cuts.together.insert(source->id);
+      result = value;
+    }
+    return known_[is_output][value] = result;
+  }
+
+  const Node* refuse(const Node* node, std::string_view why) {
+    if (found_.obstacle.empty() && multiplied_.contains(node)) {
+      found_.obstacle = fmt::format("the {} on line {} {}", is_matmul(node) ? "product" : op_info(node->op).name,
+                                    node->position.line, why);
+    }
+    return nullptr;
+  }
+
+  const Node* read_map(const Node* value, bool is_output) {
+    const Node* map = under_views(value);
+    std::vector<const Node*> operands;
+    for (const Node* operand : map->operands) {
+      if (operands.emplace_back(read(rebased(graph_, value, operand), is_output)) == nullptr) return nullptr;
+    }
+    return add_map_like(graph_, map, std::move(operands));
+  }
+
+  // Of a product beneath views: whether those transpose it. Nothing unless that is all that they do.
+  std::optional<bool> is_transposed(const Node* value) {
+    const Node* matmul = under_views(value);
+    if (value == matmul) return false;
+    return value == transposed(graph_, matmul) ? std::optional(true) : std::nullopt;
+  }
+
+  std::array<const Node*, 2> operands_of(const Node* matmul, bool swapped) {
+    if (!swapped) return {matmul->operands[0], matmul->operands[1]};
+    return {transposed(graph_, matmul->operands[1]), transposed(graph_, matmul->operands[0])};
+  }
+
+  const Node* product_like(const Node* matmul, const Node* left, const Node* right) {
+    return graph_.matmul(left, right, matmul->type, matmul->relaxed);
+  }
+
+  const Node* refuse_types(const Node* matmul) {
+    return refuse(matmul, fmt::format("multiplies {} by {}, which 16-bit tensor cores cannot",
+                                      dtype_name(matmul->operands[0]->type), dtype_name(matmul->operands[1]->type)));
+  }
+
+  const Node* read_scores(const Node* value) {
+    const Node* matmul = under_views(value);
+    const std::optional<bool> swapped = is_transposed(value);
+    if (!swapped) return refuse(matmul, "is reshaped on its way");
+    if (!half_type(matmul, options_.has_bf16)) return refuse_types(matmul);
+    const auto [left, right] = operands_of(matmul, *swapped);
+    const Node* scores = product_like(matmul, left, right);
+    if (std::ranges::count(chain_.scores, scores, &Chain::Score::node) == 0) chain_.scores.push_back({scores});
+    found_.collectives.push_back(matmul);
+    return scores;
+  }
+
+  const Node* read_product(const Node* value) {
+    const Node* matmul = under_views(value);
+    const std::optional<bool> swapped = is_transposed(value);
+    if (!swapped || *swapped != (side_of_terms(matmul) == 1)) return nullptr;
+    const auto [left, right] = operands_of(matmul, *swapped);
+    const Node* terms = left->shape == chain_.domain ? read(left, false) : nullptr;
+    if (terms == nullptr) return nullptr;
+    const bool in_pieces = left->type == f32 && right->type == bf16 && options_.has_bf16;
+    if (!in_pieces && !half_type(matmul, options_.has_bf16))
+      return chain_.scores.empty() ? nullptr : refuse_types(matmul);
+    const Factored factored = factor_terms(graph_, terms, options_.fast || matmul->relaxed);
+    return finish_sum(matmul, found_.products.emplace_back(product_like(matmul, factored.terms, right)), factored);
+  }
+
+  const Node* finish_sum(const Node* original, const Node* sum, const Factored& factored) {
+    found_.collectives.push_back(original);
+    if (factored.pivot != nullptr) pivots_[sum] = factored.pivot;
+    return with_factor(graph_, sum, factored);
+  }
+
+  // The same views, of the terms of the reduction beneath them. They lose `axis`, along which they must repeat its
+  // results, and gain the reduced axis at the end.
+  const Node* terms_beneath(const Node* value, int axis) {
+    if (!is_move(value)) return axis >= 0 ? nullptr : with_axis_last(graph_, value->operands[0], value->axes[0]);
+    Node move = *value;
+    int inner = -1;
+    if (axis >= 0 && move.op == Op::reshape) {
+      const std::optional<Place> place = place_in_source(value, {axis, 1}, move.shape[axis]);
+      if (!place || value->operands[0]->shape[place->axis] != move.shape[axis]) return nullptr;
+      inner = place->axis;
+    } else if (axis >= 0) {
+      const auto follower = std::ranges::find(move.subscripts, axis, &Subscript::axis);
+      if (follower != move.subscripts.end() && move.shape[axis] == 1) {
+        *follower = Subscript::at(follower->start);
+      } else if (follower != move.subscripts.end()) {
+        inner = static_cast<int>(follower - move.subscripts.begin());
+        move.subscripts.erase(follower);
+      }
+      for (Subscript& subscript : move.subscripts) subscript.axis -= subscript.axis > axis ? 1 : 0;
+    }
+    if (axis >= 0) move.shape.erase(move.shape.begin() + axis);
+    const Node* terms = terms_beneath(value->operands[0], inner);
+    if (terms == nullptr) return nullptr;
+    if (move.op == Op::view) move.subscripts.push_back(Subscript::along(move.rank()));
+    move.shape.push_back(terms->shape.back());
+    return moved_like(graph_, std::move(move), terms);
+  }
+
+  const Node* read_reduction(const Node* value) {
+    const Node* reduce = under_views(value);
+    const bool has_columns = value->rank() == chain_.rank();
+    // Any other that needs no product is cheaper in a kernel of its own.
+    if (reduce->axes.size() != 1 || (!multiplied_.contains(reduce) && reduce->combine != Op::bit_or)) return nullptr;
+    const Node* terms = terms_beneath(value, has_columns ? value->rank() - 1 : -1);
+    terms = terms != nullptr && terms->shape == chain_.domain ? read(terms, false) : nullptr;
+    if (terms == nullptr) return nullptr;
+    const Factored factored = reduce->combine == Op::add && reduce->type == f32
+                                  ? factor_terms(graph_, terms, options_.fast)
+                                  : Factored{terms};
+    const Node* sum = finish_sum(reduce, graph_.reduce(reduce->combine, factored.terms, {chain_.rank() - 1}), factored);
+    return has_columns ? spread(graph_, sum, value->shape.back()) : sum;
+  }
+
+  Graph& graph_;
+  const ChainOptions& options_;
+  Pivots& pivots_;
+  std::unordered_set<const Node*> bound_;       // those that need a collective op
+  std::unordered_set<const Node*> multiplied_;  // those that need a product
+  std::unordered_map<const Node*, int> sides_;
+  std::array<Replacements, 2> known_;
+  int steps_ = 0;
+  Chain chain_;
+  FoundChain found_;
+};
+
+bool is_made_of_conditions(const Node* node) {
+  if (!is_map(node->op)) return false;
+  if (node->op == Op::cast && node->operands[0]->op == Op::where) node = node->operands[0];
+  if (node->op != Op::where) return node->operands[0]->type == boolean;
+  return simplifier::constant_bits(node->operands[1]) || simplifier::constant_bits(node->operands[2]);
+}
+
+const Node* opened(Graph& graph, const Node* value, int& budget) {
+  const Node* source = under_views(value);
+  const bool is_worth_it = source->type == boolean || !is_constant_over(value, value->rank() - 1, value->shape.back());
+  if (!is_made_of_conditions(source) || !is_worth_it || --budget < 0) return rebased(graph, value, source);
+  Node node = *source;
+  node.shape = value->shape;
+  for (const Node*& operand : node.operands) operand = opened(graph, rebased(graph, value, operand), budget);
+  return graph.add(std::move(node));
+}
+
+}  // namespace
+
+const Node* with_open_conditions(Graph& graph, const Node* value) {
+  int budget = 32;
+  return opened(graph, value, budget);
+}
+
+FoundChain read_chain(Graph& graph, std::span<const Write> writes, const ChainOptions& options, Pivots& pivots) {
+  return Reader(graph, writes, options, pivots).run(writes);
+}
+
+}  // namespace frit::chains

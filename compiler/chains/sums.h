@@ -1,0 +1,29 @@
+#pragma once
+
+#include "compiler/chains/nodes.h"
+
+namespace frit::chains {
+
+// The reductions that a value of a chain needs, other than through another collective op.
+std::vector<const Node*> reductions_under(const Node* value);
+
+// A sum whose terms need earlier reductions of their row would take another pass. But with c and h the same all along
+// the row, and p the greatest x so far,
+//
+//   sum(g * exp(x - c) * h)  =  sum(g * exp(x - p)) * exp(p - c) * h
+//
+// and the sum on the right is only rescaled when p moves.
+struct Factored {
+  const Node* terms;
+  const Node* pivot = nullptr;     // the maximum of x
+  const Node* factor = nullptr;    // for each row
+  const Node* is_empty = nullptr;  // for each row: every term is a written 0, so the sum is 0 whatever the factor is
+};
+
+// The terms as they are, if that is not possible. Only `relaxed` moves h, or a rounding.
+Factored factor_terms(Graph& graph, const Node* terms, bool relaxed);
+
+// The sum of the terms as they were, from the sum of those that are left.
+const Node* with_factor(Graph& graph, const Node* sum, const Factored& factored);
+
+}  // namespace frit::chains

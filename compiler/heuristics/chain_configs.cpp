@@ -1,0 +1,130 @@
+// The config of a chain, and how many blocks share each of its rows.
+
+#include <algorithm>
+
+#include "compiler/heuristics/problem.h"
+#include "compiler/heuristics/rules.h"
+#include "compiler/schedule/chains.h"
+#include "compiler/schedule/matmul_layouts.h"
+
+namespace frit::heuristics {
+namespace {
+
+// Of a thread's registers, those for accumulators, scores and terms.
+constexpr int kMaxHeldWords = 176;
+// A warp that works alone is bound by memory, and small stages let a multiprocessor hold four or more.
+constexpr int kLoneStageBytes = 18 * 1024;
+
+// Whether the rows are a few queries, so that the operands that are streamed take most of the time.
+bool has_few_queries(const Problem& problem, const Chain& chain) {
+  if (problem.options.batch_invariant) return false;
+  const Expr& rows = chain.domain[chain.rank() - 2];
+  Expr are_few = both(less_equal(rows, rules::kMaxQueriesToShare), less_equal(rules::kFewRows * rows, chain.length()));
+  // Decoding must not come to another variant as its cache grows.
+  const bool decodes = chain.rank() > 2 && !chain.products().empty();
+  return problem.prefer(decodes ? either(less_equal(rows, rules::kFewRows), are_few)
+                                : both(are_few, less(rules::kMinSharedLoop, chain.length())));
+}
+
+class ChainChooser {
+ public:
+  ChainChooser(const Problem& problem, const std::shared_ptr<const Chain>& chain) : problem_(problem), chain_(chain) {}
+
+  std::optional<ScheduleConfig> run() {
+    for (int i = 0; i < std::ssize(chain_->operands); ++i) prepare_copies(i);
+    int width = 0;
+    for (const Chain::Sum* sum : chain_->products())
+      width += static_cast<int>(known_capacity(sum->node->shape.back(), problem_.shape_env()));
+    if (width > kMaxWarpgroupColumns && chain_->products().size() > 1) return std::nullopt;
+    column_warps_ = width > kMaxWarpgroupColumns ? 2 : 1;
+    int rows = 2 * kWarpgroupRows / column_warps_;
+    if (chain_->parts != 1 || has_few_queries(problem_, *chain_)) {
+      for (int fewer : {kWarpgroupRows, kMmaRows}) {
+        if (!problem_.prefer(less_equal(chain_->rows(), fewer))) break;
+        rows = fewer;
+      }
+    }
+    for (const bool warpgroups : {true, false}) {
+      if (warpgroups && problem_.options.batch_invariant) continue;
+      for (int own = warpgroups ? rows : std::min(rows, kWarpgroupRows); own >= kMmaRows; own /= 2) {
+        if (const std::optional<ScheduleConfig> config = with_rows(own, warpgroups)) return config;
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  // Asks for the forms and the bounds of sizes that the quickest copies need.
+  void prepare_copies(int number) const {
+    const Node* value = chain_->operands[number].value;
+    const bool along_loop = is_dense_along_loop(*chain_, number, problem_.memory);
+    const auto lengths = find_copied_lengths(value, chain_->rank() - (along_loop ? 2 : 1), problem_.context());
+    const auto is_whole = [&](const Expr& length) { return problem_.is_multiple(length, kChunkElements); };
+    if (!lengths || !std::ranges::all_of(*lengths, is_whole)) return;
+    const auto strides = source_strides(value, problem_.context());
+    if (!strides || !chain_->operands[number].is_streamed || !problem_.target.has_warpgroups()) return;
+    if (const auto mapped = map_tile(value, {.along_loop = along_loop}, *strides)) problem_.prefer(mapped->condition());
+  }
+
+  int held_words(const ChainLayout& layout, int step) const {
+    int words = static_cast<int>(chain_->scores.size()) * step / 2;
+    for (const Chain::Sum* sum : chain_->products()) words += layout.columns.at(sum->node) / 2 + sum->pieces * step / 4;
+    return words;
+  }
+
+  // The longest step that leaves room for the stages. If none is short enough for the registers, the shortest.
+  std::optional<ScheduleConfig> with_rows(int rows, bool warpgroups) const {
+    const bool is_alone = rows == kMmaRows;
+    std::optional<ScheduleConfig> shortest;
+    for (int stages = warpgroups || is_alone ? 3 : 2; stages >= 2 && !shortest; --stages) {
+      for (int step = warpgroups ? 128 : 64; step >= kMmaRows; step /= 2) {
+        ScheduleConfig config{.kind = ScheduleConfig::Kind::chain,
+                              .threads = kWarpSize * rows / kMmaRows * column_warps_,
+                              .chain = {rows / kMmaRows, column_warps_, step, stages, warpgroups}};
+        const Scheduled scheduled = apply_to_chain(config, chain_, problem_.context());
+        if (!scheduled) continue;
+        const ChainLayout& layout = *scheduled.schedules[0].chain;
+        shortest = config = with_stages_for(layout, config);
+        if (held_words(layout, step) <= kMaxHeldWords && (!is_alone || layout.stage_bytes <= kLoneStageBytes))
+          return config;
+      }
+    }
+    return shortest;
+  }
+
+  ScheduleConfig with_stages_for(const ChainLayout& layout, ScheduleConfig config) const {
+    ChainConfig& own = config.chain;
+    const int room = problem_.target.shared_bytes - kRingOverheadBytes - layout.resident_bytes;
+    if (own.warpgroups) own.stages = std::min(room / layout.stage_bytes, 6);
+    bool waits_in_registers = true;
+    for (std::size_t i = 0; i < layout.tiles.size(); ++i)
+      waits_in_registers &= !chain_->operands[i].is_streamed || layout.tiles[i].copy == ChainTile::Copy::registers;
+    if (waits_in_registers) own.stages = 2;
+    return config;
+  }
+
+  const Problem& problem_;
+  const std::shared_ptr<const Chain>& chain_;
+  int column_warps_ = 1;
+};
+
+}  // namespace
+
+std::optional<ScheduleConfig> chain_config(const Problem& problem, const std::shared_ptr<const Chain>& chain) {
+  return ChainChooser(problem, chain).run();
+}
+
+// The count does not hang on the loop's length, so neither does any variant.
+int count_parts(const Problem& problem, const std::shared_ptr<const Chain>& chain) {
+  if (chain->parts != 1 || chain->passes.size() != 1 || !has_few_queries(problem, *chain)) return 1;
+  const ScheduleConfig config = chain_config(problem, chain).value();
+  const Expr tiles = apply_to_chain(config, chain, problem.context()).schedules[0].blocks;
+  const bool is_alone = config.chain.rows() == kMmaRows;
+  const int wanted = problem.target.multiprocessors * (is_alone ? 12 : 3) / 4;
+  // Sequences differ in length, so a lone warp takes part of one even where there are many.
+  int parts = is_alone ? 4 : 1;
+  while (parts < rules::kMaxParts && !problem.prefer(less_equal(wanted, tiles * parts))) parts *= 4;
+  return parts;
+}
+
+}  // namespace frit::heuristics

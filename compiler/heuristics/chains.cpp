@@ -1,0 +1,180 @@
+// Which writes are chains, and what must be cut off a chain for it to be a group of its own.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "compiler/chains/chain.h"
+#include "compiler/heuristics/problem.h"
+#include "compiler/heuristics/rules.h"
+#include "compiler/shapes.h"
+#include "ir/matmul.h"
+
+namespace frit::heuristics {
+namespace {
+
+class ChainFormer {
+ public:
+  ChainFormer(const Problem& problem, WorkGraph& work)
+      : problem_(problem),
+        space_(problem.space),
+        work_(work),
+        options_{problem.options.fast, problem.target.has(Feature::bf16_mma)} {}
+
+  FormedChains run() {
+    if (space_.writes[0].value->op == Op::share)
+      return {{{std::make_shared<const Chain>(find_chain(work_.graph, space_.writes, options_).chain.value()),
+                space_.writes}}};
+    find_heads();
+    if (!result_.cuts.empty() || problem_.specialiser->changed()) return std::move(result_);
+    for (const Write& write : space_.writes) {
+      const FoundChain found = attempt({write});
+      if (found.chain) {
+        result_.cuts.merge(found.cuts);
+        if (found.cuts.empty()) add(*found.chain);
+      } else {
+        result_.rest.push_back(write);
+        cut_heads_under(write);
+      }
+    }
+    // Reductions alone are not worth a second product, if other writes need the first one anyway.
+    if (heads_.empty() && !result_.rest.empty()) return {.obstacle = std::move(result_.obstacle)};
+    if (!result_.cuts.empty() || problem_.specialiser->changed()) return std::move(result_);
+    for (const auto& [chain, writes] : result_.chains) {
+      const int parts = count_parts(problem_, chain);
+      if (parts > 1) share_steps(work_, *chain, parts);
+      result_.changed_graph |= parts > 1;
+    }
+    return std::move(result_);
+  }
+
+ private:
+  static Write write_of(const Node* value) { return {.value = value}; }
+
+  // With no chain if it would not fit a block.
+  FoundChain attempt(const std::vector<Write>& writes) {
+    FoundChain found = find_chain(work_.graph, writes, options_);
+    if (!found.chain) return found;
+    if (std::string why = check_sizes(found); !why.empty()) return {.obstacle = std::move(why)};
+    if (!found.cuts.empty() || problem_.specialiser->changed()) return found;
+    if (!chain_config(problem_, std::make_shared<const Chain>(*found.chain)) && !problem_.specialiser->changed())
+      return {.obstacle = "a step of its operands would not fit a block"};
+    for (const Chain::Operand& operand : found.chain->operands) cut_operand(operand, found.cuts);
+    return found;
+  }
+
+  // What is in the way, if anything is.
+  std::string check_sizes(const FoundChain& found) const {
+    const auto describe = [](const Node* matmul, std::string_view what, int most) {
+      return fmt::format("the product on line {} is not known to be at most {} {}", matmul->position.line, most, what);
+    };
+    for (const Chain::Score& score : found.chain->scores) {
+      if (problem_.has_leading_size(depth_of(score.node)) || !is_at_most(depth_of(score.node), rules::kMaxScoreDepth))
+        return describe(score.node, "deep", rules::kMaxScoreDepth);
+    }
+    for (const Node* product : found.products) {
+      if (!is_at_most(product->shape.back(), rules::kMaxChainWidth))
+        return describe(product, "wide", rules::kMaxChainWidth);
+    }
+    return {};
+  }
+
+  // Makes the extent a constant, or else finds a bound on it.
+  bool is_at_most(const Expr& extent, int most) const {
+    const Expr fits = less_equal(extent, most);
+    const ShapeEnv& shape_env = problem_.shape_env();
+    if (!(shape_env.known(fits) || shape_env.example(fits)) || !problem_.prefer(fits)) return false;
+    if (extent.as_int() || (!problem_.has_leading_size(extent) && problem_.specialiser->to_example(extent)))
+      return true;
+    return std::ranges::any_of(std::array{64, 128, 256, 512},
+                               [&](int bound) { return problem_.prefer(less_equal(extent, bound)); });
+  }
+
+  void cut_operand(const Chain::Operand& operand, Cuts& cuts) const {
+    const OperandCost cost = cost_of_operand(operand.value);
+    const std::vector<const Node*> nodes = reachable({&operand.value, 1});
+    const bool is_gathered = std::ranges::any_of(nodes, is_gather);
+    if (cost.has_collective) {
+      cut_off_collectives(operand.source, space_, cuts);
+    } else if (operand.is_streamed && cost.maps > 0 &&
+               (cost.maps > rules::kMaxStreamedMaps || (cost.bits > 8 && !is_gathered))) {
+      cuts.materialised[operand.source->id] = "each tile of a matrix product would work it out again";
+    }
+    // The size of a page lets neighbouring lines share its index.
+    for (const Node* node : nodes) {
+      if (node->op != Op::reshape || !is_gathered) continue;
+      for (const AxisGroup& group : reshape_groups(node->operands[0]->shape, node->shape)) {
+        if (group.first.size() > 1) problem_.specialiser->to_example(node->operands[0]->shape[group.first.back()]);
+      }
+    }
+  }
+
+  // A *head* is a product that ends a chain. Later products choose first, so that scores are not taken for one.
+  void find_heads() {
+    std::set<const Node*> taken;
+    for (auto node = space_.collectives.rbegin(); node != space_.collectives.rend(); ++node) {
+      const auto is_bound = [&](const Node* operand) { return space_.bound.contains(operand); };
+      if (!is_matmul(*node) || taken.contains(*node) || std::ranges::none_of((*node)->operands, is_bound)) continue;
+      FoundChain found = attempt({write_of(*node)});
+      if (!found.obstacle.empty()) {
+        result_.obstacle = fmt::format("the product on line {} cannot share a loop with what it multiplies, since {}",
+                                       (*node)->position.line, found.obstacle);
+      }
+      if (!found.chain) continue;
+      heads_.insert(*node);
+      taken.insert(found.collectives.begin(), found.collectives.end());
+      result_.cuts.merge(std::move(found.cuts));
+    }
+  }
+
+  // Joins it to a chain that has scores in common with it, if both fit a block.
+  void add(const Chain& chain) {
+    for (auto& [other, its_writes] : result_.chains) {
+      if (std::ranges::find_first_of(other->scores, chain.scores, {}, &Chain::Score::node, &Chain::Score::node) ==
+          other->scores.end())
+        continue;
+      std::vector<Write> writes = its_writes;
+      writes.push_back(chain.outputs[0].write);
+      if (FoundChain both = attempt(writes); both.chain && both.cuts.empty()) {
+        other = std::make_shared<const Chain>(std::move(*both.chain));
+        its_writes = std::move(writes);
+        return;
+      }
+    }
+    result_.chains.push_back({std::make_shared<const Chain>(chain), {chain.outputs[0].write}});
+  }
+
+  // The last of the narrowest values that the head's only users make, as far as its chain can.
+  const Node* end_of_chain(const Node* head) {
+    const std::unordered_map<const Node*, int> uses = space_.count_uses();
+    const Node *best = head, *last = head;
+    for (const Node* node : space_.nodes) {
+      if (std::ranges::count(node->operands, last) == 0) continue;
+      if (uses.at(last) != 1 || is_collective(node)) break;
+      const FoundChain found = attempt({write_of(last = node)});
+      if (!found.chain) break;
+      if (is_map(node->op) && dtype_bits(node->type) <= dtype_bits(best->type) && node->type != e2m1) best = node;
+    }
+    return best;
+  }
+
+  void cut_heads_under(const Write& write) {
+    for (const Node* node : reachable(write.sources())) {
+      if (heads_.contains(node))
+        result_.cuts.materialised[end_of_chain(node)->id] = "only pointwise work follows a chain of products";
+    }
+  }
+
+  const Problem& problem_;
+  const IterationSpace& space_;
+  WorkGraph& work_;
+  ChainOptions options_;
+  std::set<const Node*> heads_;
+  FormedChains result_;
+};
+
+}  // namespace
+
+FormedChains form_chains(const Problem& problem, WorkGraph& work) { return ChainFormer(problem, work).run(); }
+
+}  // namespace frit::heuristics
