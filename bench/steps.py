@@ -26,6 +26,7 @@ FIRST_MAP_REGION = 1 << 17  # a tensor copy is traced as a load from a region th
 A, B, C = 0xF0, 0xCC, 0xAA  # the truth tables of three operands
 LESS, EQUAL, GREATER, SIGNED = 1, 2, 4, 8
 COMPARISONS = {"LT": 1, "EQ": 2, "LE": 3, "GT": 4, "NE": 5, "GE": 6}
+PACKED_EXPONENTS = (0x7F807F80, 0x7C007C00)  # of two bf16 and two f16 numbers
 NOWHERE = "nowhere"  # takes the results that are dropped
 UNKNOWN = "unknown"
 CONSTANTS = {"RZ": 0, "URZ": 0, "SRZ": 0, "PT": 1, "UPT": 1, "!PT": 0, "!UPT": 0, "SR_CgaCtaId": 0}
@@ -189,6 +190,8 @@ class Lowering:
 
     def bitwise(self) -> None:
         words, table = self.words(self.sources[:3]), int(self.sources[3], 16)
+        if table == A & B and words[1] in PACKED_EXPONENTS:  # a search for Inf and NaN, whose slow path is left out
+            words[0] = 0
         if len(self.results) == 1:
             return self.finish("bitwise", words, table)
         result = self.value("bitwise", words, table)

@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "bench/trace/in_flight.h"
 #include "bench/trace/reuse.h"
 
 // A section's first blocks are traced in order, which shows how blocks share sectors once the cache is warm. A few runs
-// of later blocks show how much work the rest do.
+// of later blocks show how much work the rest do; or many single blocks, if that varies, as under a causal mask.
 namespace frit::trace {
 namespace {
 
 constexpr int kRuns = 8;
+constexpr int kUnevenBlocks = 256;
 constexpr int kFewBlocks = 32;
 constexpr std::size_t kMostSections = 256;
 
@@ -38,7 +40,10 @@ class Tally : public Observer {
     section.most_instructions = std::max(section.most_instructions, instructions_);
     section.most_sectors = std::max(section.most_sectors, sectors_);
     ++section.traced;
+    fewest_ = std::min(fewest_, instructions_);
   }
+
+  std::int64_t fewest_instructions() const { return fewest_; }
 
   std::vector<Totals> totals() const {
     std::vector<Totals> totals = steps_;
@@ -72,6 +77,7 @@ class Tally : public Observer {
   Reuse& reuse_;
   std::vector<Totals> steps_;  // `issues` is the change from the step before
   std::int64_t block_ = 0, instructions_ = 0, sectors_ = 0;
+  std::int64_t fewest_ = std::numeric_limits<std::int64_t>::max();
   double start_ = 0;
 };
 
@@ -171,6 +177,18 @@ class Sampler {
     return static_cast<std::int64_t>(std::fmod(0.5 + 0.6180339887 * n, 1) * static_cast<double>(range));
   }
 
+  // The totals of one block from each of `count` strata. Blocks so far apart say nothing of the cache.
+  std::vector<Totals> trace_singles(Run range, std::int64_t count) {
+    Reuse unused;
+    Section uncounted;
+    Tally tally(launch_, instructions_before_, unused);
+    const auto stratum = [&](std::int64_t i) { return range.first + (range.end - range.first) * i / count; };
+    for (int i = 0; i < count; ++i) {
+      tally.trace(tracer_, stratum(i) + spread(i, stratum(i + 1) - stratum(i)), sampling_.resident_blocks, uncounted);
+    }
+    return tally.totals();
+  }
+
   Traced trace(Section& section, std::int64_t work) {
     const std::int64_t start = tracer_.work(), end = section.first + section.blocks;
     Tally head(launch_, instructions_before_, reuse_), rest(launch_, instructions_before_, reuse_);
@@ -197,10 +215,16 @@ class Sampler {
     }
     traced.head_totals = head.totals();
     traced.rest_totals = runs > 0 ? rest.totals() : traced.head_totals;
-    const auto sampled = static_cast<double>(runs > 0 ? section.traced - head_blocks : head_blocks);
+    std::int64_t sampled = runs > 0 ? section.traced - head_blocks : head_blocks;
+    const std::int64_t fewest = std::min(head.fewest_instructions(), rest.fewest_instructions());
+    const std::int64_t singles = std::min({std::int64_t{kUnevenBlocks}, left, 16 * work * section.traced / spent()});
+    if (4 * fewest < 3 * section.most_instructions && sampled < left && singles > kRuns) {
+      traced.rest_totals = trace_singles({traced.head.end, end}, singles);
+      sampled = singles;
+    }
     for (Totals& each : traced.rest_totals) {
       for (double* figure : {&each.issues, &each.lanes, &each.sectors, &each.guessed})
-        *figure *= static_cast<double>(left) / sampled;
+        *figure *= static_cast<double>(left) / static_cast<double>(sampled);
     }
     return traced;
   }

@@ -121,6 +121,12 @@ class BoundsTest(unittest.TestCase):
         self.assertEqual([each.blocks for each in found.sections], [200_000, 3, 199_997])
         self.near(found.bounds["one multiprocessor"], 30000 * 512 / 64 / 1755)
 
+    def test_blocks_of_uneven_work_are_sampled_widely(self):
+        for period in (16, 64, 512):
+            text = f"""LOP3.LUT R7, R21, {period - 1:#x}, RZ, 0xc0, !PT
+                .L_x_0: | VIADD R7, R7, 0xffffffff | ISETP.GE.AND P0, PT, R7, RZ, PT | @P0 BRA `(.L_x_0)"""
+            self.near(issued(text, blocks=4096, work=40 * period), 4096 * (1 + 3 * (period + 1) / 2), 0.03)
+
     def test_the_busiest_multiprocessor_has_whole_blocks(self):
         times = [kernel(COPY, blocks).bounds["issue"] for blocks in (1, 132, 133)]
         self.assertEqual([round(each * 4 * 1755, 6) for each in times], [10, 10, 20])
@@ -182,6 +188,11 @@ class ControlTest(unittest.TestCase):
         slow = "CALL.REL `($slow) | .L_x_0: | EXIT | $slow: | NOP | RET.REL.NODEC R4 `(k)"
         self.assertEqual(issued(f"{ON_DATA} @P0 BRA `(.L_x_0) | {slow}"), 3)
         self.assertEqual(issued(slow), 3)
+
+    def test_pairs_of_16_bit_floats_are_taken_to_be_finite(self):
+        test = """LDS R8, [RZ] | LOP3.LUT R8, R8, {:#x}, RZ, 0xc0, !PT | VIADD R8, R8, 0x800080
+            LOP3.LUT P0, RZ, R8, 0x80008000, RZ, 0xc0, !PT | @!P0 BRA `(.L_x_0) | NOP | .L_x_0:"""
+        self.assertEqual([issued(test.format(mask)) for mask in (0x7F807F80, 0x7FFF7FFF)], [5, 6])
 
     def test_an_indirect_branch_is_refused(self):
         with self.assertRaisesRegex(RuntimeError, "cannot trace 'BRX R2"):
