@@ -58,7 +58,7 @@ bool runs_on(const Target& target, int capability) {
 }
 
 bool is_disabled(const Plan& plan) {
-  return std::ranges::any_of(plan.variants, &Variant::has_tensor_maps) && !enabled_target(plan.arch).has_warpgroups();
+  return std::ranges::any_of(plan.variants, &Variant::has_warpgroups) && !enabled_target(plan.arch).has_warpgroups();
 }
 
 bool may_overlap(const BundleEntry& entry, const Options& options) {

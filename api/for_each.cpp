@@ -61,7 +61,7 @@ int run_alone(const PlannedCall& planned, const LaunchOptions& options) {
 }
 
 // A bundle has only the code for single calls, and a tensor map serves one call.
-bool runs_alone(const PlannedCall& call) { return !call.prepared->compile || call.kind.code().has_tensor_maps(); }
+bool runs_alone(const PlannedCall& call) { return !call.prepared->compile || call.kind.code().has_warpgroups(); }
 
 std::size_t padded_workspace(const PlannedCall& call) {
   return llvm::alignTo(call.workspace_bytes, kWorkspaceAlignment);

@@ -86,7 +86,8 @@ KernelLaunch Kernel::launch() const {
       .shared_bytes = dynamic_shared_bytes,
       .max_shared_bytes = static_cast<int>(dynamic_shared_bytes.as_int().value_or(max_dynamic_shared_bytes)),
       .cluster_blocks = cluster_blocks,
-      .dependent_launch = dependent_launch};
+      .dependent_launch = dependent_launch,
+      .warpgroups = producer_threads > 0};
   for (const auto& [parameter, map] : tensor_maps) result.tensor_maps.push_back(map);
   std::int64_t bytes = std::ssize(tensor_maps) * TensorMap::kBytes;
   int tensors = 0;

@@ -104,7 +104,7 @@ Plan build_plan(const Graph& graph, const ShapeEnv& shape_env, const Target& tar
   // Tuned variants without wgmma are far better than one schedule for all sizes.
   const auto list_tuned = [&] {
     return list_variants(target, true, kMaxTunedVariants) ||
-           (std::ranges::any_of(plan.variants, &Variant::has_tensor_maps) &&
+           (std::ranges::any_of(plan.variants, &Variant::has_warpgroups) &&
             list_variants(portable(target), true, kMaxTunedVariants));
   };
   if (variants == Variants::first) {
@@ -112,8 +112,8 @@ Plan build_plan(const Graph& graph, const ShapeEnv& shape_env, const Target& tar
   } else if (!list_tuned() && !list_variants(target, false, kMaxVariants)) {
     fail("this signature needs over {} variants; give the length of each axis that a top-k runs along", kMaxVariants);
   }
-  // Tensor maps feed wgmma, which only the target for exactly one chip has.
-  if (std::ranges::any_of(plan.variants, &Variant::has_tensor_maps) && !plan.arch.ends_with('a')) plan.arch += 'a';
+  // Only the target for exactly one chip has wgmma.
+  if (std::ranges::any_of(plan.variants, &Variant::has_warpgroups) && !plan.arch.ends_with('a')) plan.arch += 'a';
   return plan;
 }
 

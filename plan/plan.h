@@ -67,6 +67,7 @@ struct KernelLaunch {
   // It may start while the kernel before it runs, since its code waits for that one.
   bool dependent_launch = false;
   std::vector<TensorMap> tensor_maps;  // the kernel takes these before its arguments
+  bool warpgroups = false;             // it has wgmma, which runs on one architecture alone
 };
 
 // The code for one class of arguments.
@@ -78,9 +79,7 @@ struct Variant {
   std::vector<KernelLaunch> kernels;          // run in order
   Expr workspace_bytes;
 
-  bool has_tensor_maps() const {
-    return std::ranges::any_of(kernels, [](const KernelLaunch& kernel) { return !kernel.tensor_maps.empty(); });
-  }
+  bool has_warpgroups() const { return std::ranges::any_of(kernels, &KernelLaunch::warpgroups); }
 };
 
 inline constexpr int kWorkspaceAlignment = 16;

@@ -23,6 +23,7 @@ std::vector<TaggedField> attributes_of(const KernelLaunch& kernel, Tape& tape) {
     fields.push_back({"cluster_blocks", /*is_essential=*/true, value.bytes()});
   }
   if (kernel.dependent_launch) fields.push_back({"dependent_launch", /*is_essential=*/false});
+  if (kernel.warpgroups) fields.push_back({"warpgroups", /*is_essential=*/false});
   if (!kernel.tensor_maps.empty()) {
     ByteWriter value;
     value.list(kernel.tensor_maps, [&](const TensorMap& map) {
@@ -41,6 +42,10 @@ std::vector<TaggedField> attributes_of(const KernelLaunch& kernel, Tape& tape) {
 bool read_attribute(KernelLaunch& kernel, std::string_view tag, ByteReader& value) {
   if (tag == "dependent_launch") {
     kernel.dependent_launch = true;
+    return true;
+  }
+  if (tag == "warpgroups") {
+    kernel.warpgroups = true;
     return true;
   }
   if (tag != "cluster_blocks") return false;

@@ -19,6 +19,14 @@ namespace {
 constexpr int kMaxSteps = 1000;
 
 bool is_move(const Node* node) { return node != under_views(node); }
+
+bool repeats_or_drops(const Node* value) {
+  for (; is_move(value); value = value->operands[0]) {
+    if (value->op == Op::view && product(value->shape) != product(value->operands[0]->shape)) return true;
+  }
+  return false;
+}
+
 bool is_plain_matmul(const Node* node) { return is_matmul(node) && node->operands.size() == 2 && node->type == f32; }
 
 class Reader {
@@ -119,10 +127,11 @@ class Reader {
     if (++steps_ > kMaxSteps) return nullptr;
     const bool has_columns = value->rank() == chain_.rank();
     const bool is_of_row = !has_columns || is_constant_over(value, value->rank() - 1, value->shape.back());
-    const bool is_small = product(source->shape) != product(value->shape);
-    const Node* result = is_small && !is_of_row     ? nullptr
-                         : is_map(source->op)       ? read_map(value, is_output)
-                         : source->op == Op::reduce ? read_reduction(value)
+    const bool is_small = repeats_or_drops(value);
+    const bool is_of_column = is_output || is_constant_over(value, chain_.rank() - 2, chain_.domain.end()[-2]);
+    const Node* result = is_small && !is_of_row && is_of_column ? nullptr
+                         : is_map(source->op)                   ? read_map(value, is_output)
+                         : source->op == Op::reduce             ? read_reduction(value)
                          : !is_plain_matmul(source) ? refuse(source, "needs more than a step of the scores at a time")
                          : is_output                ? read_product(value)
                                                     : read_scores(value);

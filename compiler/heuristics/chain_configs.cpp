@@ -120,10 +120,12 @@ int count_parts(const Problem& problem, const std::shared_ptr<const Chain>& chai
   const ScheduleConfig config = chain_config(problem, chain).value();
   const Expr tiles = apply_to_chain(config, chain, problem.context()).schedules[0].blocks;
   const bool is_alone = config.chain.rows() == kMmaRows;
-  const int wanted = problem.target.multiprocessors * (is_alone ? 12 : 3) / 4;
+  const int wanted = problem.target.multiprocessors * (config.threads == kWarpSize ? 12 : is_alone ? 6 : 3) / 4;
   // Sequences differ in length, so a lone warp takes part of one even where there are many.
   int parts = is_alone ? 4 : 1;
-  while (parts < rules::kMaxParts && !problem.prefer(less_equal(wanted, tiles * parts))) parts *= 4;
+  const bool is_light = is_alone && config.chain.column_warps == 1;
+  while (parts < rules::kMaxParts / (is_light ? 1 : 4) && !problem.prefer(less_equal(wanted, tiles * parts)))
+    parts *= 4;
   return parts;
 }
 

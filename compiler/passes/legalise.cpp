@@ -8,6 +8,7 @@
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/small_scatter.h"
 #include "compiler/shapes.h"
+#include "ir/matmul.h"
 
 namespace frit {
 namespace {
@@ -23,8 +24,12 @@ bool is_thin(const Node& matmul, const CompilerOptions& options, Guards& guards)
   const auto is_wide = [](const Node* operand) { return dtype_bits(operand->type) > 16; };
   const bool is_one_wide_row =
       !options.batch_invariant && matmul.shape[matmul.rank() - 2] == 1 && std::ranges::any_of(matmul.operands, is_wide);
+  // A batch's columns may be keys, and decoding should not take a new variant for each of its first few.
+  const Expr& columns = matmul.shape.back();
+  const bool counts_tokens =
+      matmul.rank() > 2 && half_type(&matmul, true) && guards.shape_env().has_leading_size(columns);
   return matmul.operands[0]->shape.back() == 0 || is_one_wide_row ||
-         guards.prefer(less_equal(matmul.shape.back(), kMaxThinColumns));
+         (!counts_tokens && guards.prefer(less_equal(columns, kMaxThinColumns)));
 }
 
 const Node* as_sum_of_terms(Graph& graph, const Node& matmul) {

@@ -3,6 +3,8 @@ frit_test(codegen
           products_test.cpp trial.cpp variants_test.cpp warpgroups_test.cpp
   USES frit_harness)
 
+frit_test(chains SOURCES chains_test.cpp trial.cpp USES frit_harness)
+
 # The examples are built in, so that the test runs from any folder.
 file(GLOB programs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/programs/*.frit)
 # So are some of the catalogue, with few tokens.

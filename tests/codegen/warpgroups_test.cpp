@@ -67,7 +67,7 @@ ConfigPicker changed(const std::string& changes) {
 constexpr char kLargeTiles[] = R"({"threads": 256, "left_warps": 8, "left_lines": 128, "right_lines": 256, "stages": 3,
                                    "right_multicast": true})";
 
-bool has_wgmma(const Plan& plan) { return plan.arch == "sm_90a" && plan.variants[0].has_tensor_maps(); }
+bool has_wgmma(const Plan& plan) { return plan.arch == "sm_90a" && plan.variants[0].has_warpgroups(); }
 
 TEST(Warpgroups, TakeEachOrderOfOperands) {
   for (const int order : {0, 1, 2, 3}) {

@@ -49,7 +49,7 @@ Point ChainBlock::row(const Expr& line) {
 Point ChainBlock::along(Point point, const Expr& position, const std::optional<Expr>& end, int axis) {
   axis += static_cast<int>(point.index.size());
   point.index[axis] = position;
-  if (end && !point.require(less(position, *end), axis_bit(axis))) point.conditions = {{0, kNoAxis}};
+  if (end && !point.require(less(position, *end), axis_bit(axis))) point.conditions.push_back({0, axis_bit(axis)});
   return point;
 }
 
