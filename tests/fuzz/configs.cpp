@@ -93,13 +93,28 @@ ScheduleConfig draw_matmul(Random& random, ScheduleConfig config) {
   return config;
 }
 
+ScheduleConfig draw_chain(Random& random, ScheduleConfig config) {
+  ChainConfig& chain = config.chain;
+  chain.warpgroups = random.percent(chain.warpgroups ? 70 : 30);
+  chain.row_warps = power_of_two(random, chain.warpgroups ? 4 : 1, 8);
+  if (random.percent(25)) chain.column_warps = power_of_two(random, 1, 2);
+  chain.step = power_of_two(random, 16, 128);
+  chain.stages = static_cast<int>(random.between(2, 5));
+  config.threads = 32 * chain.row_warps * chain.column_warps;
+  return config;
+}
+
+ScheduleConfig draw(Random& random, const ScheduleConfig& chosen) {
+  if (chosen.kind == Kind::chain) return draw_chain(random, chosen);
+  return chosen.kind == Kind::matmul ? draw_matmul(random, chosen) : draw_blocked(random, chosen);
+}
+
 }  // namespace
 
 ConfigPicker random_configs(std::uint64_t seed, std::vector<ScheduleConfig>& drawn) {
   return [random = Random(seed), &drawn](const ScheduleConfig& chosen, const auto& is_legal) mutable {
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
-      const ScheduleConfig config =
-          chosen.kind == Kind::matmul ? draw_matmul(random, chosen) : draw_blocked(random, chosen);
+      const ScheduleConfig config = draw(random, chosen);
       // A cluster is legal only under a guard that it fits the GPU.
       if (config.cluster > 1) is_legal.problem.prefer(less_equal(config.cluster, Expr::cluster_limit()));
       if (is_legal(config)) return drawn.emplace_back(config);
