@@ -28,7 +28,7 @@ REFUSALS = re.compile(
             "has no parameter '(alpha|inplace|layout|memory_format|requires_grad|copy|non_blocking|end|out)'",
             "out of range for a tensor of rank [01]\n.*(topk|swapaxes|cat|\\.(prod|softmax|log_softmax|logsumexp))",
             "does not fit in u8",  # PyTorch wraps it
-            "no hidden random state|no shape may depend on data|only Frobenius's",
+            "no hidden random state|dropout needs a seed|no shape may depend on data|only Frobenius's",
             "scatter has no parameter 'reduce'|the start of narrow must be a scalar",
             "as many axes as the tensor\n.*gather",  # PyTorch lets an empty index have any number
         ]
