@@ -1,14 +1,13 @@
 #!/usr/bin/env python3
 """Decodes with SmolLM2-135M-Instruct, every operation done by frit, and compares with transformers.
 
-It decodes greedily, or with --temperature samples on the device. A seed always gives the same tokens.
-On a GPU it also times a token beside eager PyTorch. Without one it makes a few tokens on the simulator.
+It takes the prompt at once, and then decodes from a paged cache: greedily, or with --temperature by sampling on the
+device. A seed always gives the same tokens. On a GPU each token is one replay of a CUDA graph, which it times beside
+eager PyTorch. Without one it makes a few tokens on the simulator.
 Needs: pip install torch transformers. The first run downloads the model, about 270 MB.
 """
 
 import argparse
-import json
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -20,54 +19,54 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, TopKLogitsWarper, 
 import frit
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PAGE = 16  # tokens in a page of the cache
 
-# Weights stay in bf16, as they were published, and activations are f32. The sizes in capitals are set before this text.
-LIBRARY = """
-# Each row of the weights normalises x for itself. That costs little beside reading the row, and saves a launch.
-def normed_linear(x, gain, weights):
-    return sum(f32(weights) * rms_norm(broadcast_to(x, weights.shape), gain, EPS), -1)
-"""
-
+# The programs take any number of new tokens: the whole prompt, and then one at a time. `length` counts the tokens in
+# the cache, and lives on the device, so that one graph serves every step. Names in capitals are set before each text.
 ROTARY_TABLES = """
-angles = f32(arange(CONTEXT))[:, None] / THETA ** (arange(0, HEAD, 2) / HEAD)
-cosines[...] = cos(angles)
-sines[...] = sin(angles)
+angles = f32(arange(len(cosines)))[:, None] / THETA ** (arange(0, HEAD, 2) / HEAD)
+cosines[...], sines[...] = cos(angles), sin(angles)
 """
 
-EMBED = "x = f32(embeddings[tokens[position]])"
+EMBED = "x = f32(embeddings[tokens[length + arange(count)]])"
 
-# The programs of a layer. Each needs the whole of the last one's result, so each is a launch of its own.
+# A layer is three programs. The residual stream `x` is f32. The weights, the cache and the products' operands are f16.
 PROJECT = """
-def rotated(weights):
-    heads = weights.reshape(weights.shape[0] // HEAD, HEAD, HIDDEN)
-    a, b = normed_linear(x, gain, heads[:, : HEAD // 2]), normed_linear(x, gain, heads[:, HEAD // 2 :])
-    c, s = cosines[position], sines[position]
-    return concatenate([a * c - b * s, b * c + a * s], -1)
+positions = length + arange(len(x))
+page, slot = table[positions // PAGE], positions % PAGE
+h = f16(rms_norm(x, gain, EPS))
 
-keys[:, position] = rotated(k_weights.reshape(GROUPS * HEAD, HIDDEN))
-values[:, position] = normed_linear(x, gain, v_weights.reshape(GROUPS, HEAD, HIDDEN))
-queries = rotated(q_weights.reshape(HEADS * HEAD, HIDDEN))
+# A product for each half of a head gives both of a pair to one thread, so RoPE needs no launch of its own.
+def rotated(weights):
+    halves = weights.reshape(-1, 2, HEAD // 2, HIDDEN)
+    a, b = h @ halves[:, 0].mT, h @ halves[:, 1].mT
+    c, s = cosines[positions], sines[positions]
+    return f16(a * c - b * s), f16(b * c + a * s)
+
+keys[:, page, slot, : HEAD // 2], keys[:, page, slot, HEAD // 2 :] = rotated(k_proj)
+values[:, page, slot] = h @ v_proj.reshape(GROUPS, HEAD, HIDDEN).mT
+queries = concatenate(rotated(q_proj), -1)
 """
 
 ATTEND = """
-cached_keys, cached_values = keys.reshape(GROUPS, 1, CONTEXT, HEAD), values.reshape(GROUPS, 1, CONTEXT, HEAD)
-scores = sum(queries.reshape(GROUPS, HEADS // GROUPS, 1, HEAD) * cached_keys, -1, keepdims=True) / sqrt(HEAD)
-attention = softmax(where(arange(CONTEXT)[:, None] <= position, scores, -inf), 2)
-attended = sum(attention * cached_values, 2).reshape(HEADS * HEAD)
+k, v = keys[:, table].reshape(GROUPS, -1, HEAD), values[:, table].reshape(GROUPS, -1, HEAD)
+is_visible = arange(k.shape[1]) <= length + arange(len(x))[:, None]
+attended = scaled_dot_product_attention(queries, k, v, is_visible, enable_gqa=True)
+x += swapaxes(attended, 0, 1).reshape(len(x), -1) @ o_proj.T
 """
 
-ADD_LINEAR = "x += weights @ v"
-
-GATE = """
-gate, up = gate_weights.reshape(INTERMEDIATE, HIDDEN), up_weights.reshape(INTERMEDIATE, HIDDEN)
-gated = silu(normed_linear(x, gain, gate)) * normed_linear(x, gain, up)
+FEED_FORWARD = """
+h = f16(rms_norm(x, gain, EPS))
+x += f16(silu(h @ gate_proj.T) * (h @ up_proj.T)) @ down_proj.T
 """
-
-SCORE = "logits = normed_linear(x, gain, weights.reshape(1, VOCABULARY, HIDDEN))"
 
 # Each position has a random number of its own.
-DRAW = "uniform(1, seed, position)"
-CHOOSE = f"tokens[position + 1] = sample(logits, {DRAW}, temperature, top_k, top_p)[0]"
+DRAW = "uniform(1, seed, length)"
+CHOOSE = f"""
+logits = f32(f16(rms_norm(x[-1:], gain, EPS)) @ weights.T)
+length += len(x)
+tokens[length] = sample(logits, {DRAW}, temperature, top_k, top_p)
+"""
 
 
 class Sampling(NamedTuple):
@@ -77,90 +76,72 @@ class Sampling(NamedTuple):
     seed: int
 
 
-class Decoder:
-    """A Llama model that takes one token at a time. PyTorch only holds its tensors."""
+def weights(module: Any, *names: str) -> dict[str, torch.Tensor]:
+    return {name: getattr(module, name).weight for name in names}
 
-    def __init__(self, model: Any, context: int, device: str) -> None:
-        config = model.config
+
+class Decoder:
+    """A Llama model with a paged cache. PyTorch only holds its tensors, and captures its graph."""
+
+    def __init__(self, model: Any, context: int, sampling: Sampling, device: str) -> None:
+        config, place, pages = model.config, model.device, -(-context // PAGE)
         sizes = {
             "HIDDEN": config.hidden_size,
-            "INTERMEDIATE": config.intermediate_size,
-            "HEADS": config.num_attention_heads,
             "GROUPS": config.num_key_value_heads,
             "HEAD": config.head_dim,
-            "VOCABULARY": config.vocab_size,
             "EPS": config.rms_norm_eps,
             "THETA": float(config.rope_parameters["rope_theta"]),
-            "CONTEXT": context,
+            "PAGE": PAGE,
         }
-        self.prelude = "".join(f"{name} = {value}\n" for name, value in sizes.items()) + LIBRARY
-        texts = ROTARY_TABLES, EMBED, PROJECT, ATTEND, ADD_LINEAR, GATE, SCORE, CHOOSE
-        self.programs = {text: frit.compile(self.prelude + text, device=device) for text in texts}
+        prelude = "".join(f"{name} = {value}\n" for name, value in sizes.items())
+        fill_tables, self.embed, self.project, self.attend, self.feed_forward, self.choose = (
+            frit.compile(prelude + text, device=device)
+            for text in (ROTARY_TABLES, EMBED, PROJECT, ATTEND, FEED_FORWARD, CHOOSE)
+        )
 
-        self.place = model.device
+        self.tokens = torch.zeros(context, dtype=torch.int32, device=place)
+        self.length = torch.zeros(1, dtype=torch.int32, device=place)
+        cosines, sines = torch.empty(2, context, config.head_dim // 2, device=place)
+        self.rotary = {"cosines": cosines, "sines": sines}
+        fill_tables(**self.rotary)
+        table = torch.randperm(pages, dtype=torch.int32, device=place)  # as a server's allocator might leave them
         self.embeddings = model.model.embed_tokens.weight
-        self.head = {"gain": model.model.norm.weight, "weights": model.lm_head.weight}
-        self.layers = [dict(layer.named_parameters()) for layer in model.model.layers]
-        for layer in self.layers:
-            layer["keys"], layer["values"] = torch.zeros(2, sizes["GROUPS"], context, sizes["HEAD"], device=self.place)
-        self.cosines, self.sines = torch.empty(2, context, sizes["HEAD"] // 2, device=self.place)
-        self.run(ROTARY_TABLES, cosines=self.cosines, sines=self.sines)
+        self.head = {"gain": model.model.norm.weight, "weights": model.lm_head.weight, **sampling._asdict()}
+        self.layers = []
+        for layer in model.model.layers:
+            keys, values = self.embeddings.new_empty(2, config.num_key_value_heads, pages, PAGE, config.head_dim)
+            self.layers.append((layer, {"keys": keys, "values": values, "table": table, "length": self.length}))
 
-    def run(self, text: str, **arguments: Any) -> Any:
-        return self.programs[text](**arguments)
+        self.launches_a_layer: dict[int, int] = {}  # by the number of new tokens
+        self.decode: Callable[[], None] = lambda: self.step(1)
+        if device.startswith("cuda"):
+            self.decode()  # loads the kernels
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                self.decode()
+            self.decode = graph.replay
 
-    def apply_layer(self, run: Callable[..., Any], layer: dict[str, Any], x: torch.Tensor, position: int) -> None:
-        cache = {"keys": layer["keys"], "values": layer["values"], "position": position}
-        queries = run(
-            PROJECT,
-            x=x,
-            gain=layer["input_layernorm.weight"],
-            q_weights=layer["self_attn.q_proj.weight"],
-            k_weights=layer["self_attn.k_proj.weight"],
-            v_weights=layer["self_attn.v_proj.weight"],
-            cosines=self.cosines,
-            sines=self.sines,
-            **cache,
-        )
-        attended = run(ATTEND, queries=queries, **cache)
-        run(ADD_LINEAR, x=x, weights=layer["self_attn.o_proj.weight"], v=attended)
-        gated = run(
-            GATE,
-            x=x,
-            gain=layer["post_attention_layernorm.weight"],
-            gate_weights=layer["mlp.gate_proj.weight"],
-            up_weights=layer["mlp.up_proj.weight"],
-        )
-        run(ADD_LINEAR, x=x, weights=layer["mlp.down_proj.weight"], v=gated)
+    def step(self, count: int) -> None:
+        """Adds `count` tokens to the cache, and chooses the next."""
+        x = self.embed(embeddings=self.embeddings, tokens=self.tokens, length=self.length, count=count)
+        before = frit.counters().launches
+        for layer, cache in self.layers:
+            projections = weights(layer.self_attn, "q_proj", "k_proj", "v_proj")
+            queries = self.project(x=x, gain=layer.input_layernorm.weight, **projections, **cache, **self.rotary)
+            self.attend(x=x, queries=queries, o_proj=layer.self_attn.o_proj.weight, **cache)
+            projections = weights(layer.mlp, "gate_proj", "up_proj", "down_proj")
+            self.feed_forward(x=x, gain=layer.post_attention_layernorm.weight, **projections)
+        self.launches_a_layer[count] = (frit.counters().launches - before) // len(self.layers)
+        self.choose(x=x, tokens=self.tokens, length=self.length, **self.head)
 
-    def generate(self, prompt: list[int], count: int, sampling: Sampling) -> list[int]:
+    def generate(self, prompt: list[int], count: int) -> list[int]:
         """The tokens stay on the device, so the host never waits before the end."""
-        tokens = torch.tensor(prompt + [0] * count, device=self.place)
-        for position in range(len(tokens) - 1):
-            x = self.run(EMBED, embeddings=self.embeddings, tokens=tokens, position=position)
-            for layer in self.layers:
-                self.apply_layer(self.run, layer, x, position)
-            if position + 1 >= len(prompt):
-                logits = self.run(SCORE, x=x, **self.head)
-                self.run(CHOOSE, logits=logits, tokens=tokens, position=position, **sampling._asdict())
-        return list(tokens[len(prompt) :].tolist())
-
-    def launches_a_layer(self) -> int:
-        """Runs one layer, and asks `frit explain` how many kernels each of its calls has."""
-        kernels = []
-
-        def describe(value: Any) -> str:
-            is_tensor = isinstance(value, torch.Tensor)
-            return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}" if is_tensor else str(value)
-
-        def explain_and_run(text: str, **arguments: Any) -> Any:
-            words = [f"{name}={describe(value)}" for name, value in arguments.items()]
-            command = [sys.executable, "-m", "frit", "explain", self.prelude + text, "--json", "--in", *words]
-            kernels.extend(json.loads(subprocess.check_output(command))["kernels"])
-            return self.run(text, **arguments)
-
-        self.apply_layer(explain_and_run, self.layers[0], torch.ones(self.embeddings.shape[1], device=self.place), 0)
-        return len(kernels)
+        self.tokens[: len(prompt)] = torch.tensor(prompt)
+        self.length.zero_()
+        self.step(len(prompt))
+        for _ in range(count - 1):
+            self.decode()
+        return list(self.tokens[len(prompt) :][:count].tolist())
 
 
 def load(dtype: torch.dtype, place: str) -> Any:
@@ -179,7 +160,7 @@ def generate_with_transformers(
             return scores
         scores = TopKLogitsWarper(sampling.top_k if sampling.top_k > 0 else scores.shape[1])(ids, scores.double())
         scores = TopPLogitsWarper(sampling.top_p)(ids, scores / sampling.temperature)
-        u = float(frit.compile(DRAW, device="ref")(seed=sampling.seed, position=ids.shape[1] - 1)[0])
+        u = float(frit.compile(DRAW, device="ref")(seed=sampling.seed, length=ids.shape[1])[0])
         return (scores.softmax(-1).cumsum(-1) > u).float()  # the first of the greatest is taken
 
     ids = torch.tensor([prompt], device=model.device)
@@ -223,17 +204,19 @@ def main() -> int:
     if not prompt or count < 2:
         parser.error("give a prompt that is not empty, and at least 2 tokens")
 
-    # In float32, transformers does the same arithmetic: bf16 activations would part ways at the first close call.
     expected = generate_with_transformers(load(torch.float32, place), prompt, count, sampling)
-    model = load(torch.bfloat16, place)
-    decoder = Decoder(model, len(prompt) + count, options.device)
-    made = decoder.generate(prompt, count, sampling)
+    model = load(torch.float16, place)  # with bf16's three fewer bits, it would part ways at the first close call
+    if on_gpu:
+        torch.cuda.set_device(model.device)
+    decoder = Decoder(model, len(prompt) + count, sampling, options.device)
+    made = decoder.generate(prompt, count)
     print(f"frit on {options.device}: {options.prompt}[{tokenizer.decode(made)}]")
     print(f"transformers: {options.prompt}[{tokenizer.decode(expected)}]")
     print(f"the {count} tokens {'agree' if made == expected else 'DIFFER'}")
-    print(f"{decoder.launches_a_layer()} launches a layer; {frit.counters()}")
+    launches = decoder.launches_a_layer
+    print(f"launches a layer: {launches[len(prompt)]} for the prompt, and {launches[1]} for a token; {frit.counters()}")
     if on_gpu:
-        ours = milliseconds_a_token(lambda n: decoder.generate(prompt, n, sampling), count)
+        ours = milliseconds_a_token(lambda n: decoder.generate(prompt, n), count)
         theirs = milliseconds_a_token(lambda n: generate_with_transformers(model, prompt, n), count)
         print(f"a token on {torch.cuda.get_device_name(place)}: frit {ours:.2f} ms, eager PyTorch {theirs:.2f} ms")
     return 0 if made == expected else 1
