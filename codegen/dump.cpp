@@ -73,7 +73,6 @@ struct Speller {
   std::string operator()(const WarpgroupMma& s) const {
     return fmt::format("{} {} wgmma of {}", s.accumulators->name, s.adds ? "+=" : "=", spell_all(s.descriptors));
   }
-  std::string operator()(const Else&) const { return "else:"; }
   std::string operator()(const Loop& s) const {
     return fmt::format("{} {} from {} to {}{}:", s.unrolled ? "unroll" : "loop", s.counter->name, to_string(s.begin),
                        to_string(s.end), s.step ? " by " + to_string(s.step) : "");

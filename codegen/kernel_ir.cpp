@@ -20,7 +20,6 @@ const Variable* Statement::declared() const {
 
 Block* Statement::body() {
   if (auto* loop = as<Loop>()) return &loop->body;
-  if (auto* other = as<Else>()) return &other->body;
   return as<If>() != nullptr ? &as<If>()->body : nullptr;
 }
 

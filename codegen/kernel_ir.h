@@ -149,17 +149,14 @@ struct Loop {
   Term step;  // null for 1
   bool unrolled = false;
   std::optional<RowCache> row_cache;
+  Term most;  // for the cost model, where data decide the end
   Block body;
 };
 
 struct If {
   Term test;
   Block body;
-};
-
-// Follows an If.
-struct Else {
-  Block body;
+  bool is_rare = false;
 };
 
 struct Return {};
@@ -170,7 +167,7 @@ struct Fence {
 };
 
 struct Statement : std::variant<Declare, ForEach, Assign, Call, Load, Store, Shuffle, Barrier, CopyAsync, CommitCopies,
-                                WaitCopies, LoadMatrix, Mma, CopyBox, WarpgroupMma, Loop, If, Else, Return, Fence> {
+                                WaitCopies, LoadMatrix, Mma, CopyBox, WarpgroupMma, Loop, If, Return, Fence> {
   using variant::variant;
 
   template <class T>

@@ -165,10 +165,9 @@ class Printer {
 
   void operator()(const If& s) {
     if (s.body.size() == 1 && s.body.front().as<Return>() != nullptr) return line("if ({}) return;", to_string(s.test));
-    braced(fmt::format("if ({})", to_string(s.test)), s.body);
+    braced(fmt::format("if ({}){}", to_string(s.test), s.is_rare ? " [[unlikely]]" : ""), s.body);
   }
 
-  void operator()(const Else& s) { braced("else", s.body); }
   void operator()(const Return&) { line("return;"); }
 
   void operator()(const Fence& s) {

@@ -102,6 +102,18 @@ INLINE f32 rescaling(f32 before, f32 after) {
   return exponential(fminf(fmaxf(before, -kLargest), kLargest) - fminf(fmaxf(after, -kLargest), kLargest));
 }
 
+// @has_moved
+// Whether any of the warp's rows has a new maximum.
+INLINE bool has_moved(const f32* factors) { return __any_sync(~0u, factors[0] != 1.0f | factors[1] != 1.0f); }
+
+// @is_moderate scaled_exponential
+INLINE bool is_moderate(f32 pivot, f32 scale) { return fabsf(pivot)<512.0f & scale> 1e-30f & scale < 1e30f; }
+INLINE f32 scaled_exponential(f32 x, f32 scale, f32 pivot) {
+  x = fmaf(x, scale * 1.44269504f, pivot * -1.44269504f);
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 // @split_into_bf16
 // Each piece has the next 8 bits of both values, so three have them all. The pieces' words are kApart apart.
 template <int kPieces, int kApart>

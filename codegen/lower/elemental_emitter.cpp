@@ -85,6 +85,14 @@ void ElementalEmitter::define(const Node* node, const std::vector<Point>& points
   known_.add(own.key(), std::move(distinct));
 }
 
+void ElementalEmitter::redefine(const Node* node, const std::vector<Point>& points,
+                                const std::function<Value(const Value&)>& change) {
+  const std::size_t before = known_.size();
+  const Value value = change(emit(node, points));
+  known_.truncate(before);
+  define(node, points, value);
+}
+
 bool ElementalEmitter::is_defined(const Node* node, const std::vector<Point>& points) {
   return known_.find(request(node, {points.begin(), points.end()}).key()) != nullptr;
 }

@@ -26,6 +26,8 @@ class ElementalEmitter {
   // For a streamed scan, or a chain's collective op: its value at these points, until the loop or condition at hand
   // ends.
   void define(const Node* node, const std::vector<Point>& points, const Value& value);
+  // Likewise, from what the node would have been.
+  void redefine(const Node* node, const std::vector<Point>& points, const std::function<Value(const Value&)>& change);
   bool is_defined(const Node* node, const std::vector<Point>& points);
   // Follows the points of a value down through its views and gathers, and returns the node beneath those.
   const Node* follow_views(const Node* value, std::vector<Point>& points);

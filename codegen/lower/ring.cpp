@@ -20,8 +20,8 @@ constexpr int kGatheringRegisters = 72;
 Ring::Ring(LowerContext& context, const Shape& shape) : context_(context), shape_(shape) {
   context.kernel.producer_threads = kWarpgroupThreads;
   context.kernel.min_blocks = 1;
-  start_ = read(context.declare(u32, "ring", call("ring_address", {})));
-  warp_ = read(context.declare(u32, "warp", call("warp_number", {})));
+  start_ = read(context.declare(u32, context.kernel.symbols.fresh("ring"), call("ring_address", {})));
+  warp_ = read(context.declare(u32, context.kernel.symbols.fresh("warp"), call("warp_number", {})));
   number_ = mutable_word("stage");
   phase_ = mutable_word("phase");
   add_call(fmt::format("start_barriers<{}, {}, {}, {}>", shape.stages, shape.arrivals,
@@ -62,7 +62,8 @@ Term Ring::as_offset(const Term& address) const {
 Term Ring::stage() const { return infix(start_, "+", scaled(number_, shape_.stage_bytes, shape_.first_byte)); }
 
 Term Ring::full() const {
-  return infix(start_, "+", scaled(number_, kBarrierBytes, shape_.first_byte + shape_.stages * shape_.stage_bytes));
+  const int first = shape_.first_byte + shape_.stages * (shape_.stage_bytes + 2 * kBarrierBytes * shape_.earlier_rings);
+  return infix(start_, "+", scaled(number_, kBarrierBytes, first));
 }
 
 Term Ring::empty() const { return scaled(full(), 1, shape_.stages * kBarrierBytes); }

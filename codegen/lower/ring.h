@@ -18,6 +18,7 @@ class Ring {
     int consumer_threads;
     int arrivals;  // that make a stage full
     int cluster = 1;
+    int earlier_rings = 0;  // that have other parts of the same stages
   };
 
   Ring(LowerContext& context, const Shape& shape);

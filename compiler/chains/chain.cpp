@@ -161,6 +161,12 @@ class Planner {
     }
     const std::vector<const Node*> admitted = assuming(terms, pass.masks, true);
     for (std::size_t i = 0; i < admitted.size(); ++i) pass.sums[i].admitted = admitted[i];
+    const auto is_first_or_none = [&](const Chain::Sum& sum) {
+      return sum.pivot == nullptr || sum.pivot == pass.sums[0].node;
+    };
+    if (is_relaxed_ && std::ranges::any_of(pass.sums, &Chain::Sum::pivot) &&
+        std::ranges::all_of(pass.sums, is_first_or_none))
+      pass.exponential = relative_exponential(graph_, admitted[0], pass.sums[0].node);
   }
 
   // If a condition on an operand's lines is `any` of a mask, or is the mask itself: that mask, in the domain.
@@ -249,6 +255,31 @@ class Planner {
   std::unordered_map<const Node*, int> passes_;  // of the sums
 };
 
+FoundChain find_in_domain(Graph& graph, std::span<const Write> writes, const ChainOptions& options,
+                          const Shape& domain) {
+  Pivots pivots;
+  FoundChain found = read_chain(graph, writes, options, pivots, domain);
+  if (!found.chain || !found.cuts.empty()) return found;
+  Planner planner(graph, *found.chain, options, pivots);
+  if (!planner.list_passes()) return {.obstacle = "its reductions would need over three passes"};
+  planner.finish();
+  return found;
+}
+
+// Where a streamed operand is repeated along part of a batch axis, that part is best an axis of its own.
+std::optional<Shape> find_finer_domain(const Chain& chain) {
+  for (const auto& [value, is_streamed, source] : chain.operands) {
+    if (!is_streamed || value->op != Op::reshape || !simplifier::is_plain_view(value->operands[0])) continue;
+    Shape finer = value->operands[0]->shape;
+    if (std::ssize(finer) <= chain.rank() || !std::equal(finer.end() - 2, finer.end(), value->shape.end() - 2) ||
+        product(finer) == product(value->operands[0]->operands[0]->shape))
+      continue;
+    std::copy(chain.domain.end() - 2, chain.domain.end(), finer.end() - 2);
+    return finer;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Expr Chain::rows() const { return product(extents_on(domain, row_axes)); }
@@ -262,6 +293,8 @@ std::vector<const Chain::Sum*> Chain::products() const {
   }
   return found;
 }
+
+bool Chain::meets_terms(int operand) const { return std::ranges::count(products(), operand, &Sum::operand) > 0; }
 
 bool Chain::varies_by_row(const Node* value) const {
   return !std::ranges::all_of(row_axes, [&](int axis) { return is_constant_over(value, axis, domain[axis]); });
@@ -281,13 +314,13 @@ bool has_interval_rule(const Node* map) {
 }
 
 FoundChain find_chain(Graph& graph, std::span<const Write> writes, const ChainOptions& options) {
-  Pivots pivots;
-  FoundChain found = read_chain(graph, writes, options, pivots);
-  if (!found.chain || !found.cuts.empty()) return found;
-  Planner planner(graph, *found.chain, options, pivots);
-  if (!planner.list_passes()) return {.obstacle = "its reductions would need over three passes"};
-  planner.finish();
-  return found;
+  FoundChain found = find_in_domain(graph, writes, options, {});
+  const std::optional<Shape> finer =
+      found.chain && !found.chain->parts ? find_finer_domain(*found.chain) : std::nullopt;
+  if (!finer) return found;
+  FoundChain other = find_in_domain(graph, writes, options, *finer);
+  const auto is_cut = [](const Chain::Operand& operand) { return needs_collective(operand.value); };
+  return other.chain && other.cuts.empty() && std::ranges::none_of(other.chain->operands, is_cut) ? other : found;
 }
 
 }  // namespace frit

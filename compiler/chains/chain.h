@@ -55,6 +55,8 @@ struct Chain {
     std::vector<Mask> masks;
     // The masks again, with the views beneath all the integer arithmetic that varies along the loop axis.
     std::vector<const Node*> bounded;
+    // In a relaxed chain with one pivot: the exponentials relative to it, among the admitted terms.
+    const Node* exponential = nullptr;
   };
 
   struct Output {
@@ -70,12 +72,13 @@ struct Chain {
   std::vector<Score> scores;
   std::vector<Pass> passes;
   std::vector<Output> outputs;
-  Expr parts = 1;  // the blocks that share each row's steps
+  std::optional<Expr> parts;  // the blocks that share each row's steps, if its outputs are shares
 
   int rank() const { return static_cast<int>(domain.size()); }
   const Expr& length() const { return domain.back(); }
   Expr rows() const;
   std::vector<const Sum*> products() const;
+  bool meets_terms(int operand) const;
   bool varies_by_row(const Node* value) const;
   bool varies_by_step(const Node* value) const;
 };
@@ -100,8 +103,8 @@ bool has_interval_rule(const Node* map);
 // It adds nodes to `graph` that no result needs. It looks only at the form of sizes.
 FoundChain find_chain(Graph& graph, std::span<const Write> writes, const ChainOptions& options);
 
-// Makes the chain's writes from the results of `parts` blocks for each row, which wait in the workspace. It must have
-// one pass.
+// Makes the chain's writes from the results of up to `parts` blocks for each row, which wait in the workspace. It must
+// have one pass.
 void share_steps(WorkGraph& work, const Chain& chain, int parts);
 
 }  // namespace frit

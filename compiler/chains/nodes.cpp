@@ -9,11 +9,56 @@
 #include "compiler/shapes.h"
 
 namespace frit::chains {
+namespace {
+
+// The reshape of a plain view as a view of a reshape. Null if it mixes axes that the view repeats or reorders.
+const Node* reshaped_beneath(Graph& graph, const Node* view, const Shape& shape) {
+  const Node* source = view->operands[0];
+  std::vector<std::vector<std::pair<Expr, Subscript>>> axes;  // that each of the source's becomes
+  axes.reserve(source->rank());
+  for (int axis = 0; axis < source->rank(); ++axis)
+    axes.push_back({{source->shape[axis], Subscript::at(view->subscripts[axis].start)}});
+  for (const auto& [from, to] : reshape_groups(view->shape, shape)) {
+    std::vector<int> followers;
+    for (int axis : from) {
+      const auto follower = std::ranges::find(view->subscripts, axis, &Subscript::axis);
+      if (follower != view->subscripts.end())
+        followers.push_back(static_cast<int>(follower - view->subscripts.begin()));
+    }
+    if (followers.empty()) continue;
+    if (followers.size() != from.size() || to.empty()) return nullptr;
+    if (from.size() == 1 && to.size() == 1) {
+      (axes[followers[0]][0].second = view->subscripts[followers[0]]).axis = to[0];
+      continue;
+    }
+    for (int i = 0; i < std::ssize(followers); ++i) {
+      if (followers[i] != followers[0] + i ||
+          !follows_whole(view->subscripts[followers[i]], source->shape[followers[i]], view->shape))
+        return nullptr;
+      axes[followers[i]].clear();
+    }
+    for (int axis : to) axes[followers[0]].emplace_back(shape[axis], Subscript::along(axis));
+  }
+  Node reshape{.op = Op::reshape}, outer{.op = Op::view, .shape = shape};
+  for (const auto& parts : axes) {
+    for (const auto& [extent, subscript] : parts) {
+      reshape.shape.push_back(extent);
+      outer.subscripts.push_back(subscript);
+    }
+  }
+  return moved_like(graph, std::move(outer),
+                    reshape.shape == source->shape ? source : moved_like(graph, reshape, source));
+}
+
+}  // namespace
 
 const Node* moved_like(Graph& graph, Node move, const Node* source) {
   move.type = source->type;
   move.operands = {source};
-  if (move.op == Op::reshape) return simplifier::add_reshape(graph, std::move(move));
+  if (move.op == Op::reshape) {
+    const Node* view = simplifier::is_plain_view(source) ? reshaped_beneath(graph, source, move.shape) : nullptr;
+    return view != nullptr ? view : simplifier::add_reshape(graph, std::move(move));
+  }
   for (Subscript& subscript : move.subscripts) {
     if (subscript.axis >= 0 && move.shape[subscript.axis] == 1) subscript = Subscript::at(subscript.start);
   }
@@ -23,6 +68,20 @@ const Node* moved_like(Graph& graph, Node move, const Node* source) {
 const Node* rebased(Graph& graph, const Node* value, const Node* source) {
   if (value == under_views(value)) return source;
   return moved_like(graph, *value, rebased(graph, value->operands[0], source));
+}
+
+std::optional<int> source_axis(const Node* move, int axis) {
+  const Shape& from = move->operands[0]->shape;
+  if (move->op == Op::reshape) {
+    for (const auto& [own, other] : reshape_groups(move->shape, from)) {
+      if (own == std::vector{axis} && other.size() == 1) return other[0];
+    }
+  }
+  for (int other = 0; other < std::ssize(move->subscripts); ++other) {
+    if (move->subscripts[other].axis == axis && follows_whole(move->subscripts[other], from[other], move->shape))
+      return other;
+  }
+  return std::nullopt;
 }
 
 const Node* undone(Graph& graph, const Node* move, const Node* value) {

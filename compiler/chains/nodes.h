@@ -12,6 +12,8 @@ namespace frit::chains {
 const Node* moved_like(Graph& graph, Node move, const Node* source);
 // The views and reshapes at the top of `value`, of another source.
 const Node* rebased(Graph& graph, const Node* value, const Node* source);
+// The axis of a move's source that comes through whole as this one.
+std::optional<int> source_axis(const Node* move, int axis);
 // The move that undoes `move`, of `value`, as it is. Null if it drops or repeats elements.
 const Node* undone(Graph& graph, const Node* move, const Node* value);
 

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "compiler/chains/sums.h"
 #include "compiler/passes/constancy.h"
 #include "compiler/passes/simplify_parts.h"
-#include "compiler/places.h"
+#include "compiler/region.h"
 #include "compiler/shapes.h"
 #include "ir/matmul.h"
 
@@ -31,8 +32,8 @@ bool is_plain_matmul(const Node* node) { return is_matmul(node) && node->operand
 
 class Reader {
  public:
-  Reader(Graph& graph, std::span<const Write> writes, const ChainOptions& options, Pivots& pivots)
-      : graph_(graph), options_(options), pivots_(pivots) {
+  Reader(Graph& graph, std::span<const Write> writes, const ChainOptions& options, Pivots& pivots, const Shape& domain)
+      : graph_(graph), options_(options), pivots_(pivots), chain_{domain} {
     for (const Node* node : reachable(sources_of(writes))) {
       const auto any_in = [&](const auto& set) {
         return std::ranges::any_of(node->operands, [&](const Node* each) { return set.contains(each); });
@@ -97,13 +98,15 @@ class Reader {
     Path path = find_path(value, value, Op::matmul);
     if (path.end == nullptr) path = find_path(value, value, Op::reduce);
     if (path.end == nullptr || !(is_plain_matmul(path.end) || path.end->axes.size() == 1)) return false;
-    if (chain_.domain.empty()) chain_.domain = terms_of(path.end)->shape;
-    if (chain_.rank() < 2 || chain_.length() == 1 || terms_of(path.end)->shape != chain_.domain) return false;
-    if (!is_matmul(path.end)) {
-      path.placed = graph_.reshape(path.placed, {chain_.domain.begin(), chain_.domain.end() - 1});
-    } else if (side_of_terms(path.end) == 1) {
-      path.placed = with_axis_last(graph_, path.placed, chain_.rank() - 2);
+    if (written_domain_.empty()) written_domain_ = terms_of(path.end)->shape;
+    if (chain_.domain.empty()) chain_.domain = written_domain_;
+    if (chain_.rank() < 2 || chain_.length() == 1 || terms_of(path.end)->shape != written_domain_) return false;
+    Shape shape(chain_.domain.begin(), chain_.domain.end() - 1);
+    if (is_matmul(path.end)) {
+      if (side_of_terms(path.end) == 1) path.placed = with_axis_last(graph_, path.placed, path.end->rank() - 2);
+      shape.push_back(path.placed->shape.back());
     }
+    path.placed = graph_.reshape(path.placed, std::move(shape));
     const Node* own = read(rebased(graph_, path.placed, under_views(value)), true);
     chain_.outputs.push_back({write, own, path.placed});
     return own != nullptr;
@@ -125,6 +128,7 @@ class Reader {
     if (!bound_.contains(source)) return is_output ? value : with_open_conditions(graph_, value);
     if (const auto known = known_[is_output].find(value); known != known_[is_output].end()) return known->second;
     if (++steps_ > kMaxSteps) return nullptr;
+    if (const Node* part = within_part(value)) return read(part, is_output);
     const bool has_columns = value->rank() == chain_.rank();
     const bool is_of_row = !has_columns || is_constant_over(value, value->rank() - 1, value->shape.back());
     const bool is_small = repeats_or_drops(value);
@@ -141,6 +145,20 @@ class Reader {
       result = value;
     }
     return known_[is_output][value] = result;
+  }
+
+  // A view of a concatenation as a view of one of its parts, if it is within that.
+  const Node* within_part(const Node* value) {
+    if (!simplifier::is_plain_view(value) || value->operands[0]->op != Op::concatenate) return nullptr;
+    Node view = *value;
+    const int axis = value->operands[0]->axes[0];
+    Subscript& subscript = view.subscripts[axis];
+    for (const Node* part : value->operands[0]->operands) {
+      const auto [first, last] = reach(subscript, view.shape);
+      if (less_equal(0, first) == 1 && less(last, part->shape[axis]) == 1) return moved_like(graph_, view, part);
+      subscript.start = subscript.start - part->shape[axis];
+    }
+    return nullptr;
   }
 
   const Node* refuse(const Node* node, std::string_view why) {
@@ -160,34 +178,75 @@ class Reader {
     return add_map_like(graph_, map, std::move(operands));
   }
 
-  // Of a product beneath views: whether those transpose it. Nothing unless that is all that they do.
-  std::optional<bool> is_transposed(const Node* value) {
+  // The axis of the product beneath the views that comes through whole as this one; else -1.
+  static int axis_beneath(const Node* value, int axis) {
+    for (; is_move(value) && axis >= 0; value = value->operands[0]) axis = source_axis(value, axis).value_or(-1);
+    return axis;
+  }
+
+  // The same views of the operand that has its depth in place of that axis.
+  const Node* operand_without(const Node* value, int axis) {
+    if (!is_move(value)) return value->operands[value->rank() - 1 - axis];
+    const int inner = source_axis(value, axis).value_or(0);
+    const Node* operand = operand_without(value->operands[0], inner);
+    Node move = *value;
+    move.shape[axis] = operand->shape[inner];
+    return moved_like(graph_, std::move(move), operand);
+  }
+
+  struct Operands {
+    const Node* left;
+    const Node* right;
+    int side;  // of the product's own, the one that `left` comes from
+  };
+
+  // Those whose product is the views of a product. Nothing if the views mix its columns, or its rows with its batch.
+  std::optional<Operands> operands_of(const Node* value) {
     const Node* matmul = under_views(value);
-    if (value == matmul) return false;
-    return value == transposed(graph_, matmul) ? std::optional(true) : std::nullopt;
+    const int last = value->rank() - 1;
+    // An axis of one element leaves no trace.
+    if (value == matmul) return Operands{matmul->operands[0], matmul->operands[1], 0};
+    const int side = matmul->rank() - 1 - axis_beneath(value, last);
+    if (side > 1) return std::nullopt;
+    const Node* left = operand_without(value, last);
+    if (axis_beneath(value, last - 1) == matmul->rank() - 2 + side)
+      return Operands{left, operand_without(value, last - 1), side};
+    const Node* right = side == 0 ? matmul->operands[1] : transposed(graph_, matmul->operands[0]);
+    Node view{.op = Op::view, .shape = value->shape};
+    view.shape[last - 1] = depth_of(matmul);
+    // The rows may be in any order, if their batch only moves.
+    view.subscripts.resize(matmul->rank() - 2);
+    for (int axis = 0; axis < last - 1; ++axis) {
+      const int own = axis_beneath(value, axis);
+      if (own >= 0 && own < matmul->rank() - 2) view.subscripts[own].axis = axis;
+    }
+    for (int axis = 0; axis < matmul->rank() - 2; ++axis) {
+      if (view.subscripts[axis].axis < 0 && matmul->shape[axis] != 1) return regrouped(value, left, right, side);
+    }
+    view.subscripts.insert(view.subscripts.end(), {Subscript::along(last - 1), Subscript::along(last)});
+    return Operands{left, moved_like(graph_, std::move(view), right), side};
   }
 
-  std::array<const Node*, 2> operands_of(const Node* matmul, bool swapped) {
-    if (!swapped) return {matmul->operands[0], matmul->operands[1]};
-    return {transposed(graph_, matmul->operands[1]), transposed(graph_, matmul->operands[0])};
-  }
-
-  const Node* product_like(const Node* matmul, const Node* left, const Node* right) {
-    return graph_.matmul(left, right, matmul->type, matmul->relaxed);
+  // For a product of one row, whose batch has been reshaped.
+  std::optional<Operands> regrouped(const Node* value, const Node* left, const Node* right, int side) {
+    Node reshape{.op = Op::reshape, .shape = value->shape};
+    const Node* matmul = under_views(value);
+    if (line_count(matmul, side) != 1 || value != moved_like(graph_, reshape, matmul)) return std::nullopt;
+    if (std::exchange(reshape.shape.end()[-2], depth_of(matmul)) != 1) return std::nullopt;
+    return Operands{left, moved_like(graph_, std::move(reshape), right), side};
   }
 
   const Node* refuse_types(const Node* matmul) {
-    return refuse(matmul, fmt::format("multiplies {} by {}, which 16-bit tensor cores cannot",
+    return refuse(matmul, fmt::format("multiplies {} by {}; cast both to f16 or both to bf16",
                                       dtype_name(matmul->operands[0]->type), dtype_name(matmul->operands[1]->type)));
   }
 
   const Node* read_scores(const Node* value) {
     const Node* matmul = under_views(value);
-    const std::optional<bool> swapped = is_transposed(value);
-    if (!swapped) return refuse(matmul, "is reshaped on its way");
+    const std::optional<Operands> operands = operands_of(value);
+    if (!operands) return refuse(matmul, "is sliced or reshaped on its way");
     if (!half_type(matmul, options_.has_bf16)) return refuse_types(matmul);
-    const auto [left, right] = operands_of(matmul, *swapped);
-    const Node* scores = product_like(matmul, left, right);
+    const Node* scores = graph_.matmul(operands->left, operands->right, f32);
     if (std::ranges::count(chain_.scores, scores, &Chain::Score::node) == 0) chain_.scores.push_back({scores});
     found_.collectives.push_back(matmul);
     return scores;
@@ -195,16 +254,17 @@ class Reader {
 
   const Node* read_product(const Node* value) {
     const Node* matmul = under_views(value);
-    const std::optional<bool> swapped = is_transposed(value);
-    if (!swapped || *swapped != (side_of_terms(matmul) == 1)) return nullptr;
-    const auto [left, right] = operands_of(matmul, *swapped);
+    const std::optional<Operands> operands = operands_of(value);
+    if (!operands || operands->side != side_of_terms(matmul)) return nullptr;
+    const auto [left, right, side] = *operands;
     const Node* terms = left->shape == chain_.domain ? read(left, false) : nullptr;
     if (terms == nullptr) return nullptr;
     const bool in_pieces = left->type == f32 && right->type == bf16 && options_.has_bf16;
     if (!in_pieces && !half_type(matmul, options_.has_bf16))
       return chain_.scores.empty() ? nullptr : refuse_types(matmul);
     const Factored factored = factor_terms(graph_, terms, options_.fast || matmul->relaxed);
-    return finish_sum(matmul, found_.products.emplace_back(product_like(matmul, factored.terms, right)), factored);
+    return finish_sum(matmul, found_.products.emplace_back(graph_.matmul(factored.terms, right, f32, matmul->relaxed)),
+                      factored);
   }
 
   const Node* finish_sum(const Node* original, const Node* sum, const Factored& factored) {
@@ -220,9 +280,8 @@ class Reader {
     Node move = *value;
     int inner = -1;
     if (axis >= 0 && move.op == Op::reshape) {
-      const std::optional<Place> place = place_in_source(value, {axis, 1}, move.shape[axis]);
-      if (!place || value->operands[0]->shape[place->axis] != move.shape[axis]) return nullptr;
-      inner = place->axis;
+      inner = source_axis(value, axis).value_or(-1);
+      if (inner < 0) return nullptr;
     } else if (axis >= 0) {
       const auto follower = std::ranges::find(move.subscripts, axis, &Subscript::axis);
       if (follower != move.subscripts.end() && move.shape[axis] == 1) {
@@ -247,12 +306,23 @@ class Reader {
     // Any other that needs no product is cheaper in a kernel of its own.
     if (reduce->axes.size() != 1 || (!multiplied_.contains(reduce) && reduce->combine != Op::bit_or)) return nullptr;
     const Node* terms = terms_beneath(value, has_columns ? value->rank() - 1 : -1);
-    terms = terms != nullptr && terms->shape == chain_.domain ? read(terms, false) : nullptr;
-    if (terms == nullptr) return nullptr;
+    if (terms == nullptr ||
+        !std::equal(chain_.domain.begin(), chain_.domain.end() - 1, terms->shape.begin(), terms->shape.end() - 1))
+      return nullptr;
+    // One more term for each row, such as a sink, is combined afterwards.
+    const Node* extra = nullptr;
+    if (terms->shape.back() == chain_.length() + 1) {
+      Node view{.op = Op::view, .shape = chain_.domain, .subscripts = whole_axes(chain_.rank())};
+      const Node* all = std::exchange(terms, moved_like(graph_, view, terms));
+      view.subscripts.back() = Subscript::at(chain_.length());
+      if ((extra = read(moved_like(graph_, view, all), false)) == nullptr) return nullptr;
+    }
+    if (terms->shape != chain_.domain || (terms = read(terms, false)) == nullptr) return nullptr;
     const Factored factored = reduce->combine == Op::add && reduce->type == f32
                                   ? factor_terms(graph_, terms, options_.fast)
                                   : Factored{terms};
     const Node* sum = finish_sum(reduce, graph_.reduce(reduce->combine, factored.terms, {chain_.rank() - 1}), factored);
+    if (extra != nullptr) sum = add_map(graph_, reduce->combine, {sum, first_column(graph_, extra)});
     return has_columns ? spread(graph_, sum, value->shape.back()) : sum;
   }
 
@@ -264,6 +334,7 @@ class Reader {
   std::unordered_map<const Node*, int> sides_;
   std::array<Replacements, 2> known_;
   int steps_ = 0;
+  Shape written_domain_;
   Chain chain_;
   FoundChain found_;
 };
@@ -292,8 +363,9 @@ const Node* with_open_conditions(Graph& graph, const Node* value) {
   return opened(graph, value, budget);
 }
 
-FoundChain read_chain(Graph& graph, std::span<const Write> writes, const ChainOptions& options, Pivots& pivots) {
-  return Reader(graph, writes, options, pivots).run(writes);
+FoundChain read_chain(Graph& graph, std::span<const Write> writes, const ChainOptions& options, Pivots& pivots,
+                      const Shape& domain) {
+  return Reader(graph, writes, options, pivots, domain).run(writes);
 }
 
 }  // namespace frit::chains

@@ -11,17 +11,23 @@ namespace {
 
 using namespace chains;
 
-// Returns the node that loads the parts again.
-const Node* materialise_parts(WorkGraph& work, const Chain::Pass& pass, const Node* sum, int parts) {
+// That a part has at least, so that a short loop has few.
+constexpr int kLeastPositions = 64;
+
+// Returns the node that loads `most` parts. Those that are not needed are the sum of nothing.
+const Node* materialise_parts(WorkGraph& work, const Chain& chain, const Node* sum, int most) {
   Graph& graph = work.graph;
   Node share{Op::share, sum->type, sum->shape, {sum}};
-  share.shape.insert(share.shape.begin(), parts);
-  for (const Chain::Sum& other : pass.sums) share.operands.push_back(other.node);
+  share.shape.insert(share.shape.begin(), minimum(most, floor_div(chain.length(), kLeastPositions) + 1));
+  for (const Chain::Sum& other : chain.passes[0].sums) share.operands.push_back(other.node);
   const int parameter = static_cast<int>(graph.parameters.size());
   graph.parameters.push_back({"parts", PlanParameter::Role::updated, share.type, share.shape});
+  Shape padding = share.shape;
+  padding[0] = most - padding[0];
   graph.results.push_back({parameter, graph.add(std::move(share))});
   work.temporaries[parameter] = "a long loop with few rows is shared among blocks, and finished later";
-  return graph.input(parameter);
+  return graph.concatenate(
+      {graph.input(parameter), graph.full(padding, identity_of(sum->combine, sum->type), sum->type)}, 0);
 }
 
 const Node* for_each_part(Graph& graph, const Node* merged, const Node* parts) {
@@ -78,7 +84,7 @@ void share_steps(WorkGraph& work, const Chain& chain, int parts) {
   const Chain::Pass& pass = chain.passes[0];
   const std::size_t first_share = graph.results.size();
   Replacements loaded;
-  for (const Chain::Sum& sum : pass.sums) loaded[sum.node] = materialise_parts(work, pass, sum.node, parts);
+  for (const Chain::Sum& sum : pass.sums) loaded[sum.node] = materialise_parts(work, chain, sum.node, parts);
   Merger merger(graph, pass, loaded);
   for (const Chain::Output& output : chain.outputs) {
     const Node* value = merger.merged(output.value);

@@ -54,6 +54,8 @@ class Factoriser {
     }
     if (is_selection) mask_ = mask_ != nullptr ? graph_.map(Op::bit_and, {mask_, operands[0]}) : operands[0];
     operands[inner] = without_factors(operands[inner]);
+    // The exponential is 0 already where a mask above it fails.
+    if (is_selection && operands[inner] != nullptr && operands[inner]->op == Op::exp) return operands[inner];
     return operands[inner] == nullptr ? nullptr : add_map_like(graph_, terms, std::move(operands));
   }
 
@@ -70,7 +72,7 @@ class Factoriser {
     const Node* shift = pivots;
     for (const Node* centre : centres) shift = add_map(graph_, Op::subtract, {shift, centre});
     if (centres != std::vector{pivots}) multiply(Op::multiply, add_map(graph_, Op::exp, {shift}));
-    return graph_.map(Op::exp, {graph_.map(Op::subtract, {x, pivots})});
+    return relative_exponential(graph_, x, pivot_);
   }
 
   Graph& graph_;
@@ -92,6 +94,10 @@ std::vector<const Node*> reductions_under(const Node* value) {
 
 Factored factor_terms(Graph& graph, const Node* terms, bool relaxed) {
   return reductions_under(terms).empty() ? Factored{terms} : Factoriser(graph, terms, relaxed).run(terms);
+}
+
+const Node* relative_exponential(Graph& graph, const Node* x, const Node* pivot) {
+  return graph.map(Op::exp, {graph.map(Op::subtract, {x, finite(graph, spread(graph, pivot, x->shape.back()))})});
 }
 
 const Node* with_factor(Graph& graph, const Node* sum, const Factored& factored) {

@@ -23,6 +23,9 @@ struct Factored {
 // The terms as they are, if that is not possible. Only `relaxed` moves h, or a rounding.
 Factored factor_terms(Graph& graph, const Node* terms, bool relaxed);
 
+// exp(x - p), where p is the nearest finite value to `pivot`.
+const Node* relative_exponential(Graph& graph, const Node* x, const Node* pivot);
+
 // The sum of the terms as they were, from the sum of those that are left.
 const Node* with_factor(Graph& graph, const Node* sum, const Factored& factored);
 

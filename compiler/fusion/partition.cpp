@@ -65,6 +65,11 @@ class Round {
     const std::size_t count = groups.size();
     groups = join_conflicting(graph, std::move(groups), overwrites);
     if (groups.size() < count && !all_fit(groups)) return std::nullopt;
+    // This comes last, since a cut through a chain that is shared could not be undone.
+    const auto shares = [&](const FusionGroup& group) {
+      return group.space.chain && advisor_.share_chain(work_, group.space);
+    };
+    if (std::ranges::count_if(groups, shares) > 0) return std::nullopt;
     return join_readers(graph, std::move(groups), overwrites,
                         [&](const IterationSpace& space) { return !advisor_.find_cuts(work_, space); });
   }
@@ -76,10 +81,11 @@ class Round {
   bool form_chains(std::vector<FusionGroup>& groups) {
     Graph& graph = work_.graph;
     std::vector<FusionGroup> result;
-    for (FusionGroup& group : groups) {
+    for (std::size_t next = 0; next < groups.size(); ++next) {
+      FusionGroup group = std::move(groups[next]);
       const bool may_have_chain = group.space.multiplies() && group.space.collectives.size() > 1;
       FormedChains formed = may_have_chain ? advisor_.form_chains(work_, group.space, specialiser_) : FormedChains{};
-      if (specialiser_.changed() || formed.changed_graph) {
+      if (specialiser_.changed()) {
         cuts_ = {};
         return false;
       }
@@ -94,7 +100,7 @@ class Round {
         result.back().space.chain = std::move(chain);
       }
       const std::vector<int> levels(formed.rest.size(), group.level);
-      std::ranges::move(group_writes(graph, formed.rest, levels, hazards_.overwrites), std::back_inserter(result));
+      std::ranges::move(group_writes(graph, formed.rest, levels, hazards_.overwrites), std::back_inserter(groups));
     }
     groups = std::move(result);
     return cuts_.empty() && !delay_overwrites(groups);

@@ -17,12 +17,11 @@ struct Partition {
   Overwrites overwrites;
 };
 
-// What becomes of a group that has a product. With no chains, no cuts and no change, it stays as it is.
+// What becomes of a group that has a product. With no chains and no cuts, it stays as it is.
 struct FormedChains {
   std::vector<std::pair<std::shared_ptr<const Chain>, std::vector<Write>>> chains;
   std::vector<Write> rest;
   Cuts cuts;
-  bool changed_graph = false;
   std::string obstacle;
 };
 
@@ -32,6 +31,8 @@ class FusionAdvisor {
   virtual ~FusionAdvisor() = default;
 
   virtual FormedChains form_chains(WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) = 0;
+  // If a chain has too few rows for the chip, this changes the graph so that blocks share them, and returns true.
+  virtual bool share_chain(WorkGraph& work, const IterationSpace& space) = 0;
   // Asks for the forms of sizes that the group's schedule would gain from, such as multiples of a vector.
   virtual void specialise(const WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) = 0;
   // Nothing if the group should run as it is. Otherwise the cuts that would help it, which may be none.

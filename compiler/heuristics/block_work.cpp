@@ -189,13 +189,12 @@ class Counter {
   void count(const Return&) { active_ = indices_.all(0); }
 
   void count(const If& s) {
+    if (s.is_rare) return;
     const PerThread before = active_;
     const PerThread taken = active_ = where(s.test);
     count(s.body);
     for (int i = 0; i < kernel_.threads; ++i) active_[i] |= before[i] & !taken[i];
   }
-
-  void count(const Else&) {}  // an If whose test is not known has stood for it
 
   // The second turn stands for all but the first and the last.
   void count(const Loop& s) {
@@ -203,7 +202,7 @@ class Counter {
       return (term ? indices_.of(term) : std::nullopt).value_or(PerThread{otherwise})[0];
     };
     const std::int64_t begin = value(s.begin, 0), step = std::max<std::int64_t>(value(s.step, 1), 1);
-    const std::int64_t turns = (value(s.end, 1) - begin + step - 1) / step;
+    const std::int64_t turns = (value(s.most ? s.most : s.end, 1) - begin + step - 1) / step;
     const double outside = weight_;
     const int outer_loop = std::exchange(loop_, ++loops_);
     count(Fence{});

@@ -15,15 +15,22 @@ constexpr int kMaxHeldWords = 176;
 // A warp that works alone is bound by memory, and small stages let a multiprocessor hold four or more.
 constexpr int kLoneStageBytes = 18 * 1024;
 
-// Whether the rows are a few queries, so that the operands that are streamed take most of the time.
-bool has_few_queries(const Problem& problem, const Chain& chain) {
+// Whether the rows are so few that the streamed operands take most of the time, and blocks should share them.
+bool has_few_rows(const Problem& problem, const Chain& chain) {
   if (problem.options.batch_invariant) return false;
   const Expr& rows = chain.domain[chain.rank() - 2];
-  Expr are_few = both(less_equal(rows, rules::kMaxQueriesToShare), less_equal(rules::kFewRows * rows, chain.length()));
-  // Decoding must not come to another variant as its cache grows.
-  const bool decodes = chain.rank() > 2 && !chain.products().empty();
-  return problem.prefer(decodes ? either(less_equal(rows, rules::kFewRows), are_few)
-                                : both(are_few, less(rules::kMinSharedLoop, chain.length())));
+  // Decoding must not come to another variant as its cache grows, nor a prompt as it does.
+  if (chain.rank() > 2 && !chain.products().empty()) {
+    const Expr are_few =
+        both(less_equal(rows, rules::kMaxQueriesToShare), less_equal(rules::kFewRows * rows, chain.length()));
+    return problem.prefer(either(less_equal(rows, rules::kFewRows), are_few));
+  }
+  Expr streamed = 0;
+  for (const Chain::Operand& operand : chain.operands)
+    streamed = streamed + (operand.is_streamed ? operand.value->shape.back() * chain.length() : 0);
+  const Expr all_rows = product(std::span(chain.domain).first(chain.rank() - 1));
+  return problem.prefer(both(both(less(rules::kMinSharedElements, streamed), less(rows, chain.length())),
+                             less_equal(all_rows, problem.target.multiprocessors * kWarpgroupRows)));
 }
 
 class ChainChooser {
@@ -38,7 +45,7 @@ class ChainChooser {
     if (width > kMaxWarpgroupColumns && chain_->products().size() > 1) return std::nullopt;
     column_warps_ = width > kMaxWarpgroupColumns ? 2 : 1;
     int rows = 2 * kWarpgroupRows / column_warps_;
-    if (chain_->parts != 1 || has_few_queries(problem_, *chain_)) {
+    if (chain_->parts || has_few_rows(problem_, *chain_)) {
       for (int fewer : {kWarpgroupRows, kMmaRows}) {
         if (!problem_.prefer(less_equal(chain_->rows(), fewer))) break;
         rows = fewer;
@@ -76,7 +83,10 @@ class ChainChooser {
   std::optional<ScheduleConfig> with_rows(int rows, bool warpgroups) const {
     const bool is_alone = rows == kMmaRows;
     std::optional<ScheduleConfig> shortest;
-    for (int stages = warpgroups || is_alone ? 3 : 2; stages >= 2 && !shortest; --stages) {
+    // An operand that both kinds of product read stays in its stage for longer.
+    const auto is_read_twice = [&](const Chain::Score& score) { return chain_->meets_terms(score.operands[1]); };
+    const bool needs_three = warpgroups ? std::ranges::any_of(chain_->scores, is_read_twice) : is_alone;
+    for (int stages = needs_three ? 3 : 2; stages >= 2 && !shortest; --stages) {
       for (int step = warpgroups ? 128 : 64; step >= kMmaRows; step /= 2) {
         ScheduleConfig config{.kind = ScheduleConfig::Kind::chain,
                               .threads = kWarpSize * rows / kMmaRows * column_warps_,
@@ -116,7 +126,9 @@ std::optional<ScheduleConfig> chain_config(const Problem& problem, const std::sh
 
 // The count does not hang on the loop's length, so neither does any variant.
 int count_parts(const Problem& problem, const std::shared_ptr<const Chain>& chain) {
-  if (chain->parts != 1 || chain->passes.size() != 1 || !has_few_queries(problem, *chain)) return 1;
+  if (chain->parts || !has_few_rows(problem, *chain)) return 1;
+  // Each pass would take two kernels.
+  if (chain->passes.size() > 1 && !problem.prefer(less(rules::kMaxLoopInPasses, chain->length()))) return 1;
   const ScheduleConfig config = chain_config(problem, chain).value();
   const Expr tiles = apply_to_chain(config, chain, problem.context()).schedules[0].blocks;
   const bool is_alone = config.chain.rows() == kMmaRows;

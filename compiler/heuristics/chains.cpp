@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "compiler/chains/chain.h"
 #include "compiler/heuristics/problem.h"
 #include "compiler/heuristics/rules.h"
 #include "compiler/shapes.h"
 #include "ir/matmul.h"
+#include "support/error.h"
 
 namespace frit::heuristics {
 namespace {
@@ -22,9 +24,7 @@ class ChainFormer {
         options_{problem.options.fast, problem.target.has(Feature::bf16_mma)} {}
 
   FormedChains run() {
-    if (space_.writes[0].value->op == Op::share)
-      return {{{std::make_shared<const Chain>(find_chain(work_.graph, space_.writes, options_).chain.value()),
-                space_.writes}}};
+    if (std::ranges::any_of(space_.writes, is_share)) return set_shares_apart();
     find_heads();
     if (!result_.cuts.empty() || problem_.specialiser->changed()) return std::move(result_);
     for (const Write& write : space_.writes) {
@@ -39,17 +39,29 @@ class ChainFormer {
     }
     // Reductions alone are not worth a second product, if other writes need the first one anyway.
     if (heads_.empty() && !result_.rest.empty()) return {.obstacle = std::move(result_.obstacle)};
-    if (!result_.cuts.empty() || problem_.specialiser->changed()) return std::move(result_);
-    for (const auto& [chain, writes] : result_.chains) {
-      const int parts = count_parts(problem_, chain);
-      if (parts > 1) share_steps(work_, *chain, parts);
-      result_.changed_graph |= parts > 1;
-    }
     return std::move(result_);
   }
 
  private:
   static Write write_of(const Node* value) { return {.value = value}; }
+
+  static bool is_share(const Write& write) { return write.value->op == Op::share; }
+
+  // The shares of one chain have the same operands, after the first.
+  FormedChains set_shares_apart() {
+    std::map<std::vector<int>, std::vector<Write>> shares;
+    for (const Write& write : space_.writes) {
+      std::vector<int> sums;
+      for (const Node* sum : write.value->operands | std::views::drop(1)) sums.push_back(sum->id);
+      (is_share(write) ? shares[sums] : result_.rest).push_back(write);
+    }
+    for (const auto& [id, writes] : shares) {
+      std::optional<Chain> chain = find_chain(work_.graph, writes, options_).chain;
+      if (!chain) fail_internal("the shares of a chain are no chain");
+      result_.chains.emplace_back(std::make_shared<const Chain>(std::move(*chain)), writes);
+    }
+    return std::move(result_);
+  }
 
   // With no chain if it would not fit a block.
   FoundChain attempt(const std::vector<Write>& writes) {
@@ -57,9 +69,17 @@ class ChainFormer {
     if (!found.chain) return found;
     if (std::string why = check_sizes(found); !why.empty()) return {.obstacle = std::move(why)};
     if (!found.cuts.empty() || problem_.specialiser->changed()) return found;
-    if (!chain_config(problem_, std::make_shared<const Chain>(*found.chain)) && !problem_.specialiser->changed())
+    const auto chain = std::make_shared<const Chain>(*found.chain);
+    if (!chain_config(problem_, chain) && !problem_.specialiser->changed())
       return {.obstacle = "a step of its operands would not fit a block"};
-    for (const Chain::Operand& operand : found.chain->operands) cut_operand(operand, found.cuts);
+    for (const Chain::Operand& operand : chain->operands) cut_operand(operand, found.cuts);
+    if (problem_.specialiser->changed() || chain->passes.size() == 1 || found.products.empty() ||
+        count_parts(problem_, chain) == 1)
+      return found;
+    for (const Node* node : found.collectives) {
+      if (!is_matmul(node))
+        found.cuts.materialised[node->id] = "blocks share a long loop with few rows, and each needs all of it";
+    }
     return found;
   }
 
@@ -117,8 +137,7 @@ class ChainFormer {
       if (!is_matmul(*node) || taken.contains(*node) || std::ranges::none_of((*node)->operands, is_bound)) continue;
       FoundChain found = attempt({write_of(*node)});
       if (!found.obstacle.empty()) {
-        result_.obstacle = fmt::format("the product on line {} cannot share a loop with what it multiplies, since {}",
-                                       (*node)->position.line, found.obstacle);
+        result_.obstacle = fmt::format("line {} is no chain, since {}", (*node)->position.line, found.obstacle);
       }
       if (!found.chain) continue;
       heads_.insert(*node);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/chains/chain.h"
 #include "compiler/heuristics/problem.h"
 #include "compiler/heuristics/ranking.h"
 #include "compiler/heuristics/rules.h"
@@ -61,6 +62,13 @@ bool ConfigSpace::operator()(const ScheduleConfig& config) const {
 
 FormedChains Heuristics::form_chains(WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) {
   return heuristics::form_chains({work, space, target_, options_, memory_, guards_, &specialiser}, work);
+}
+
+bool Heuristics::share_chain(WorkGraph& work, const IterationSpace& space) {
+  const Problem problem{work, space, target_, options_, memory_, guards_};
+  const int parts = space.chain->passes.size() == 1 ? count_parts(problem, space.chain) : 1;
+  if (parts > 1) share_steps(work, *space.chain, parts);
+  return parts > 1;
 }
 
 void Heuristics::specialise(const WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) {

@@ -35,6 +35,7 @@ class Heuristics : public FusionAdvisor {
       : target_(target), options_(options), memory_(memory), guards_(guards) {}
 
   FormedChains form_chains(WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) override;
+  bool share_chain(WorkGraph& work, const IterationSpace& space) override;
   void specialise(const WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) override;
   std::optional<Cuts> find_cuts(const WorkGraph& work, const IterationSpace& space) override;
   Cuts find_partial_reductions(WorkGraph& work, const IterationSpace& space) override;

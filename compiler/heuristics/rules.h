@@ -92,7 +92,8 @@ inline constexpr int kMaxScoreDepth = 576;
 inline constexpr int kMaxChainWidth = 512;
 // Blocks share the steps of a chain with up to so many rows, if its loop is far longer.
 inline constexpr int kMaxQueriesToShare = 256;
-inline constexpr int kMinSharedLoop = 1024;
+inline constexpr int kMinSharedElements = 1 << 17;  // of the streamed operands, where there is no batch
+inline constexpr int kMaxLoopInPasses = 2048;
 inline constexpr int kMaxParts = 256;
 
 // Rows of these lengths fill their threads better than the next power of two would.

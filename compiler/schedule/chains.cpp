@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "compiler/fusion/access.h"
 #include "compiler/passes/constancy.h"
@@ -53,7 +54,7 @@ class ChainApplier {
     schedule.dynamic_shared_bytes =
         layout_.resident_bytes + own_.stages * layout_.stage_bytes + (own_.warpgroups ? kRingOverheadBytes : 0);
     if (schedule.dynamic_shared_bytes > context_.target.shared_bytes) return std::nullopt;
-    schedule.blocks = chain_.parts * ceil_div(chain_.rows(), own_.rows());
+    schedule.blocks = chain_.parts.value_or(1) * ceil_div(chain_.rows(), own_.rows());
     for (int axis = 0; axis < chain_.rank() - 2; ++axis) {
       if (std::ranges::count(chain_.row_axes, axis) == 0) schedule.blocks = schedule.blocks * chain_.domain[axis];
     }
@@ -131,7 +132,7 @@ class ChainApplier {
                                    own_.stages, own_.step, chain_.passes.size(), chain_.passes.size() == 1 ? "" : "es");
     if (skipping > 0)
       text += skipping == std::ssize(chain_.passes) ? ", masked steps skipped" : ", masked steps skipped in some";
-    if (chain_.parts != 1) text += fmt::format(", {} blocks a row", to_string(chain_.parts));
+    if (chain_.parts) text += fmt::format(", up to {} blocks a row", chain_.parts->range().high);
     return text;
   }
 

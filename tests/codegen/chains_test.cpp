@@ -178,6 +178,19 @@ TEST(Chains, FollowEachKindOfMask) {
                {.fast = true});
 }
 
+TEST(Chains, TakeScoresOfAnySize) {
+  for (const char* scale : {"-0.03", "0.0", "50.0", "1e30"}) {
+    expect_chain("y = scaled_dot_product_attention(q, k, v, scale=c)", heads(40, 300, 16) + " c=" + scale,
+                 {.prepare = [](Trial& trial) {
+                   for (const char* name : {"q", "k"})
+                     set(trial, name, [](int, double old) { return std::round(old); });
+                 }});
+  }
+  // The first steps have nothing but the least score, and the last query never has any other.
+  expect_chain(std::string(kScores) + "y = weighted_sum(softmax(maximum(s + where(j < 8 * i, -3e38, 0), -3e38)), v)",
+               heads(40, 300, 16));
+}
+
 TEST(Chains, NeverTakeAHiddenScoreForThePivot) {
   const std::string text = std::string(kScores) + R"(
 s = s + where(j > i, 500, 0)
@@ -245,6 +258,37 @@ TEST(Chains, DecodeFromPagesThatAreEachReadOnce) {
   const std::string caches = " k=bf16[40,16,2,64] v=bf16[40,16,2,64]" + tensors;
   expect_chain(text, "q=bf16[2,8,40,64]" + caches, {.prepare = prepare});
   expect_chain(text, "q=bf16[2,16,5,64]" + caches, {.kernels = 2, .prepare = prepare});
+}
+
+TEST(Chains, ShareRepeatedKeysHoweverTheyAreWritten) {
+  const std::string repeated = "y = scaled_dot_product_attention(q, repeat(k, 3, 1), repeat(v, 3, 1){})";
+  const std::string tensors = " k=bf16[2,2,96,32] v=bf16[2,2,96,32]";
+  expect_loaded(expect_chain(fmt::format(fmt::runtime(repeated), ""), "q=bf16[2,6,1,32]" + tensors, {.kernels = 2}),
+                "k", 4 * 96 * 64);
+  expect_chain(fmt::format(fmt::runtime(repeated), ", is_causal=True"), "q=bf16[2,6,50,32]" + tensors);
+  expect_chain(fmt::format(fmt::runtime(repeated), ", m"), "q=bf16[2,6,50,32] m=bool[2,6,50,96]" + tensors);
+  expect_chain(R"(y = einsum("bgrls,bgsd->blgrd", softmax(einsum("blgrd,bgsd->bgrls", q, k) * 0.03), v))",
+               "q=bf16[2,50,2,3,32]" + tensors);
+}
+
+TEST(Chains, TakeASinkThatIsJoinedToTheScores) {
+  expect_chain(
+      std::string(kScores) + "y = softmax(concatenate([s, broadcast_to(z, (*s.shape[:2], 1))], -1))[..., :-1] @ v",
+      heads(70, 150) + " z=bf16[2,1,1]");
+}
+
+TEST(Chains, ShareLongLoopsAmongBlocks) {
+  expect_chain("y = softmax(q @ k.mT * 0.03) @ v", heads(2, 2500), {.kernels = 4});
+  expect_chain("y = relu(x @ a) @ b", "x=bf16[70,64] a=bf16[64,1200] b=bf16[1200,64]", {.kernels = 2});
+  expect_chain(std::string(kScores) + "y = weighted_sum(softmax(s), v); return y, logsumexp(s, -1)",
+               "q=bf16[8,3,32] k=bf16[8,200,32] v=bf16[8,200,32]", {.kernels = 2});
+  expect_chain("y = scaled_dot_product_attention(q, k, v, m)" + std::string(kBackward),
+               heads(3, 300) + " m=bool[3,300] dy=bf16[2,3,64]", {.kernels = 4});
+}
+
+TEST(Chains, GiveWayWhereTheWeightsAreWrittenToo) {
+  for (const int queries : {2, 70})
+    expect_as_reference("p = bf16(softmax(q @ k.mT * 0)); y = weighted_sum(p, v); return y, p", heads(queries, 512));
 }
 
 TEST(Chains, DifferentiateWithNoScoresInMemory) {

@@ -1,6 +1,7 @@
 #include "codegen/lower/chains/block.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace frit {
 
@@ -29,7 +30,7 @@ ChainBlock::ChainBlock(LowerContext& context, const Schedule& schedule, const Ex
   for (int axis = chain.rank() - 3; axis >= 0; --axis) {
     if (std::ranges::count(chain.row_axes, axis) == 0) corner.index[axis] = take(chain.domain[axis]);
   }
-  if (chain.parts != 1) part = context.index_variable("part", index(rest), {0, chain.parts.offset() - 1});
+  if (chain.parts) part = context.index_variable("part", index(rest), {0, chain.parts->range().high - 1});
 }
 
 Point ChainBlock::row(const Expr& line) {
@@ -72,9 +73,11 @@ void ChainBlock::add_call(std::string function, std::vector<Term> arguments) {
   context.add(Call{call(std::move(function), std::move(arguments))});
 }
 
-void ChainBlock::loop(std::string_view name, const Term& count, const std::function<void(const Expr&)>& body) {
+void ChainBlock::loop(std::string_view name, const Term& count, const std::function<void(const Expr&)>& body,
+                      const Term& most) {
   const Expr turn = context.counter(context.kernel.symbols.fresh(name), {0, INT32_MAX});
-  emitter.nest(Loop{context.variable_of(turn), number(0), count}, [&] { body(turn); });
+  emitter.nest(Loop{.counter = context.variable_of(turn), .begin = number(0), .end = count, .most = most},
+               [&] { body(turn); });
 }
 
 void ChainBlock::only_if(const Term& test, const std::function<void()>& body) {

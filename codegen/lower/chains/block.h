@@ -34,9 +34,13 @@ struct ChainBlock {
   kir::Term scalar(std::string_view name, DType type, kir::Term value);
   kir::Term constant(std::string_view name, DType type, kir::Term value);
   void add_call(std::string function, std::vector<kir::Term> arguments = {});
-  void loop(std::string_view name, const kir::Term& count, const std::function<void(const Expr& turn)>& body);
+  void loop(std::string_view name, const kir::Term& count, const std::function<void(const Expr& turn)>& body,
+            const kir::Term& most = {});
   // Just the body, if the test is null.
   void only_if(const kir::Term& test, const std::function<void()>& body);
+  void rarely_if(const kir::Term& test, const std::function<void()>& body) {
+    emitter.nest(kir::If{test, {}, true}, body);
+  }
 };
 
 }  // namespace frit

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/lower/shared_memory.h"
 #include "support/error.h"
@@ -137,10 +138,10 @@ void ChainCopies::copy_resident(const Term& start) {
   }
 }
 
-void ChainCopies::start(const Chain::Pass& pass, ChainSteps& steps, const Expr& step, const Term& start) {
+void ChainCopies::start(std::span<const int> operands, ChainSteps& steps, const Expr& step, const Term& start) {
   std::tie(steps_, step_, start_) = std::tuple(&steps, step, start);
   counts_.clear();
-  for (int operand : streamed_by(block_.chain, pass)) {
+  for (int operand : operands) {
     const ChainTile& tile = block_.layout.tiles[operand];
     if (tile.copy == ChainTile::Copy::async && copy_async(operand, all_chunks_of(operand))) continue;
     if (block_.config.warpgroups) fail_internal("the lines of a chain's operand are not whole vectors");
@@ -171,7 +172,7 @@ void ChainCopies::clear_hidden(const Chain::Pass& pass, const Expr& step, const 
   };
   if (std::ranges::none_of(pass.sums, may_have_any)) return;
   const Term filled = std::exchange(start_, start);
-  block_.only_if(is_partial, [&] {
+  block_.rarely_if(is_partial, [&] {
     for (const Chain::Sum& sum : pass.sums) {
       if (!may_have_any(sum)) continue;
       const auto reads_it = [&](int score) { return block_.chain.scores[score].operands[1] == sum.operand; };
@@ -195,7 +196,7 @@ void ChainCopies::clear_hidden(const Chain::Sum& sum, const Expr& step) {
                                 line * TensorMap::kRowBytes + kVectorBytes * thread_field(kChunkBits));
     const Variable* words = Values(block_.context).make(Variable::Kind::words, "", type, kWordsInVector);
     block_.context.add(Load{words, {{chunk, 0}}});
-    block_.only_if(call(fmt::format("has_non_finite<{}>", type == bf16), {address(words, number(0))}), [&] {
+    block_.rarely_if(call(fmt::format("has_non_finite<{}>", type == bf16), {address(words, number(0))}), [&] {
       const Term is_seen = block_.scalar("is_seen", boolean, literal(boolean, 0));
       block_.loop("row", number(block_.config.rows()), [&](const Expr& row) {
         const Point point = ChainBlock::along(block_.row(row), step * block_.config.step + line, block_.chain.length());

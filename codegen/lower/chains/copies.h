@@ -16,7 +16,7 @@ class ChainCopies {
   void copy_resident(const kir::Term& start);
 
   // Starts the copies and the loads of a step. finish() stores what was loaded.
-  void start(const Chain::Pass& pass, ChainSteps& steps, const Expr& step, const kir::Term& start);
+  void start(std::span<const int> operands, ChainSteps& steps, const Expr& step, const kir::Term& start);
   void finish();
 
   // A product would make NaN of 0 times an infinity. So in a partial step, such values are cleared from each line of

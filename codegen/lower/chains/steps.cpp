@@ -96,9 +96,10 @@ void ChainSteps::for_each(int extra, const std::function<void(const Expr&, const
   LowerContext& context = block_.context;
   const Chain& chain = block_.chain;
   const int length = block_.config.step;
+  const Expr parts = chain.parts.value_or(1);
   // Parts take turns, so that they have equal shares of whichever steps are left.
-  const auto step_at = [&](const Expr& turn) { return block_.part + chain.parts * turn; };
-  const Expr turns = ceil_div(ceil_div(chain.length(), length) - block_.part, chain.parts);
+  const auto step_at = [&](const Expr& turn) { return block_.part + parts * turn; };
+  const Expr turns = ceil_div(ceil_div(chain.length(), length) - block_.part, parts);
   const auto is_cut_short = [&](const Expr& step) {
     const Expr test = less(chain.length(), (step + 1) * length);
     return block_.has_whole_steps() ? Term() : all_of({&test, 1});
@@ -117,12 +118,15 @@ void ChainSteps::for_each(int extra, const std::function<void(const Expr&, const
     if (const Term is_short = is_cut_short(step_at(own))) is_partial = infix(is_partial, "|", is_short);
     const Term live = block_.scalar("live", u32, ballot(is_live));
     const Term partial = block_.constant("partial", u32, ballot(is_partial));
-    block_.loop("left", block_.constant("count", i32, call("__popc", {live})), [&](const Expr&) {
-      const Expr lane = context.index_variable(context.kernel.symbols.fresh("lane"), call("take_lowest_bit", {live}),
-                                               {0, kWarpSize - 1});
-      context.add(Fence{});
-      body(step_at(chunk * kWarpSize + lane), call("has_bit", {partial, index(lane)}));
-    });
+    block_.loop(
+        "left", block_.constant("count", i32, call("__popc", {live})),
+        [&](const Expr&) {
+          const Expr lane = context.index_variable(context.kernel.symbols.fresh("lane"),
+                                                   call("take_lowest_bit", {live}), {0, kWarpSize - 1});
+          context.add(Fence{});
+          body(step_at(chunk * kWarpSize + lane), call("has_bit", {partial, index(lane)}));
+        },
+        index(minimum(turns - chunk * kWarpSize, kWarpSize)));
   });
 }
 

@@ -84,18 +84,22 @@ void ChainSums::emit_row_values() {
 
 Value ChainSums::terms_at(const Chain::Sum& sum, const Slice& slice, bool is_partial) {
   Value terms = block_.emitter.emit(is_partial ? sum.terms() : sum.admitted, slice.points);
+  return pass_->masks.empty() ? unless_past_end(terms, slice, identity_bits(sum.node, sum.terms()->type)) : terms;
+}
+
+Value ChainSums::unless_past_end(const Value& value, const Slice& slice, Bits otherwise) {
   Values values(context_);
-  const DType type = sum.terms()->type;
+  const DType type = value[0].variable->type;
   std::vector<std::vector<Choice>> choices;
-  for (std::size_t i = 0; i < terms.size(); ++i) {
+  for (std::size_t i = 0; i < value.size(); ++i) {
     const Term exists = all_of(slice.points[i].tests());
-    choices.push_back({{exists, terms[i]}});
-    if (exists) choices.back().push_back({{}, values.constant(type, identity_bits(sum.node, type))});
+    choices.push_back({{exists, value[i]}});
+    if (exists) choices.back().push_back({{}, values.constant(type, otherwise)});
   }
   return values.select("", type, choices);
 }
 
-void ChainSums::add_to_reduction(const Chain::Sum& sum, const Value& terms) {
+void ChainSums::add_to_reduction(const Chain::Sum& sum, const Value& terms, const Variable* totals) {
   const auto combine = [&](const Term& a, const Term& b) {
     return map_term(sum.node->combine, sum.node->type, {a, b});
   };
@@ -105,7 +109,7 @@ void ChainSums::add_to_reduction(const Chain::Sum& sum, const Value& terms) {
       const Term pair = combine(terms[i].term(), terms[i + 1].term());
       slice = slice ? combine(slice, pair) : pair;
     }
-    const Term total = read(totals_.at(sum.node), number(half));
+    const Term total = read(totals, number(half));
     context_.add(Assign{total, combine(total, slice)});
   }
 }
@@ -125,34 +129,100 @@ void ChainSums::pack(const Chain::Sum& sum, const Slice& slice, Value terms) {
   for (const Term& own : words_of(terms)) context_.add(Assign{word(words, number(next++)), own});
 }
 
-void ChainSums::add_terms(const Expr& step, bool is_partial, const Arrays& scores) {
+std::vector<ChainSums::Slice> ChainSums::start_step(const Expr& step, bool is_partial, const Arrays& scores) {
   const bool is_checked = is_partial && !block_.has_whole_steps();
   const std::vector<Slice> all = slices(step * block_.config.step, block_.config.step,
                                         is_checked ? std::optional(block_.chain.length()) : std::nullopt);
+  ElementalEmitter& emitter = block_.emitter;
   for (const Slice& slice : all) {
     for (const auto& [node, array] : scores)
-      block_.emitter.define(node, slice.points, part_of(array, slice.first, slice.points.size()));
+      emitter.define(node, slice.points, part_of(array, slice.first, slice.points.size()));
+    if (!is_checked || pass_->masks.empty()) continue;
+    // Past the end, one of the masks is made to fail, so the terms need no test of their own.
+    const bool is_negated = pass_->masks[0]->op == Op::bit_not;
+    const Node* test = is_negated ? pass_->masks[0]->operands[0] : pass_->masks[0];
+    emitter.redefine(test, slice.points,
+                     [&](const Value& own) { return unless_past_end(own, slice, is_negated ? 1 : 0); });
   }
+  return all;
+}
+
+void ChainSums::move_pivot(const Node* pivot, const Variable* greatest) {
+  const Variable *own = totals_.at(pivot), *factors = factors_.at(pivot);
+  context_.add(ForEach{factors, call("rescaling", {read(own, each()), read(greatest, each())}), false});
+  context_.add(ForEach{own, read(greatest, each()), false});
+  block_.emitter.define(pivot, row_points(), elements_of(own, 2));
   for (const Chain::Sum& sum : pass_->sums) {
-    const Variable* own = totals_.at(sum.node);
-    if (sum.pivot != nullptr && !is_matmul(sum.node))
-      context_.add(ForEach{own, infix(read(own, each()), "*", read(factors_.at(sum.pivot), each())), false});
+    const Variable* totals = totals_.at(sum.node);
+    if (sum.pivot == pivot && !is_matmul(sum.node))
+      context_.add(ForEach{totals, infix(read(totals, each()), "*", read(factors, each())), false});
+  }
+}
+
+const Variable* ChainSums::find_maximum(const Chain::Sum& pivot, const std::vector<Slice>& all,
+                                        const std::function<Value(const Slice&)>& terms) {
+  const Variable* greatest = block_.array("greatest", f32, 2);
+  context_.add(ForEach{greatest, literal(f32, identity_bits(pivot.node, f32))});
+  for (const Slice& slice : all) add_to_reduction(pivot, terms(slice), greatest);
+  context_.add(Shuffle{greatest, kQuadBits, combiner(Op::maximum, f32)});
+  return greatest;
+}
+
+void ChainSums::add_other_terms(const Slice& slice, bool is_partial) {
+  for (const Chain::Sum& sum : pass_->sums) {
+    if (factors_.contains(sum.node)) continue;
+    const Value terms = terms_at(sum, slice, is_partial);
+    is_matmul(sum.node) ? pack(sum, slice, terms) : add_to_reduction(sum, terms, totals_.at(sum.node));
+  }
+  context_.add(Fence{});
+}
+
+void ChainSums::add_terms(const Expr& step, bool is_partial, const Arrays& scores) {
+  const std::vector<Slice> all = start_step(step, is_partial, scores);
+  for (const Chain::Sum& sum : pass_->sums) {
     if (!factors_.contains(sum.node)) continue;
-    const Variable* factors = factors_.at(sum.node);
-    context_.add(ForEach{factors, read(own, each()), false});
-    for (const Slice& slice : all) add_to_reduction(sum, terms_at(sum, slice, is_partial));
-    context_.add(Shuffle{own, kQuadBits, combiner(Op::maximum, f32)});
-    context_.add(ForEach{factors, call("rescaling", {read(factors, each()), read(own, each())}), false});
-    block_.emitter.define(sum.node, row_points(), elements_of(own, 2));
+    const Variable* greatest =
+        find_maximum(sum, all, [&](const Slice& slice) { return terms_at(sum, slice, is_partial); });
+    context_.add(
+        ForEach{greatest, call("maximum", {read(greatest, each()), read(totals_.at(sum.node), each())}), false});
+    move_pivot(sum.node, greatest);
   }
-  for (const Slice& slice : all) {
-    context_.add(Fence{});
-    for (const Chain::Sum& sum : pass_->sums) {
-      if (factors_.contains(sum.node)) continue;
-      const Value terms = terms_at(sum, slice, is_partial);
-      is_matmul(sum.node) ? pack(sum, slice, terms) : add_to_reduction(sum, terms);
+  for (const Slice& slice : all) add_other_terms(slice, is_partial);
+}
+
+// exp(s * c - p) is 2 to the power of one fma, whose error is about that of rounding p. So the step is left undone
+// unless p is small, and c is positive, which lets the greatest s give p.
+void ChainSums::add_terms_quickly(const Expr& step, const Arrays& scores, const Term& is_undone) {
+  const std::vector<Slice> all = start_step(step, false, scores);
+  const Chain::Sum& pivot = pass_->sums[0];
+  ElementalEmitter& emitter = block_.emitter;
+  Values values(context_);
+  const Node* x = pivot.admitted;
+  Operand scales = values.operand({values.constant(f32, encode_float(f32, 1))});
+  for (int side = 0; side < 2 && x == pivot.admitted && x->op == Op::multiply; ++side) {
+    if (block_.chain.varies_by_step(x->operands[side])) continue;
+    scales = values.operand(emitter.emit(x->operands[side], {rows_.begin(), rows_.end()}));
+    x = x->operands[1 - side];
+  }
+  const Variable* greatest =
+      find_maximum(pivot, all, [&](const Slice& slice) { return emitter.emit(x, slice.points); });
+  const Term scaled_maximum = infix(read(greatest, each()), "*", scales.at());
+  context_.add(ForEach{greatest, call("maximum", {scaled_maximum, read(totals_.at(pivot.node), each())}), false});
+  const auto is_moderate = [&](int row) {
+    return call("is_moderate", {read(greatest, number(row)), scales.at(number(row))});
+  };
+  context_.add(
+      Assign{is_undone, call("__any_sync", {symbol("~0u"), prefix("!", infix(is_moderate(0), "&", is_moderate(1)))})});
+  block_.only_if(prefix("!", is_undone), [&] {
+    move_pivot(pivot.node, greatest);
+    for (const Slice& slice : all) {
+      const Operand own = values.operand(emitter.emit(x, slice.points));
+      const Term power =
+          call("scaled_exponential", {own.at(), scales.at(row_of(each())), read(greatest, row_of(each()))});
+      emitter.define(pass_->exponential, slice.points, values.define("", f32, slice.points.size(), power));
+      add_other_terms(slice, false);
     }
-  }
+  });
 }
 
 ChainSums::Arrays ChainSums::add_step(const Expr& step, const Term& is_partial, const Arrays& scores) {
@@ -165,17 +235,22 @@ ChainSums::Arrays ChainSums::add_step(const Expr& step, const Term& is_partial, 
     words_[sum.node] = block_.array("terms", type, sum.pieces * block_.config.step / 4, Variable::Kind::words);
     context_.add(Declare{words_.at(sum.node)});
   }
-  if (is_partial) {
-    const Term test = block_.constant("is_partial", boolean, is_partial);
-    block_.only_if(test, [&] { add_terms(step, true, scores); });
-    block_.emitter.nest(Else{}, [&] { add_terms(step, false, scores); });
+  // Which way a step takes hangs on other rows, and the quick one gives other bits.
+  const bool is_quick = pass_->exponential != nullptr && !context_.options.batch_invariant;
+  if (is_partial || is_quick) {
+    const Term is_undone = block_.scalar("is_undone", boolean, is_partial ? is_partial : literal(boolean, 0));
+    block_.only_if(prefix("!", is_undone),
+                   [&] { is_quick ? add_terms_quickly(step, scores, is_undone) : add_terms(step, false, scores); });
+    block_.rarely_if(is_undone, [&] { add_terms(step, true, scores); });
   } else {
     add_terms(step, false, scores);
   }
   for (const Chain::Sum& sum : pass_->sums) {
-    const Variable* own = totals_.at(sum.node);
-    if (sum.pivot != nullptr && is_matmul(sum.node))
-      context_.add(ForEach{own, infix(read(own, each()), "*", read(factors_.at(sum.pivot), row_of(each()))), false});
+    if (sum.pivot == nullptr || !is_matmul(sum.node)) continue;
+    const Variable *own = totals_.at(sum.node), *factors = factors_.at(sum.pivot);
+    block_.only_if(call("has_moved", {address(factors, number(0))}), [&] {
+      context_.add(ForEach{own, infix(read(own, each()), "*", read(factors, row_of(each()))), false});
+    });
   }
   return words_;
 }

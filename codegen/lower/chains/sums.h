@@ -31,9 +31,16 @@ class ChainSums {
   std::vector<Point> row_points() const;
   void emit_row_values();
   Value terms_at(const Chain::Sum& sum, const Slice& slice, bool is_partial);
-  void add_to_reduction(const Chain::Sum& sum, const Value& terms);
+  Value unless_past_end(const Value& value, const Slice& slice, Bits otherwise);
+  void add_to_reduction(const Chain::Sum& sum, const Value& terms, const kir::Variable* totals);
   void pack(const Chain::Sum& sum, const Slice& slice, Value terms);
+  std::vector<Slice> start_step(const Expr& step, bool is_partial, const Arrays& scores);
+  const kir::Variable* find_maximum(const Chain::Sum& pivot, const std::vector<Slice>& all,
+                                    const std::function<Value(const Slice&)>& terms);
+  void move_pivot(const Node* pivot, const kir::Variable* greatest);
+  void add_other_terms(const Slice& slice, bool is_partial);
   void add_terms(const Expr& step, bool is_partial, const Arrays& scores);
+  void add_terms_quickly(const Expr& step, const Arrays& scores, const kir::Term& is_undone);
   void store(const Chain::Output& output, const Value& value, std::vector<Point> points, int run);
 
   ChainBlock& block_;

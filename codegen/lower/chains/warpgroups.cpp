@@ -25,42 +25,59 @@ class WarpgroupLowering {
         chain_(block.chain),
         layout_(block.layout),
         by_boxes_(std::ranges::count(layout_.tiles, ChainTile::Copy::boxes, &ChainTile::copy) > 0),
-        ring_(context_, {.stages = block.config.stages,
-                         .first_byte = layout_.resident_bytes,
-                         .stage_bytes = layout_.stage_bytes,
-                         .consumer_threads = block.threads,
-                         .arrivals = by_boxes_ ? 1 : kWarpgroupThreads}) {}
+        rings_{make_ring(0), make_ring(1)} {}
 
   void run() {
-    ring_.split_roles(
+    Ring& ring = rings_[0];
+    ring.split_roles(
         block_.emitter, !by_boxes_,
-        [&] { block_.only_if(by_boxes_ ? ring_.is_first_producer() : Term(), [&] { produce(); }); },
-        [&] { consume(); });
+        [&] { block_.only_if(by_boxes_ ? ring.is_first_producer() : Term(), [&] { produce(); }); }, [&] { consume(); });
   }
 
  private:
+  Ring make_ring(int number) const {
+    return {context_,
+            {.stages = block_.config.stages,
+             .first_byte = layout_.resident_bytes,
+             .stage_bytes = layout_.stage_bytes,
+             .consumer_threads = block_.threads,
+             .arrivals = by_boxes_ ? 1 : kWarpgroupThreads,
+             .earlier_rings = number}};
+  }
+
+  Ring& ring_of(int operand) { return rings_[chain_.meets_terms(operand) ? 1 : 0]; }
+
+  std::vector<int> operands_in(const Ring& ring, const Chain::Pass& pass) {
+    std::vector<int> operands = streamed_by(chain_, pass);
+    std::erase_if(operands, [&](int operand) { return &ring_of(operand) != &ring; });
+    return operands;
+  }
+
   void produce() {
     ChainCopies copies(block_, kWarpgroupThreads);
     for (const Chain::Pass& pass : chain_.passes) {
       ChainSteps steps(block_, pass);
       steps.for_each(0, [&](const Expr& step, const Term&) {
-        ring_.wait_until_empty();
-        if (by_boxes_) {
-          block_.only_if(call("is_elected", {}), [&] { copy_boxes(pass, step); });
-        } else {
-          copies.start(pass, steps, step, ring_.as_offset(ring_.stage()));
-          block_.add_call("arrive_after_copies", {ring_.full()});
+        for (Ring& ring : rings_) {
+          const std::vector<int> operands = operands_in(ring, pass);
+          if (operands.empty()) continue;
+          ring.wait_until_empty();
+          if (by_boxes_) {
+            block_.only_if(call("is_elected", {}), [&] { copy_boxes(ring, operands, step); });
+          } else {
+            copies.start(operands, steps, step, ring.as_offset(ring.stage()));
+            block_.add_call("arrive_after_copies", {ring.full()});
+          }
+          ring.next_stage();
         }
-        ring_.next_stage();
       });
     }
   }
 
-  void copy_boxes(const Chain::Pass& pass, const Expr& step) {
-    const std::vector<int> operands = streamed_by(chain_, pass);
+  void copy_boxes(const Ring& ring, std::span<const int> operands, const Expr& step) {
     int bytes = 0;
     for (int operand : operands) bytes += layout_.tiles[operand].bytes();
-    block_.add_call("expect_bytes", {ring_.full(), number(bytes)});
+    block_.add_call("expect_bytes", {ring.full(), number(bytes)});
     for (int operand : operands) {
       const ChainTile& tile = layout_.tiles[operand];
       const Node* value = chain_.operands[operand].value;
@@ -74,8 +91,8 @@ class WarpgroupLowering {
       Point corner = ChainBlock::along(block_.corner, step * block_.config.step, {}, -2);
       block_.emitter.memory.footprint.reads[parameter].points.insert(corner.fingerprint());
       for (int panel = 0; panel < tile.panels; ++panel) {
-        CopyBox copy{
-            maps_.at(operand), scaled(ring_.stage(), 1, tile.offset + panel * tile.panel_bytes()), ring_.full(), {}, 1};
+        const Term to = scaled(ring.stage(), 1, tile.offset + panel * tile.panel_bytes());
+        CopyBox copy{maps_.at(operand), to, ring.full(), {}, 1};
         for (int axis : mapped->axes) copy.corner.push_back(index(corner.index[axis]));
         context_.add(std::move(copy));
         corner.index[mapped->axes[0]] = corner.index[mapped->axes[0]] + kPanelElements;
@@ -85,13 +102,13 @@ class WarpgroupLowering {
 
   void consume() {
     ChainCopies copies(block_, block_.threads);
-    copies.copy_resident(ring_.as_offset(ring_.start()));
+    copies.copy_resident(rings_[0].as_offset(rings_[0].start()));
     ChainSums sums(block_);
     context_.add(CommitCopies{});
     context_.add(WaitCopies{0});
     block_.add_call("show_copies_to_products");
     context_.add(Barrier{true});
-    group_ = block_.constant("group", u32, infix(ring_.warp(), "/", number(kWarpsInGroup)));
+    group_ = block_.constant("group", u32, infix(rings_[0].warp(), "/", number(kWarpsInGroup)));
     for (const Chain::Pass& pass : chain_.passes) consume(pass, copies, sums);
     sums.store_outputs();
   }
@@ -110,23 +127,27 @@ class WarpgroupLowering {
     const auto pin_totals = [&] {
       for (const Chain::Sum* sum : products) pin(sums.totals(sum->node));
     };
+    auto& [early, late] = rings_;
+    const bool has_early = !operands_in(early, pass).empty(), has_late = !operands_in(late, pass).empty();
+    const bool scores_need_late = std::ranges::any_of(
+        pass.scores, [&](int score) { return chain_.meets_terms(chain_.scores[score].operands[1]); });
     const Term held = block_.scalar("held", u32, number(0));
     pin_totals();
     turn("start_turns");
     steps.for_each(0, [&](const Expr& step, const Term& is_partial) {
-      ring_.wait_until_full(!by_boxes_);
+      if (has_early) early.wait_until_full(!by_boxes_);
+      if (scores_need_late) late.wait_until_full(!by_boxes_);
       const ChainSums::Arrays scores = start_scores(pass);
       turn("end_turn");
-      if (!products.empty()) {
-        block_.add_call("wait_for_products<1>");
-        ring_.give_back(held);
-      }
+      // If this waited for the earlier products apart, ptxas would run every wgmma alone.
       block_.add_call("wait_for_products<0>");
-      if (products.empty()) ring_.give_back(ring_.empty());
+      if (has_early) early.give_back(early.empty());
+      if (has_late) late.give_back(products.empty() ? late.empty() : held);
       for (int number : pass.scores) pin(scores.at(chain_.scores[number].node));
       pin_totals();
       const ChainSums::Arrays terms = sums.add_step(step, is_partial, scores);
-      copies.clear_hidden(pass, step, is_partial, ring_.as_offset(ring_.stage()));
+      if (has_late && !scores_need_late) late.wait_until_full(!by_boxes_);
+      copies.clear_hidden(pass, step, is_partial, late.as_offset(late.stage()));
       pin_totals();
       for (const Chain::Sum* sum : products) pin(terms.at(sum->node));
       turn("wait_for_turn");
@@ -134,13 +155,14 @@ class WarpgroupLowering {
         block_.add_call("fence_products");
         for (const Chain::Sum* sum : products) start_product(*sum, sums.totals(sum->node), terms.at(sum->node));
         block_.add_call("commit_products");
-        context_.add(Assign{held, ring_.empty()});
+        context_.add(Assign{held, late.empty()});
       }
-      ring_.next_stage();
+      if (has_early) early.next_stage();
+      if (has_late) late.next_stage();
     });
     turn("finish_turns");
     block_.add_call("wait_for_products<0>");
-    ring_.give_back(held);
+    late.give_back(held);
     pin_totals();
     sums.finish();
   }
@@ -168,8 +190,8 @@ class WarpgroupLowering {
       const auto& [node, operands] = chain_.scores[number];
       const ChainTile &left = layout_.tiles[operands[0]], &right = layout_.tiles[operands[1]];
       const int own_rows = block_.config.rows() > kWarpgroupRows ? kWarpgroupRows * TensorMap::kRowBytes : 0;
-      const Term rows = first_descriptor(infix(ring_.start(), "+", scaled(group_, own_rows)), left);
-      const Term columns = first_descriptor(ring_.stage(), right);
+      const Term rows = first_descriptor(infix(rings_[0].start(), "+", scaled(group_, own_rows)), left);
+      const Term columns = first_descriptor(ring_of(operands[1]).stage(), right);
       const DType type = chain_.operands[operands[0]].value->type;
       for (int k = 0; k < left.features; k += kDepth) {
         const Term own = right.along_loop ? descriptor(columns, right, k, 0) : descriptor(columns, right, 0, k);
@@ -186,7 +208,7 @@ class WarpgroupLowering {
     const int columns = block_.config.column_warps > 1 ? layout_.columns.at(sum.node) : 0;
     const int own_columns =
         tile.along_loop ? columns * TensorMap::kRowBytes : columns / kPanelElements * tile.panel_bytes();
-    const Term first = first_descriptor(infix(ring_.stage(), "+", scaled(group_, own_columns)), tile);
+    const Term first = first_descriptor(infix(ring_of(sum.operand).stage(), "+", scaled(group_, own_columns)), tile);
     for (int k = 0; k < sum.pieces * block_.config.step; k += kDepth) {
       const int position = k % block_.config.step;
       const Term right = tile.along_loop ? descriptor(first, tile, 0, position) : descriptor(first, tile, position, 0);
@@ -204,7 +226,8 @@ class WarpgroupLowering {
   const Chain& chain_;
   const ChainLayout& layout_;
   bool by_boxes_;
-  Ring ring_;
+  // They have the same stages. The first has the operands that only scores need, which are free again sooner.
+  std::array<Ring, 2> rings_;
   std::map<int, int> maps_;  // the kernel's, by operand
   Term group_;               // among the consumers
 };

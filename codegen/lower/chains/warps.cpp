@@ -50,7 +50,7 @@ class WarpLowering {
       const Term current = block_.constant(
           "current", i32, select(is_last, number(layout.resident_bytes), scaled(next, 1, layout.stage_bytes)));
       wait(ahead - 1);
-      copies_.start(pass, steps, step, next);
+      copies_.start(streamed_by(chain_, pass), steps, step, next);
       if (context_.target.has(Feature::async_copy)) context_.add(CommitCopies{});
       block_.only_if(infix(queue[0], ">=", number(0)), [&] {
         const Expr own =
