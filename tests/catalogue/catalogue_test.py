@@ -29,11 +29,11 @@ def frit(*words) -> dict:
     return json.loads(done.stdout)
 
 
-def is_right(found: np.ndarray, type: str, expected: np.ndarray, tolerance: float) -> np.ndarray:
+def is_right(found: np.ndarray, type: str, expected: np.ndarray, tolerance: float, allowance) -> np.ndarray:
     if expected.dtype.kind != "f":
         return found == expected
     magnitude = np.where(np.isfinite(expected), np.abs(expected), 0)
-    slack = tolerance * (magnitude + magnitude.max() / 10)
+    slack = tolerance * (magnitude + magnitude.max() / 10) + allowance
     return (rounded(expected - slack, type) <= found) & (found <= rounded(expected + slack, type))
 
 
@@ -55,11 +55,11 @@ class Catalogue(unittest.TestCase):
             results = load(outputs)
         self.assertEqual(
             {name: (type, values.shape) for name, (type, values) in results.items()},
-            {name: (type, values.shape) for name, (type, values, _) in trial.expected.items()},
+            {name: (type, values.shape) for name, (type, values, *_) in trial.expected.items()},
         )
-        for name, (type, expected, tolerance) in trial.expected.items():
+        for name, (type, expected, *bounds) in trial.expected.items():
             found = results[name][1]
-            wrong = ~is_right(found, type, expected, tolerance)
+            wrong = ~is_right(found, type, expected, *bounds)
             self.assertFalse(wrong.any(), f"{wrong.sum()} of {name}: {found[wrong][:4]}, not {expected[wrong][:4]}")
 
     def check_real_size(self, entry: Entry):

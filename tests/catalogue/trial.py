@@ -53,13 +53,13 @@ class Trial:
             setattr(self, name, values > 0.5 if type == "bool" else values)
         return self._given[name]
 
-    def expect(self, name: str, type: str, values, tolerance: float = 1e-5) -> None:
+    def expect(self, name: str, type: str, values, tolerance: float = 1e-5, allowance=0.0) -> None:
         """A result, before it is rounded to its type.
 
-        Floats may be off, before rounding, by `tolerance` times their own magnitude plus a tenth of the largest.
-        Integers must be exact.
+        Floats may be off, before rounding, by `tolerance` times their own magnitude plus a tenth of the largest,
+        and by `allowance` more. Integers must be exact.
         """
-        self.expected[name] = type, np.asarray(values), tolerance
+        self.expected[name] = type, np.asarray(values), tolerance, allowance
 
     def tensors(self) -> dict[str, tuple[str, np.ndarray]]:
         return {name: (type, getattr(self, name)) for name in self._signature if (type := self.type_of(name))}
