@@ -29,7 +29,7 @@ REHEARSED_TESTS = "Program.Takes*:Kernel.Runs*:Variants.TokenCounts"
 REHEARSED_CASES = ["blend", "router_deepseek"]
 REHEARSED_ATTENTION = ["* causal 64, *", "decode * up to *"]
 REHEARSED_PROGRAMS = 2
-FUZZED_FAMILIES = ["rows", "products", "selection", "pointwise", "ordering"]
+FUZZED_FAMILIES = ["rows", "products", "selection", "pointwise", "ordering", "chains"]
 # The first two find what the simulator is least able to: faults that depend on how a GPU schedules its warps.
 SANITIZER_TOOLS = ["racecheck", "synccheck", "memcheck", "initcheck"]
 # The other tests follow these, in order of name.

@@ -36,10 +36,10 @@ INLINE bool must_hold(u64 a) { return low_of(a) != 0; }
 SPAN_RULE(span_cast, a, A)
 
 // @span_negate
-SPAN_RULE(span_negate, -A, -a)
+SPAN_RULE(span_negate, negated(A), negated(a))
 
 // @span_abs
-SPAN_RULE(span_abs, max(max(a, -A), 0ll), max(-a, A))
+SPAN_RULE(span_abs, max(max(a, negated(A)), 0ll), max(negated(a), A))
 
 // @span_add
 SPAN_RULE(span_add, a + b, A + B)

@@ -196,9 +196,11 @@ class IndexNamer {
     if (test.as_int()) return literal(boolean, test != 0 ? 1 : 0);
     if (is_known_to_host(test)) return from_host(test, boolean);
     if (test.fn() == Fn::variable) return spell_atom(test);
+    if (test.fn() != Fn::less && test.fn() != Fn::less_equal && test.fn() != Fn::equal)
+      fail_internal("cannot spell the test {}", to_string(test));
     // Among many tests of one position, each is a comparison of one register with a constant. None is named, since
     // there are too few predicate registers to keep them all.
-    const Expr gap = test.operands()[0] - test.operands()[1];
+    const Expr gap = test.operands()[0] - test.operands()[1] - (test.fn() == Fn::less_equal ? 1 : 0);
     if (test.fn() == Fn::less && bounds_[gap - gap.offset()].size() > kMaxKeptTests)
       return infix(spell(gap.offset() - gap), ">", number(gap.offset()));
     return named(test, boolean, "valid", [&] {

@@ -103,7 +103,8 @@ class Planner {
   }
 
   // What the values come to where the masks all hold, or all fail.
-  std::vector<const Node*> assuming(std::vector<const Node*> values, std::span<const Chain::Mask> masks, bool hold) {
+  std::vector<const Node*> assuming(std::vector<const Node*> values, std::span<const Node* const> masks, bool hold,
+                                    bool leniently = false) {
     Replacements replaced;
     for (const Node* mask : masks) {
       replaced[mask] = graph_.full(chain_.domain, hold ? 1 : 0, boolean);
@@ -112,7 +113,7 @@ class Planner {
     std::vector<const Node*> maps = maps_under(values);
     std::erase_if(maps, [](const Node* node) { return !is_map(node->op); });
     replace_in(maps, replaced, [&](Node map) {
-      const Node* constant = absorbed(map, is_relaxed_ && !hold);
+      const Node* constant = absorbed(map, leniently);
       return constant != nullptr ? constant : simplifier::add_map(graph_, std::move(map), false);
     });
     for (const Node*& value : values) value = replaced.contains(value) ? replaced.at(value) : value;
@@ -123,16 +124,15 @@ class Planner {
     return mask->op == Op::bit_not ? mask->operands[0] : graph_.map(Op::bit_not, {mask});
   }
 
-  bool is_mask_of(const Chain::Sum& sum, Chain::Mask mask) {
-    const Node* terms = assuming({sum.terms()}, {&mask, 1}, false)[0];
-    if (!is_matmul(sum.node)) {
-      const Expr identity = identity_of(sum.node->combine, sum.node->type);
-      return simplifier::constant_bits(terms) == to_bits(*identity.constant(), terms->type);
+  bool is_mask_of(const Chain::Pass& pass, const Node* mask, bool leniently) {
+    const std::vector<const Node*> terms = assuming(terms_of(pass), {&mask, 1}, false, leniently);
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      const Node* sum = pass.sums[i].node;
+      const Number identity = identity_of(sum->combine, sum->type).constant().value_or(Number{});
+      if (simplifier::constant_bits(terms[i]) != to_bits(identity, terms[i]->type)) return false;
+      if (is_matmul(sum) && !options_.fast && !sum->relaxed) return false;
     }
-    // An operand that is itself masked shows that what the mask hides is not meant to count.
-    const Node* hides = peeled(sum.node->operands[1], true, [](Chain::Mask) { return true; }).hides;
-    return is_number(terms, 0) && (options_.fast || sum.node->relaxed ||
-                                   (hides != nullptr && is_number(assuming({hides}, {&mask, 1}, false)[0], 0)));
+    return true;
   }
 
   const Node* with_open_arithmetic(const Node* value, int& budget) {
@@ -145,21 +145,18 @@ class Planner {
 
   void find_masks(Chain::Pass& pass) {
     const std::vector<const Node*> terms = terms_of(pass);
+    std::vector<const Node*> masks;
     int tried = 0;
     for (const Node* node : maps_under(terms)) {
       if (node->type != boolean || needs_collective(node) || ++tried > kMaxMasks) continue;
       for (const Node* mask : {node, add_not(node)}) {
-        const auto is_masked = [&](const Chain::Sum& sum) { return is_mask_of(sum, mask); };
-        if (std::ranges::count(pass.masks, mask) + std::ranges::count(pass.masks, add_not(mask)) == 0 &&
-            std::ranges::all_of(pass.sums, is_masked))
-          pass.masks.push_back(mask);
+        if (pass.find_mask(mask) || pass.find_mask(add_not(mask)) || !is_mask_of(pass, mask, is_relaxed_)) continue;
+        int budget = kMaxBoundedNodes;
+        pass.masks.push_back(
+            {masks.emplace_back(mask), with_open_arithmetic(mask, budget), is_mask_of(pass, mask, false)});
       }
     }
-    for (const Node* mask : pass.masks) {
-      int budget = kMaxBoundedNodes;
-      pass.bounded.push_back(with_open_arithmetic(mask, budget));
-    }
-    const std::vector<const Node*> admitted = assuming(terms, pass.masks, true);
+    const std::vector<const Node*> admitted = assuming(terms, masks, true);
     for (std::size_t i = 0; i < admitted.size(); ++i) pass.sums[i].admitted = admitted[i];
     const auto is_first_or_none = [&](const Chain::Sum& sum) {
       return sum.pivot == nullptr || sum.pivot == pass.sums[0].node;
@@ -197,7 +194,7 @@ class Planner {
   };
 
   // The operand without the first `where(condition, operand, 0)` for whose mask `is_needless` holds.
-  Peeled peeled(const Node* value, bool is_streamed, const std::function<bool(Chain::Mask)>& is_needless) {
+  Peeled peeled(const Node* value, bool is_streamed, const std::function<bool(const Node*)>& is_needless) {
     const Node* top = under_views(value);
     Peeled result{rebased(graph_, value, top), top};
     const Node* mask = top->op == Op::where && is_number(top->operands[2], 0)
@@ -206,7 +203,7 @@ class Planner {
     const bool selects = mask != nullptr && is_needless(mask);
     if (!selects && (top->op != Op::cast || !is_float(top->type))) return result;
     result = peeled(rebased(graph_, value, top->operands[selects ? 1 : 0]), is_streamed,
-                    [&](Chain::Mask inner) { return (!selects || inner == mask) && is_needless(inner); });
+                    [&](const Node* inner) { return (!selects || inner == mask) && is_needless(inner); });
     if (selects) result.hides = mask;
     if (!selects) result.value = add_map_like(graph_, top, {result.value});
     if (dtype_bits(result.source->type) > dtype_bits(top->type)) result.source = top;
@@ -229,9 +226,10 @@ class Planner {
   // A score that the masks hide is never used, so its operands need not be 0.
   void add_operands(int number) {
     Chain::Score& score = chain_.scores[number];
-    const auto is_needless = [&](Chain::Mask mask) {
+    const auto is_needless = [&](const Node* mask) {
       return std::ranges::all_of(chain_.passes, [&](const Chain::Pass& pass) {
-        return std::ranges::count(pass.scores, number) == 0 || std::ranges::count(pass.masks, mask) > 0;
+        const Chain::Mask* own = pass.find_mask(mask);
+        return std::ranges::count(pass.scores, number) == 0 || (own != nullptr && own->is_strict);
       });
     };
     const DType type = half_type(score.node, options_.has_bf16).value_or(f16);
@@ -241,7 +239,7 @@ class Planner {
 
   void add_operand(const Chain::Pass& pass, Chain::Sum& sum) {
     const Peeled operand =
-        peeled(sum.node->operands[1], true, [&](Chain::Mask mask) { return std::ranges::count(pass.masks, mask) > 0; });
+        peeled(sum.node->operands[1], true, [&](const Node* mask) { return pass.find_mask(mask) != nullptr; });
     sum.hides = operand.hides;
     sum.pieces = sum.terms()->type != f32 ? 1 : options_.fast ? 2 : 3;
     sum.operand = add_operand(operand, half_type(sum.node, options_.has_bf16).value_or(bf16), true, true);
@@ -281,6 +279,11 @@ std::optional<Shape> find_finer_domain(const Chain& chain) {
 }
 
 }  // namespace
+
+const Chain::Mask* Chain::Pass::find_mask(const Node* node) const {
+  const auto found = std::ranges::find(masks, node, &Mask::node);
+  return found == masks.end() ? nullptr : &*found;
+}
 
 Expr Chain::rows() const { return product(extents_on(domain, row_axes)); }
 

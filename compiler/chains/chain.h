@@ -47,16 +47,22 @@ struct Chain {
   };
 
   // A condition without which an element adds nothing to any sum of the pass.
-  using Mask = const Node*;
+  struct Mask {
+    const Node* node;
+    // The same, with the views beneath all the integer arithmetic that varies along the loop axis.
+    const Node* bounded;
+    bool is_strict;  // that holds whatever the scores are, and not only if they are finite
+  };
 
   struct Pass {
     std::vector<Sum> sums;  // pivots first
     std::vector<int> scores;
     std::vector<Mask> masks;
-    // The masks again, with the views beneath all the integer arithmetic that varies along the loop axis.
-    std::vector<const Node*> bounded;
     // In a relaxed chain with one pivot: the exponentials relative to it, among the admitted terms.
     const Node* exponential = nullptr;
+
+    // Null unless it is one of the masks.
+    const Mask* find_mask(const Node* node) const;
   };
 
   struct Output {

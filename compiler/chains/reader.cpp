@@ -257,7 +257,8 @@ class Reader {
     const std::optional<Operands> operands = operands_of(value);
     if (!operands || operands->side != side_of_terms(matmul)) return nullptr;
     const auto [left, right, side] = *operands;
-    const Node* terms = left->shape == chain_.domain ? read(left, false) : nullptr;
+    const Node* terms =
+        left->shape == chain_.domain && multiplied_.contains(under_views(left)) ? read(left, false) : nullptr;
     if (terms == nullptr) return nullptr;
     const bool in_pieces = left->type == f32 && right->type == bf16 && options_.has_bf16;
     if (!in_pieces && !half_type(matmul, options_.has_bf16))

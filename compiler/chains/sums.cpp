@@ -15,13 +15,11 @@ class Factoriser {
       : graph_(graph), last_(terms->rank() - 1), length_(terms->shape.back()), relaxed_(relaxed) {}
 
   Factored run(const Node* terms) {
-    Factored result{without_factors(terms), pivot_};
-    if (result.terms == nullptr || pivot_ == nullptr) return {terms};
-    if (factor_ == nullptr) return result;
-    result.factor = first_column(graph_, factor_);
-    result.is_empty = mask_ != nullptr ? add_map(graph_, Op::bit_not, {graph_.reduce(Op::bit_or, mask_, {last_})})
-                                       : graph_.full(result.factor->shape, equal(length_, 0), boolean);
-    return result;
+    const Node* rest = without_factors(terms);
+    if (rest == nullptr) return {terms};
+    if (factor_ == nullptr) return {rest, pivot_};
+    zero_factor_where(graph_.full(terms->shape, equal(length_, 0), boolean));
+    return {rest, pivot_, first_column(graph_, factor_)};
   }
 
  private:
@@ -33,30 +31,58 @@ class Factoriser {
     factor_ = add_map(graph_, op, {so_far, factor});
   }
 
-  // Null if a reduction is in the way.
+  // A sum of nothing is 0, though its factor is NaN.
+  void zero_factor_where(const Node* is_empty) {
+    factor_ = add_map(graph_, Op::where, {is_empty, graph_.full(factor_->shape, Expr::real(0), f32), factor_});
+  }
+
+  // Each of these gives null if a reduction is in the way.
   const Node* without_factors(const Node* terms) {
-    std::vector<const Node*> operands = terms->operands;
-    if (terms->op == Op::exp && terms->type == f32) return relative_to_pivot(operands[0]);
-    const bool is_selection = terms->op == Op::where && is_number(operands[2], 0) && !is_late(operands[0]);
-    const bool is_rounding = terms->op == Op::cast && is_float(terms->type) && is_float(operands[0]->type) &&
-                             (relaxed_ || simplifier::is_exact_cast(*terms));
-    int inner = is_selection ? 1 : 0;
-    if (terms->op == Op::multiply || terms->op == Op::divide) {
-      if (terms->op == Op::multiply && (!is_late(operands[0]) || is_of_row(operands[0]))) inner = 1;
-      const Node* other = operands[1 - inner];
-      if (is_late(other)) {
-        if (!relaxed_ || !is_of_row(other) || other->type != f32) return nullptr;
-        multiply(terms->op, other);
-        return without_factors(operands[inner]);
-      }
-    } else if (!is_selection && !is_rounding && terms->op != Op::negate) {
-      return nullptr;
+    const Node* first = terms->operands.empty() ? nullptr : terms->operands[0];
+    switch (terms->op) {
+      case Op::exp: return terms->type == f32 ? relative_to_pivot(first) : nullptr;
+      case Op::negate: return with_inner(terms, 0);
+      case Op::where: return is_number(terms->operands[2], 0) && !is_late(first) ? through_selection(terms) : nullptr;
+      case Op::multiply: return through_factor(terms, !is_late(first) || is_of_row(first) ? 1 : 0);
+      case Op::divide: return through_factor(terms, 0);
+      case Op::cast: break;
+      default: return nullptr;
     }
-    if (is_selection) mask_ = mask_ != nullptr ? graph_.map(Op::bit_and, {mask_, operands[0]}) : operands[0];
+    if (simplifier::is_exact_cast(*terms)) return with_inner(terms, 0);
+    if (!relaxed_ || (terms->type != bf16 && terms->type != f16 && terms->type != e4m3 && terms->type != e5m2))
+      return nullptr;
+    if (terms->type != bf16) short_range_ = short_range_ == f32 || terms->type != f16 ? terms->type : short_range_;
+    return with_inner(terms, 0);
+  }
+
+  const Node* with_inner(const Node* map, int inner) {
+    std::vector<const Node*> operands = map->operands;
     operands[inner] = without_factors(operands[inner]);
+    return operands[inner] == nullptr ? nullptr : add_map_like(graph_, map, std::move(operands));
+  }
+
+  const Node* through_factor(const Node* terms, int inner) {
+    const Node* other = terms->operands[1 - inner];
+    if (!is_late(other) && short_range_ == f32) return with_inner(terms, inner);
+    // A factor that stayed beneath a rounding could overflow without the others. Under an 8-bit one, it is there to
+    // keep small terms.
+    if (!relaxed_ || !is_of_row(other) || other->type != f32 || (!is_late(other) && short_range_ != f16))
+      return nullptr;
+    const Node* rest = without_factors(terms->operands[inner]);
+    if (rest != nullptr) multiply(terms->op, other);
+    return rest;
+  }
+
+  const Node* through_selection(const Node* terms) {
+    const Node* own = terms->operands[0];
+    const Node* mask = mask_ = mask_ != nullptr ? graph_.map(Op::bit_and, {mask_, own}) : own;
+    const Node* rest = without_factors(terms->operands[1]);
+    if (rest == nullptr) return nullptr;
+    if (factor_ != nullptr)
+      zero_factor_where(
+          add_map(graph_, Op::bit_not, {spread(graph_, graph_.reduce(Op::bit_or, mask, {last_}), length_)}));
     // The exponential is 0 already where a mask above it fails.
-    if (is_selection && operands[inner] != nullptr && operands[inner]->op == Op::exp) return operands[inner];
-    return operands[inner] == nullptr ? nullptr : add_map_like(graph_, terms, std::move(operands));
+    return rest->op == Op::exp ? rest : add_map_like(graph_, terms, {own, rest, terms->operands[2]});
   }
 
   const Node* relative_to_pivot(const Node* x) {
@@ -79,6 +105,7 @@ class Factoriser {
   int last_;
   Expr length_;
   bool relaxed_;
+  DType short_range_ = f32;  // the type of a rounding above, if that has less range
   const Node* pivot_ = nullptr;
   const Node* factor_ = nullptr;
   const Node* mask_ = nullptr;
@@ -102,12 +129,8 @@ const Node* relative_exponential(Graph& graph, const Node* x, const Node* pivot)
 
 const Node* with_factor(Graph& graph, const Node* sum, const Factored& factored) {
   if (factored.factor == nullptr) return sum;
-  const auto like_sum = [&](const Node* rows) {
-    return is_matmul(sum) ? spread(graph, rows, sum->shape.back()) : rows;
-  };
-  const Node* zeros = graph.full(factored.factor->shape, Expr::real(0), f32);
-  const Node* factor = add_map(graph, Op::where, {factored.is_empty, zeros, factored.factor});
-  return add_map(graph, Op::multiply, {sum, like_sum(graph.cast(factor, sum->type))});
+  const Node* factor = is_matmul(sum) ? spread(graph, factored.factor, sum->shape.back()) : factored.factor;
+  return add_map(graph, Op::multiply, {sum, factor});
 }
 
 }  // namespace frit::chains

@@ -15,9 +15,8 @@ std::vector<const Node*> reductions_under(const Node* value);
 // and the sum on the right is only rescaled when p moves.
 struct Factored {
   const Node* terms;
-  const Node* pivot = nullptr;     // the maximum of x
-  const Node* factor = nullptr;    // for each row
-  const Node* is_empty = nullptr;  // for each row: every term is a written 0, so the sum is 0 whatever the factor is
+  const Node* pivot = nullptr;   // the maximum of x
+  const Node* factor = nullptr;  // for each row
 };
 
 // The terms as they are, if that is not possible. Only `relaxed` moves h, or a rounding.

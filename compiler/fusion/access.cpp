@@ -104,6 +104,13 @@ const IterationAxis* densest_axis(const IterationSpace& space, const Memory& mem
   const Node* largest = space.main_domain();
   if (is_scan(space.main))
     largest = std::ranges::max(space.main->operands, {}, [&](const Node* each) { return dense.at(each).weight; });
+  const Node* reduction = space.main;
+  for (const Node* other : space.collectives) {
+    const bool is_alike = other->op == Op::reduce && space.main_is_reduced && other->axes == space.main->axes;
+    if (is_alike && other->operands[0]->shape == largest->shape &&
+        dense.at(other->operands[0]).weight > dense.at(largest).weight)
+      std::tie(reduction, largest) = std::pair(other, other->operands[0]);
+  }
   // What is reduced may be made from small tensors alone, as a one-hot row is.
   for (const Write& write : space.writes) {
     if (!is_streamed(write.value, space) || dense.at(write.value).weight <= dense.at(largest).weight) continue;
@@ -118,7 +125,7 @@ const IterationAxis* densest_axis(const IterationSpace& space, const Memory& mem
     if (along != nullptr && written[along] > 2 * nominal_count(largest->shape)) return along;
   }
   const int axis = dense.at(largest).axis;
-  const IterationAxis* found = axis_at(space, space.main, space.main_is_reduced, axis);
+  const IterationAxis* found = axis_at(space, reduction, space.main_is_reduced, axis);
   return found != nullptr ? found : &space.axes.back();
 }
 

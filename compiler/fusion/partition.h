@@ -30,9 +30,9 @@ class FusionAdvisor {
  public:
   virtual ~FusionAdvisor() = default;
 
-  virtual FormedChains form_chains(WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) = 0;
+  virtual FormedChains form_chains(WorkGraph&, const IterationSpace&, Specialiser&) { return {}; }
   // If a chain has too few rows for the chip, this changes the graph so that blocks share them, and returns true.
-  virtual bool share_chain(WorkGraph& work, const IterationSpace& space) = 0;
+  virtual bool share_chain(WorkGraph&, const IterationSpace&) { return false; }
   // Asks for the forms of sizes that the group's schedule would gain from, such as multiples of a vector.
   virtual void specialise(const WorkGraph& work, const IterationSpace& space, Specialiser& specialiser) = 0;
   // Nothing if the group should run as it is. Otherwise the cuts that would help it, which may be none.

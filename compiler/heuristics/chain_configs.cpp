@@ -12,6 +12,7 @@ namespace {
 
 // Of a thread's registers, those for accumulators, scores and terms.
 constexpr int kMaxHeldWords = 176;
+constexpr int kMaxShortTerms = 64;  // maps
 // A warp that works alone is bound by memory, and small stages let a multiprocessor hold four or more.
 constexpr int kLoneStageBytes = 18 * 1024;
 
@@ -73,8 +74,22 @@ class ChainChooser {
     if (const auto mapped = map_tile(value, {.along_loop = along_loop}, *strides)) problem_.prefer(mapped->condition());
   }
 
+  // The assembler overlaps the work on many scores, and so keeps much of it in registers.
+  bool has_long_terms() const {
+    std::vector<const Node*> terms;
+    for (const Chain::Pass& pass : chain_->passes) {
+      for (const Chain::Sum& sum : pass.sums) terms.push_back(sum.terms());
+    }
+    const auto is_cheap = [&](const Node* node) {
+      return is_collective(node) || (node->shape == chain_->domain && !chain_->varies_by_step(node));
+    };
+    const std::vector<const Node*> nodes = reachable(terms, is_cheap);
+    return std::ranges::count_if(nodes, [](const Node* node) { return is_map(node->op); }) > kMaxShortTerms ||
+           std::ranges::count(nodes, Op::search, &Node::op) > 0;
+  }
+
   int held_words(const ChainLayout& layout, int step) const {
-    int words = static_cast<int>(chain_->scores.size()) * step / 2;
+    int words = static_cast<int>(chain_->scores.size()) * step / 2 + (has_long_terms() ? 2 * step : 0);
     for (const Chain::Sum* sum : chain_->products()) words += layout.columns.at(sum->node) / 2 + sum->pieces * step / 4;
     return words;
   }

@@ -137,7 +137,8 @@ class ChainFormer {
       if (!is_matmul(*node) || taken.contains(*node) || std::ranges::none_of((*node)->operands, is_bound)) continue;
       FoundChain found = attempt({write_of(*node)});
       if (!found.obstacle.empty()) {
-        result_.obstacle = fmt::format("line {} is no chain, since {}", (*node)->position.line, found.obstacle);
+        result_.obstacle = fmt::format("line {} does not fuse with the product before it, since {}",
+                                       (*node)->position.line, found.obstacle);
       }
       if (!found.chain) continue;
       heads_.insert(*node);

@@ -116,8 +116,7 @@ class ChainApplier {
     }
     for (const Chain::Operand& operand : chain_.operands) roots.push_back(operand.value);
     for (const Chain::Pass& pass : chain_.passes) {
-      roots.insert(roots.end(), pass.masks.begin(), pass.masks.end());
-      roots.insert(roots.end(), pass.bounded.begin(), pass.bounded.end());
+      for (const Chain::Mask& mask : pass.masks) roots.insert(roots.end(), {mask.node, mask.bounded});
       for (const Chain::Sum& sum : pass.sums) roots.push_back(sum.admitted);
     }
     schedule.nodes = reachable(roots);

@@ -62,6 +62,7 @@ Cotangent through_reduce(Formula node, const Cotangent& g) {
 }
 
 // A product cannot select term by term. So a row of a, or a column of b, is left out if all that it makes is.
+// Other terms that are not selected may be.
 Cotangent through_matmul(Formula node, int operand, const Cotangent& g) {
   const Ragged ragged = ragged_axis(node.node());
   const auto is_used = [&](int index) {
@@ -75,7 +76,7 @@ Cotangent through_matmul(Formula node, int operand, const Cotangent& g) {
     Graph& graph = node.graph();
     const Node* sizes = group_sizes(node.node());
     return node.with(sizes ? add_ragged_matmul(graph, left.node(), right.node(), sizes, g.value->type)
-                           : graph.matmul(left.node(), right.node(), g.value->type, node->relaxed));
+                           : graph.matmul(left.node(), right.node(), g.value->type, node->relaxed || g.mask));
   };
   Formula other = node.operand(1 - operand);
   if (g.mask) other = where_else_zero(is_used(1 - operand), other);

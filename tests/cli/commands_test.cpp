@@ -184,9 +184,9 @@ TEST_F(CommandLine, ExplainDescribesEachKernel) {
 
 TEST_F(CommandLine, ExplainWarnsOfWhatIsSlow) {
   const auto attention = [&](const std::string& shape) {
-    return frit({"explain", "softmax(x @ x.T) @ x", "--in", "x=bf16" + shape}).out;
+    return frit({"explain", "softmax(x @ x.T) @ x", "--in", "x=f32" + shape}).out;
   };
-  EXPECT_TRUE(has(attention("[4096,64]"), "and all the tensors only 1048576"));
+  EXPECT_TRUE(has(attention("[4096,64]"), "and all the tensors only 2097152"));
   EXPECT_FALSE(has(attention("[64,64]"), "warning"));
   // 300 values that are all alive at once cannot fit a thread's 255 registers.
   const char* const many = "for i in range(300): x[:, i] = x[:, i] + 1";

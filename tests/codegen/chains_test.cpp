@@ -199,6 +199,27 @@ y = weighted_sum(e / sum(e, -1, keepdims=True), v))";
   expect_chain(text, heads(70, 70, 32));
 }
 
+TEST(Chains, TrustAnAddedMaskOnlyToSkip) {
+  const std::string added =
+      std::string(kScores) + "y = weighted_sum(softmax(s / (abs(d) + 1) * d / d + where(j <= i, 0, -inf)), v)";
+  expect_chain(added, heads(70, 70, 32) + " d=f32[70]");
+  const auto poison = [](Trial& trial) {
+    set(trial, "k", [](int i, double old) { return i / 32 % 128 < 100 ? old : NAN; });
+  };
+  expect_chain(
+      "m = arange(128) < 100; y = weighted_sum(softmax(q @ where(m[:, None], k, 0).mT * 0.03 + where(m, 0, -inf)), v)",
+      heads(70, 128, 32), {.kernels = 2, .prepare = poison});
+}
+
+TEST(Chains, MoveNoFactorThatWouldChangeTheResult) {
+  const std::string empty_row = "e = where(j < i, exp(s - max(where(j < i, s, -inf), -1, keepdims=True)), 0)\n";
+  expect_chain(kScores + empty_row + "y = weighted_sum(e / sum(e, -1, keepdims=True), v)", heads(70, 70, 32));
+  expect_chain(std::string(kScores) + "y = e4m3(softmax(s * 0.01) * 2048) @ v", heads(70, 600, 32),
+               {.fast = true, .share = 0.03});
+  expect_chain(std::string(kScores) + "y = f32(f16(softmax(s * 0.01) * 1e5) @ v)", heads(70, 600, 32, "f16"),
+               {.fast = true});
+}
+
 TEST(Chains, SkipStepsThatAMaskRulesOut) {
   const auto multiplies = [](const std::string& text, const std::string& arch) {
     Trial trial(text, "q=bf16[1,2048,16] k=bf16[1,2048,16] v=bf16[1,2048,16]", {.device = "sim:" + arch});
@@ -309,6 +330,9 @@ TEST(Chains, TakeTheWorkAroundThem) {
   expect_chain(fmt::format("y = {}.swapaxes(1, 2).reshape(2, 50, 96) @ w", attend), tensors + " w=bf16[96,40]",
                {.kernels = 2});
   expect_chain(std::string(kScores) + "y = weighted_sum(softmax(s), v); return y, logsumexp(s, -1)", heads(70, 150));
+  expect_chain("s = x @ x * 0.03; y = softmax(s) @ x + s", "x=bf16[32,32]", {.kernels = 2});
+  expect_chain("k[:, n:n + 1] = q; y = scaled_dot_product_attention(q, k, v)", heads(1, 300) + " n=200",
+               {.kernels = 2});
   expect_chain("y[:, 3:73] = scaled_dot_product_attention(q, k, v)", heads(70, 150) + " y=bf16[2,80,64]");
   expect_chain("k[:, :70] = scaled_dot_product_attention(q, k, v)", heads(70, 150), {.kernels = 2});
   expect_chain("y = scaled_dot_product_attention(x @ a, x @ b, x @ c, scale=0.001)",
@@ -346,8 +370,8 @@ TEST(Chains, CompileOnceForAllLengths) {
 TEST(Chains, SayWhatStopsThem) {
   const auto reasons = [](const std::string& text, const std::string& signature) {
     std::string all;
-    for (const KernelLaunch& kernel : Trial(text, signature, {.device = "ref"}).plan("sm_90").variants[0].kernels)
-      all += kernel.description;
+    const Plan plan = Trial(text, signature, {.device = "ref"}).plan("sm_90");
+    for (const KernelLaunch& kernel : plan.variants[0].kernels) all += kernel.description;
     return all;
   };
   const auto expect_reason = [&](const std::string& text, const std::string& signature, const std::string& reason) {

@@ -304,5 +304,12 @@ TEST(Kernels, TheRouterEqualsPlainLoopsAt16384Tokens) {
   EXPECT_GT(checked, kTokens * 0.99);
 }
 
+TEST(Kernels, ReadASliceThatWasStoredAtARunTimePlace) {
+  for (const char* n : {"0", "20", "27"}) {
+    for (const char* text : {"k[:, n:n + 3] = q; y = k * 2", "y = concatenate([k[:, :n], q, k[:, n:]], 1)"})
+      expect_as_reference(text, std::string("k=f32[2,30,8] q=f32[2,3,8] n=") + n);
+  }
+}
+
 }  // namespace
 }  // namespace frit::testing

@@ -165,10 +165,10 @@ void ChainCopies::finish() {
 }
 
 void ChainCopies::clear_hidden(const Chain::Pass& pass, const Expr& step, const Term& is_partial, const Term& start) {
-  // Threads that copy have left out what a mask that is the same for all rows hides.
+  // Threads that copy have left out what a strict mask that is the same for all rows hides.
   const auto may_have_any = [&](const Chain::Sum& sum) {
-    return sum.hides != nullptr &&
-           (block_.layout.tiles[sum.operand].copy == ChainTile::Copy::boxes || block_.chain.varies_by_row(sum.hides));
+    return sum.hides != nullptr && (block_.layout.tiles[sum.operand].copy == ChainTile::Copy::boxes ||
+                                    block_.chain.varies_by_row(sum.hides) || !pass.find_mask(sum.hides)->is_strict);
   };
   if (std::ranges::none_of(pass.sums, may_have_any)) return;
   const Term filled = std::exchange(start_, start);

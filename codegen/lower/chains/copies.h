@@ -8,7 +8,7 @@ namespace frit {
 std::vector<int> streamed_by(const Chain& chain, const Chain::Pass& pass);
 
 // How some threads bring a chain's operands to shared memory. Whatever lies past an operand's end becomes zeros, and so
-// do the lines that a pass's masks hide. Each `start` is an offset in dynamic shared memory.
+// do the lines that a pass's strict masks hide. Each `start` is an offset in dynamic shared memory.
 class ChainCopies {
  public:
   ChainCopies(ChainBlock& block, int threads) : block_(block), threads_(threads) {}

@@ -23,7 +23,10 @@ bool counts_positions(const Node* value) {
 ChainSteps::ChainSteps(ChainBlock& block, const Chain::Pass& pass) : block_(block), pass_(pass) {
   const auto is_of_row = [&](const Node* node) { return !block.chain.varies_by_step(node); };
   const auto is_leaf = [&](const Node* node) { return !has_interval_rule(node) || is_of_row(node); };
-  for (const Node* node : reachable(pass.bounded, is_leaf)) {
+  std::vector<const Node*> masks;
+  masks.reserve(pass.masks.size());
+  for (const Chain::Mask& mask : pass.masks) masks.push_back(mask.bounded);
+  for (const Node* node : reachable(masks, is_leaf)) {
     if (is_of_row(node)) of_rows_[node] = span_over_rows(node);
   }
 }
@@ -76,19 +79,21 @@ Term ChainSteps::span_of(const Node* value, const Expr& first, int count, Spans&
   return known[value] = block_.constant("span", u64, span);
 }
 
-Term ChainSteps::span_of_masks(const Expr& first, int count) {
+Term ChainSteps::span_of_masks(const Expr& first, int count, bool only_strict) {
   Spans known = of_rows_;
   Term all;
-  for (const Node* mask : pass_.bounded) {
-    const Term own = span_of(mask, first, count, known);
+  for (const Chain::Mask& mask : pass_.masks) {
+    if (only_strict && !mask.is_strict) continue;
+    const Term own = span_of(mask.bounded, first, count, known);
     all = all ? call("span_bit_and<bool>", {all, own}) : own;
   }
   return all;
 }
 
 Expr ChainSteps::may_count(const Expr& position) {
-  if (pass_.masks.empty()) return 1;
-  const Term test = block_.constant("counts", boolean, call("may_hold", {span_of_masks(position, 1)}));
+  const Term span = span_of_masks(position, 1, true);
+  if (!span) return 1;
+  const Term test = block_.constant("counts", boolean, call("may_hold", {span}));
   return block_.context.kernel.symbols.index_variable(test->variable, {0, 1});
 }
 

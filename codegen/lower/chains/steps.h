@@ -18,7 +18,7 @@ class ChainSteps {
   // Runs `body` for each step, and then for `extra` more, which are past the end. The test may be null.
   void for_each(int extra, const std::function<void(const Expr& step, const kir::Term& is_partial)>& body);
 
-  // A condition that fails only where the masks hide this place on the loop axis from all the block's rows.
+  // A condition that fails only where the strict masks hide this place on the loop axis from all the block's rows.
   Expr may_count(const Expr& position);
 
  private:
@@ -27,7 +27,7 @@ class ChainSteps {
   kir::Term span_over_rows(const Node* value);
   kir::Term span_along_loop(const Node* value, const Expr& first, int count);
   kir::Term span_of(const Node* value, const Expr& first, int count, Spans& known);
-  kir::Term span_of_masks(const Expr& first, int count);
+  kir::Term span_of_masks(const Expr& first, int count, bool only_strict = false);
   kir::Term span_of_points(const Node* value, std::vector<Point> points);
 
   ChainBlock& block_;

@@ -59,6 +59,8 @@ std::vector<Point> ChainSums::row_points() const {
 
 void ChainSums::start(const Chain::Pass& pass) {
   pass_ = &pass;
+  const auto strict = std::ranges::find_if(pass.masks, &Chain::Mask::is_strict);
+  end_mask_ = strict == pass.masks.end() ? nullptr : strict->node;
   for (const Chain::Sum& sum : pass.sums) {
     const DType type = sum.node->type;
     const int size = is_matmul(sum.node) ? block_.layout.columns.at(sum.node) / 2 : 2;
@@ -84,7 +86,7 @@ void ChainSums::emit_row_values() {
 
 Value ChainSums::terms_at(const Chain::Sum& sum, const Slice& slice, bool is_partial) {
   Value terms = block_.emitter.emit(is_partial ? sum.terms() : sum.admitted, slice.points);
-  return pass_->masks.empty() ? unless_past_end(terms, slice, identity_bits(sum.node, sum.terms()->type)) : terms;
+  return end_mask_ == nullptr ? unless_past_end(terms, slice, identity_bits(sum.node, sum.terms()->type)) : terms;
 }
 
 Value ChainSums::unless_past_end(const Value& value, const Slice& slice, Bits otherwise) {
@@ -137,10 +139,9 @@ std::vector<ChainSums::Slice> ChainSums::start_step(const Expr& step, bool is_pa
   for (const Slice& slice : all) {
     for (const auto& [node, array] : scores)
       emitter.define(node, slice.points, part_of(array, slice.first, slice.points.size()));
-    if (!is_checked || pass_->masks.empty()) continue;
-    // Past the end, one of the masks is made to fail, so the terms need no test of their own.
-    const bool is_negated = pass_->masks[0]->op == Op::bit_not;
-    const Node* test = is_negated ? pass_->masks[0]->operands[0] : pass_->masks[0];
+    if (!is_checked || end_mask_ == nullptr) continue;
+    const bool is_negated = end_mask_->op == Op::bit_not;
+    const Node* test = is_negated ? end_mask_->operands[0] : end_mask_;
     emitter.redefine(test, slice.points,
                      [&](const Value& own) { return unless_past_end(own, slice, is_negated ? 1 : 0); });
   }

@@ -48,6 +48,7 @@ class ChainSums {
   std::array<Expr, 2> lines_;  // the rows, among the block's
   std::array<Point, 2> rows_;
   const Chain::Pass* pass_ = nullptr;
+  const Node* end_mask_ = nullptr;  // it is made to fail past the end, so the terms need no test of their own
   Arrays totals_;
   Arrays factors_;  // of a step, by pivot
   Arrays words_;    // of a step
