@@ -27,6 +27,7 @@ A, B, C = 0xF0, 0xCC, 0xAA  # the truth tables of three operands
 LESS, EQUAL, GREATER, SIGNED = 1, 2, 4, 8
 COMPARISONS = {"LT": 1, "EQ": 2, "LE": 3, "GT": 4, "NE": 5, "GE": 6}
 PACKED_EXPONENTS = (0x7F807F80, 0x7C007C00)  # of two bf16 and two f16 numbers
+MODERATE = "512"  # attention takes a slow path for scores this large, which data are taken not to be
 NOWHERE = "nowhere"  # takes the results that are dropped
 UNKNOWN = "unknown"
 CONSTANTS = {"RZ": 0, "URZ": 0, "SRZ": 0, "PT": 1, "UPT": 1, "!PT": 0, "!UPT": 0, "SR_CgaCtaId": 0}
@@ -223,7 +224,9 @@ class Lowering:
         self.combine(holds, self.sources[2])
 
     def compare_floats(self) -> None:
-        if self.sources[-1] != "PT":
+        if self.sources[0].startswith("|") and self.sources[1] == MODERATE and self.modifiers[0][:2] in ("LT", "GE"):
+            self.combine(int(self.modifiers[0][:2] == "LT"), self.sources[-1])
+        elif self.sources[-1] != "PT":
             self.combine(UNKNOWN, self.sources[-1])
 
     def select(self) -> None:

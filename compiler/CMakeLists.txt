@@ -20,5 +20,6 @@ frit_library(pipeline
           heuristics/ordering.cpp heuristics/ranking.cpp heuristics/sizes.cpp heuristics/warpgroups.cpp pipeline.cpp
   USES frit_codegen)
 
-file(GLOB chain_sources chains/*.cpp schedule/chains.cpp heuristics/chain*.cpp)
-frit_prefer_size(${chain_sources})
+file(GLOB seldom_hot chains/*.cpp schedule/chains.cpp heuristics/chain*.cpp */inspect.cpp)
+frit_prefer_size(${seldom_hot} heuristics/neighbours.cpp passes/accumulate.cpp passes/chunked_values.cpp passes/chunks.cpp
+                 passes/merges.cpp passes/scaled_products.cpp passes/split_reductions.cpp schedule/config.cpp)

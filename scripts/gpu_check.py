@@ -214,7 +214,7 @@ def check_python(device: str, deadline: float, workers: int) -> list[Result]:
     steps = [Step("python: import", [sys.executable, "-c", parse], environment)]
     skipped = []
     unittest = [sys.executable, "-m", "unittest", "discover", "-v", "-s", str(ROOT / "python" / "tests"), "-p"]
-    with_torch = ["torch_backend", "torch", "torch_autograd", "torch_tracers"]
+    with_torch = ["torch_backend", "torch", "torch_autograd", "torch_tracers", "attention"]
     on_gpu = {"torch": with_torch, "cupy": ["cupy"], "jax": ["jax"]}
     for module, files in ((on_gpu if device.startswith("cuda") else {}) | {"numpy": ["jit"]}).items():
         if importlib.util.find_spec(module):

@@ -107,7 +107,9 @@ INLINE f32 rescaling(f32 before, f32 after) {
 INLINE bool has_moved(const f32* factors) { return __any_sync(~0u, factors[0] != 1.0f | factors[1] != 1.0f); }
 
 // @is_moderate scaled_exponential
-INLINE bool is_moderate(f32 pivot, f32 scale) { return fabsf(pivot)<512.0f & scale> 1e-30f & scale < 1e30f; }
+INLINE bool is_moderate(f32 pivot, f32 scale) {
+  return fabsf(scale > 1e-30f & scale < 1e30f ? pivot : 512.0f) < 512.0f;
+}
 INLINE f32 scaled_exponential(f32 x, f32 scale, f32 pivot) {
   x = fmaf(x, scale * 1.44269504f, pivot * -1.44269504f);
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -115,15 +117,18 @@ INLINE f32 scaled_exponential(f32 x, f32 scale, f32 pivot) {
 }
 
 // @split_into_bf16
-// Each piece has the next 8 bits of both values, so three have them all. The pieces' words are kApart apart.
+// Each piece has the next 8 bits of both values, so three have them all. The pieces' words are kApart apart. A piece
+// that would be 0 is the least number of its value's sign, since times an infinity it must not give NaN.
 template <int kPieces, int kApart>
 INLINE void split_into_bf16(u32* words, f32 a, f32 b) {
-  EACH(kPieces) {
-    const u32 pair = words[i * kApart] = __byte_perm(word(a), word(b), 0x7632);
-    const f32 first = bitcast<f32>(pair << 16), second = bitcast<f32>(pair & 0xffff0000u);
-    a = a == first ? 0.0f : a - first;
-    b = b == second ? 0.0f : b - second;
-  }
+  const auto least = [](f32 x) { return x == 0.0f ? 0u : word(x) & 0x80000000u | 0x10000u; };
+  const u32 least_a = least(a), least_b = least(b);
+  const auto take = [](f32& x, u32 otherwise) {
+    const f32 piece = bitcast<f32>(word(x) & 0xffff0000u);
+    x = x == piece ? 0.0f : x - piece;
+    return piece == 0.0f ? otherwise : word(piece);
+  };
+  EACH(kPieces) words[i * kApart] = __byte_perm(take(a, least_a), take(b, least_b), 0x7632);
 }
 
 // @has_non_finite

@@ -61,7 +61,12 @@ class Planner {
       const auto is_shared = [&](const Chain::Operand& operand) {
         return !operand.is_streamed || is_constant_over(operand.value, axis, chain_.domain[axis]);
       };
-      if (std::ranges::all_of(chain_.operands, is_shared)) chain_.row_axes.push_back(axis);
+      // Rows that share an operand hide the same lines of it.
+      const auto hides_alike = [&](const Chain::Sum* sum) {
+        return sum->hides == nullptr || is_constant_over(sum->hides, axis, chain_.domain[axis]);
+      };
+      if (std::ranges::all_of(chain_.operands, is_shared) && std::ranges::all_of(chain_.products(), hides_alike))
+        chain_.row_axes.push_back(axis);
     }
   }
 

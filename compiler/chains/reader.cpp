@@ -263,7 +263,7 @@ class Reader {
     const bool in_pieces = left->type == f32 && right->type == bf16 && options_.has_bf16;
     if (!in_pieces && !half_type(matmul, options_.has_bf16))
       return chain_.scores.empty() ? nullptr : refuse_types(matmul);
-    const Factored factored = factor_terms(graph_, terms, options_.fast || matmul->relaxed);
+    const Factored factored = factor_terms(graph_, terms, options_.fast || matmul->relaxed, true);
     return finish_sum(matmul, found_.products.emplace_back(graph_.matmul(factored.terms, right, f32, matmul->relaxed)),
                       factored);
   }
@@ -320,7 +320,7 @@ class Reader {
     }
     if (terms->shape != chain_.domain || (terms = read(terms, false)) == nullptr) return nullptr;
     const Factored factored = reduce->combine == Op::add && reduce->type == f32
-                                  ? factor_terms(graph_, terms, options_.fast)
+                                  ? factor_terms(graph_, terms, options_.fast, false)
                                   : Factored{terms};
     const Node* sum = finish_sum(reduce, graph_.reduce(reduce->combine, factored.terms, {chain_.rank() - 1}), factored);
     if (extra != nullptr) sum = add_map(graph_, reduce->combine, {sum, first_column(graph_, extra)});

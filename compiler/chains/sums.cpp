@@ -11,8 +11,12 @@ namespace {
 
 class Factoriser {
  public:
-  Factoriser(Graph& graph, const Node* terms, bool relaxed)
-      : graph_(graph), last_(terms->rank() - 1), length_(terms->shape.back()), relaxed_(relaxed) {}
+  Factoriser(Graph& graph, const Node* terms, bool relaxed, bool is_weighted)
+      : graph_(graph),
+        last_(terms->rank() - 1),
+        length_(terms->shape.back()),
+        relaxed_(relaxed),
+        is_weighted_(is_weighted) {}
 
   Factored run(const Node* terms) {
     const Node* rest = without_factors(terms);
@@ -63,6 +67,7 @@ class Factoriser {
 
   const Node* through_factor(const Node* terms, int inner) {
     const Node* other = terms->operands[1 - inner];
+    is_weighted_ = true;
     if (!is_late(other) && short_range_ == f32) return with_inner(terms, inner);
     // A factor that stayed beneath a rounding could overflow without the others. Under an 8-bit one, it is there to
     // keep small terms.
@@ -95,6 +100,10 @@ class Factoriser {
       x = graph_.map(Op::where, {mask_, x, graph_.full(x->shape, Expr::real(-HUGE_VAL), f32)});
     pivot_ = graph_.reduce(Op::maximum, x, {last_});
     const Node* pivots = finite(graph_, spread(graph_, pivot_, length_));
+    // A weight can make a term count that is too small to show beside the pivot, though it showed beside the centre.
+    const bool is_own_centre =
+        centres.size() == 1 && (centres[0] == pivots || centres[0] == spread(graph_, pivot_, length_));
+    if (is_weighted_ && !relaxed_ && !is_own_centre) return nullptr;
     const Node* shift = pivots;
     for (const Node* centre : centres) shift = add_map(graph_, Op::subtract, {shift, centre});
     if (centres != std::vector{pivots}) multiply(Op::multiply, add_map(graph_, Op::exp, {shift}));
@@ -105,6 +114,7 @@ class Factoriser {
   int last_;
   Expr length_;
   bool relaxed_;
+  bool is_weighted_;
   DType short_range_ = f32;  // the type of a rounding above, if that has less range
   const Node* pivot_ = nullptr;
   const Node* factor_ = nullptr;
@@ -119,8 +129,8 @@ std::vector<const Node*> reductions_under(const Node* value) {
   return found;
 }
 
-Factored factor_terms(Graph& graph, const Node* terms, bool relaxed) {
-  return reductions_under(terms).empty() ? Factored{terms} : Factoriser(graph, terms, relaxed).run(terms);
+Factored factor_terms(Graph& graph, const Node* terms, bool relaxed, bool is_weighted) {
+  return reductions_under(terms).empty() ? Factored{terms} : Factoriser(graph, terms, relaxed, is_weighted).run(terms);
 }
 
 const Node* relative_exponential(Graph& graph, const Node* x, const Node* pivot) {

@@ -19,8 +19,9 @@ struct Factored {
   const Node* factor = nullptr;  // for each row
 };
 
-// The terms as they are, if that is not possible. Only `relaxed` moves h, or a rounding.
-Factored factor_terms(Graph& graph, const Node* terms, bool relaxed);
+// The terms as they are, if that is not possible. Only `relaxed` moves h, or a rounding. A product's terms are
+// weighted.
+Factored factor_terms(Graph& graph, const Node* terms, bool relaxed, bool is_weighted);
 
 // exp(x - p), where p is the nearest finite value to `pivot`.
 const Node* relative_exponential(Graph& graph, const Node* x, const Node* pivot);

@@ -16,22 +16,35 @@ constexpr int kMaxShortTerms = 64;  // maps
 // A warp that works alone is bound by memory, and small stages let a multiprocessor hold four or more.
 constexpr int kLoneStageBytes = 18 * 1024;
 
+// Two products with no batch, and no reduction between them.
+bool is_perceptron(const Chain& chain) {
+  return chain.rank() == 2 && chain.passes.size() == 1 && chain.passes[0].sums.size() == chain.products().size();
+}
+
+Expr count_all_rows(const Chain& chain) { return product(std::span(chain.domain).first(chain.rank() - 1)); }
+
+// Whether blocks with the most rows would leave much of the chip idle.
+Expr leaves_chip_idle(const Problem& problem, const Chain& chain) {
+  return less(count_all_rows(chain), problem.target.multiprocessors * 3 / 4 * 2 * kWarpgroupRows);
+}
+
+// Whether a block would take longer over its loop than another launch does.
+Expr has_long_loop(const Chain& chain) {
+  Expr features = 0;
+  for (const Chain::Operand& operand : chain.operands)
+    features = features + (operand.is_streamed ? operand.value->shape.back() : 0);
+  return less(rules::kMaxShortChain, features * chain.length());
+}
+
 // Whether the rows are so few that the streamed operands take most of the time, and blocks should share them.
 bool has_few_rows(const Problem& problem, const Chain& chain) {
-  if (problem.options.batch_invariant) return false;
-  const Expr& rows = chain.domain[chain.rank() - 2];
+  if (problem.options.batch_invariant || is_perceptron(chain)) return false;
+  if (chain.products().empty()) return problem.prefer(both(leaves_chip_idle(problem, chain), has_long_loop(chain)));
   // Decoding must not come to another variant as its cache grows, nor a prompt as it does.
-  if (chain.rank() > 2 && !chain.products().empty()) {
-    const Expr are_few =
-        both(less_equal(rows, rules::kMaxQueriesToShare), less_equal(rules::kFewRows * rows, chain.length()));
-    return problem.prefer(either(less_equal(rows, rules::kFewRows), are_few));
-  }
-  Expr streamed = 0;
-  for (const Chain::Operand& operand : chain.operands)
-    streamed = streamed + (operand.is_streamed ? operand.value->shape.back() * chain.length() : 0);
-  const Expr all_rows = product(std::span(chain.domain).first(chain.rank() - 1));
-  return problem.prefer(both(both(less(rules::kMinSharedElements, streamed), less(rows, chain.length())),
-                             less_equal(all_rows, problem.target.multiprocessors * kWarpgroupRows)));
+  const Expr& rows = chain.domain[chain.rank() - 2];
+  const Expr are_few = both(less_equal(rules::kFewRows * rows, chain.length()), leaves_chip_idle(problem, chain));
+  return problem.prefer(chain.rank() > 2 ? either(less_equal(rows, rules::kFewRows), are_few)
+                                         : both(are_few, has_long_loop(chain)));
 }
 
 class ChainChooser {
@@ -52,8 +65,15 @@ class ChainChooser {
         rows = fewer;
       }
     }
+    // One block of warpgroups fills a multiprocessor, so nothing overlaps its start and its end.
+    const Expr batch = product(std::span(chain_->domain).first(chain_->rank() - 2));
+    const Expr are_short =
+        both(less_equal(chain_->length(), rules::kShortLoop), less(4 * problem_.target.multiprocessors, batch));
     for (const bool warpgroups : {true, false}) {
-      if (warpgroups && problem_.options.batch_invariant) continue;
+      if (warpgroups && (problem_.options.batch_invariant || !problem_.target.has_warpgroups() || rows == kMmaRows ||
+                         (rows > kWarpgroupRows && !chain_->parts && problem_.prefer(are_short))))
+        continue;
+      if (warpgroups) problem_.prefer(has_tensor_maps_);
       for (int own = warpgroups ? rows : std::min(rows, kWarpgroupRows); own >= kMmaRows; own /= 2) {
         if (const std::optional<ScheduleConfig> config = with_rows(own, warpgroups)) return config;
       }
@@ -63,15 +83,16 @@ class ChainChooser {
 
  private:
   // Asks for the forms and the bounds of sizes that the quickest copies need.
-  void prepare_copies(int number) const {
+  void prepare_copies(int number) {
     const Node* value = chain_->operands[number].value;
     const bool along_loop = is_dense_along_loop(*chain_, number, problem_.memory);
     const auto lengths = find_copied_lengths(value, chain_->rank() - (along_loop ? 2 : 1), problem_.context());
     const auto is_whole = [&](const Expr& length) { return problem_.is_multiple(length, kChunkElements); };
     if (!lengths || !std::ranges::all_of(*lengths, is_whole)) return;
     const auto strides = source_strides(value, problem_.context());
-    if (!strides || !chain_->operands[number].is_streamed || !problem_.target.has_warpgroups()) return;
-    if (const auto mapped = map_tile(value, {.along_loop = along_loop}, *strides)) problem_.prefer(mapped->condition());
+    if (!strides || !chain_->operands[number].is_streamed) return;
+    if (const auto mapped = map_tile(value, {.along_loop = along_loop}, *strides))
+      has_tensor_maps_ = both(has_tensor_maps_, mapped->condition());
   }
 
   // The assembler overlaps the work on many scores, and so keeps much of it in registers.
@@ -131,12 +152,30 @@ class ChainChooser {
   const Problem& problem_;
   const std::shared_ptr<const Chain>& chain_;
   int column_warps_ = 1;
+  Expr has_tensor_maps_ = 1;
 };
 
 }  // namespace
 
 std::optional<ScheduleConfig> chain_config(const Problem& problem, const std::shared_ptr<const Chain>& chain) {
   return ChainChooser(problem, chain).run();
+}
+
+// Attention always is. Other chains compete with separate products, which suit more shapes.
+std::string why_not_worth_it(const Problem& problem, const Chain& chain) {
+  if (chain.rank() > 2 || !(is_perceptron(chain) || chain.products().empty()) || !problem.prefer(has_long_loop(chain)))
+    return {};
+  if (problem.options.batch_invariant) return "its loop is too long for one block";
+  if (chain.products().empty()) return {};
+  const auto is_wide = [&](const Expr& extent) {
+    return known_capacity(extent, problem.shape_env()) > kMaxWarpgroupColumns;
+  };
+  if (std::ranges::any_of(chain.operands,
+                          [&](const Chain::Operand& operand) { return is_wide(operand.value->shape.back()); }))
+    return "its weights are long, and over 256 wide";
+  return problem.prefer(leaves_chip_idle(problem, chain))
+             ? "its weights are long, and its rows too few to fill the chip"
+             : "";
 }
 
 // The count does not hang on the loop's length, so neither does any variant.
@@ -148,11 +187,13 @@ int count_parts(const Problem& problem, const std::shared_ptr<const Chain>& chai
   const Expr tiles = apply_to_chain(config, chain, problem.context()).schedules[0].blocks;
   const bool is_alone = config.chain.rows() == kMmaRows;
   const int wanted = problem.target.multiprocessors * (config.threads == kWarpSize ? 12 : is_alone ? 6 : 3) / 4;
-  // Sequences differ in length, so a lone warp takes part of one even where there are many.
+  // Sequences differ in length, so a lone warp takes part of one unless there are very many.
+  if (is_alone && problem.prefer(less_equal(rules::kFewRows * wanted, tiles))) return 1;
+  const int most = rules::kMaxParts / (config.threads == kWarpSize ? 1 : 4);
+  // Each count is a variant to compile ahead of time, so there are fewer of them.
+  const int factor = problem.shape_env().example(tiles) ? 4 : 16;
   int parts = is_alone ? 4 : 1;
-  const bool is_light = is_alone && config.chain.column_warps == 1;
-  while (parts < rules::kMaxParts / (is_light ? 1 : 4) && !problem.prefer(less_equal(wanted, tiles * parts)))
-    parts *= 4;
+  while (parts < most && !problem.prefer(less_equal(wanted, tiles * parts))) parts = std::min(parts * factor, most);
   return parts;
 }
 

@@ -70,6 +70,7 @@ class ChainFormer {
     if (std::string why = check_sizes(found); !why.empty()) return {.obstacle = std::move(why)};
     if (!found.cuts.empty() || problem_.specialiser->changed()) return found;
     const auto chain = std::make_shared<const Chain>(*found.chain);
+    if (std::string why = why_not_worth_it(problem_, *chain); !why.empty()) return {.obstacle = std::move(why)};
     if (!chain_config(problem_, chain) && !problem_.specialiser->changed())
       return {.obstacle = "a step of its operands would not fit a block"};
     for (const Chain::Operand& operand : chain->operands) cut_operand(operand, found.cuts);

@@ -86,6 +86,7 @@ void cut_off_collectives(const Node* operand, const IterationSpace& space, Cuts&
 FormedChains form_chains(const Problem& problem, WorkGraph& work);
 // Nothing if it fits no block.
 std::optional<ScheduleConfig> chain_config(const Problem& problem, const std::shared_ptr<const Chain>& chain);
+std::string why_not_worth_it(const Problem& problem, const Chain& chain);  // empty if it is
 int count_parts(const Problem& problem, const std::shared_ptr<const Chain>& chain);
 
 int count_unknown_runs(const AxisOrder& order);

@@ -90,9 +90,8 @@ inline constexpr int kMaxKOfWidenedTile = 1024;
 // The largest chain is MLA's.
 inline constexpr int kMaxScoreDepth = 576;
 inline constexpr int kMaxChainWidth = 512;
-// Blocks share the steps of a chain with up to so many rows, if its loop is far longer.
-inline constexpr int kMaxQueriesToShare = 256;
-inline constexpr int kMinSharedElements = 1 << 17;  // of the streamed operands, where there is no batch
+inline constexpr int kMaxShortChain = 1 << 17;  // the elements that a block streams in about the time of a launch
+inline constexpr int kShortLoop = 256;
 inline constexpr int kMaxLoopInPasses = 2048;
 inline constexpr int kMaxParts = 256;
 

@@ -15,6 +15,7 @@ namespace {
 
 // The narrowest tile of a matmul has 8 columns, and more than half of it should do work.
 constexpr int kMaxThinColumns = 4;
+constexpr int kLeastHeadSize = 16;
 
 bool has_zero(const Shape& shape) { return std::ranges::find(shape, Expr(0)) != shape.end(); }
 
@@ -26,8 +27,9 @@ bool is_thin(const Node& matmul, const CompilerOptions& options, Guards& guards)
       !options.batch_invariant && matmul.shape[matmul.rank() - 2] == 1 && std::ranges::any_of(matmul.operands, is_wide);
   // A batch's columns may be keys, and decoding should not take a new variant for each of its first few.
   const Expr& columns = matmul.shape.back();
-  const bool counts_tokens =
-      matmul.rank() > 2 && half_type(&matmul, true) && guards.shape_env().has_leading_size(columns);
+  const bool counts_tokens = matmul.rank() > 2 && half_type(&matmul, true) &&
+                             guards.shape_env().has_leading_size(columns) &&
+                             guards.prefer(less_equal(kLeastHeadSize, depth_of(&matmul)));
   return matmul.operands[0]->shape.back() == 0 || is_one_wide_row ||
          (!counts_tokens && guards.prefer(less_equal(columns, kMaxThinColumns)));
 }

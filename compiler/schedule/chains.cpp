@@ -91,6 +91,7 @@ class ChainApplier {
   bool choose_producer() {
     bool by_boxes = true;
     int maps = 0;
+    Expr condition = 1;
     for (std::size_t i = 0; i < layout_.tiles.size(); ++i) {
       const ChainTile& tile = layout_.tiles[i];
       const Node* value = chain_.operands[i].value;
@@ -98,8 +99,10 @@ class ChainApplier {
       if (tile.copy != ChainTile::Copy::async) return false;
       const auto strides = source_strides(value, context_);
       const auto mapped = strides && tile.lines <= kMaxBoxLines ? map_tile(value, tile, *strides) : std::nullopt;
-      by_boxes &= mapped && context_.shape_env.known(mapped->condition()) == true && ++maps <= kMaxTensorMaps;
+      by_boxes &= mapped && ++maps <= kMaxTensorMaps;
+      if (mapped) condition = both(condition, mapped->condition());
     }
+    by_boxes &= context_.shape_env.known(condition) == true;
     for (std::size_t i = 0; i < layout_.tiles.size() && by_boxes; ++i) {
       if (chain_.operands[i].is_streamed) layout_.tiles[i].copy = ChainTile::Copy::boxes;
     }

@@ -220,6 +220,18 @@ TEST(Chains, MoveNoFactorThatWouldChangeTheResult) {
                {.fast = true});
 }
 
+TEST(Chains, KeepEveryBitOfWideWeights) {
+  const std::string text = std::string(kScores) + "y = exp(f32(s) * 0.1) @ v";
+  expect_chain(text, heads(40, 70, 32), {.share = 2e-6});
+  const auto poison = [](Trial& trial) {
+    set(trial, "q", [](int i, double old) { return i < 64 ? 0 : old; });  // their weights are just 1
+    set(trial, "v", [](int i, double old) { return i == 5 ? HUGE_VAL : old; });
+  };
+  expect_chain(text, heads(40, 70, 32), {.prepare = poison});
+  expect_chain(std::string(kScores) + "s = s * 9; y = log(sum((j == 3) * exp(s - mean(s, -1, keepdims=True)), -1))",
+               "q=bf16[2,40,32] k=bf16[2,70,32]", {.share = 1e-5});
+}
+
 TEST(Chains, SkipStepsThatAMaskRulesOut) {
   const auto multiplies = [](const std::string& text, const std::string& arch) {
     Trial trial(text, "q=bf16[1,2048,16] k=bf16[1,2048,16] v=bf16[1,2048,16]", {.device = "sim:" + arch});
@@ -242,6 +254,8 @@ TEST(Chains, KeepHiddenValuesOut) {
     set(trial, "keep", [](int i, double old) { return i % 150 < 100 && i / 150 != 7 ? old : 0; });
   };
   expect_chain(kCausal, heads(100, 150, 32), {.prepare = poison});
+  expect_chain(masked("j < 150 - 50 * arange(2)[:, None, None]"), "q=bf16[2,40,32] k=bf16[1,150,32] v=bf16[1,150,32]",
+               {.prepare = poison});
   expect_chain(masked("j < 100"), heads(100, 150, 32), {.prepare = poison});
   const std::string text = "y = scaled_dot_product_attention(q, k, v, keep)";
   expect_chain(text, heads(40, 150, 32) + " keep=bool[40,150]", {.prepare = poison_and_mask});
@@ -300,7 +314,7 @@ TEST(Chains, TakeASinkThatIsJoinedToTheScores) {
 
 TEST(Chains, ShareLongLoopsAmongBlocks) {
   expect_chain("y = softmax(q @ k.mT * 0.03) @ v", heads(2, 2500), {.kernels = 4});
-  expect_chain("y = relu(x @ a) @ b", "x=bf16[70,64] a=bf16[64,1200] b=bf16[1200,64]", {.kernels = 2});
+  expect_chain("y = logsumexp(x @ a * 0.1, -1)", "x=bf16[70,128] a=bf16[128,1200]", {.kernels = 2});
   expect_chain(std::string(kScores) + "y = weighted_sum(softmax(s), v); return y, logsumexp(s, -1)",
                "q=bf16[8,3,32] k=bf16[8,200,32] v=bf16[8,200,32]", {.kernels = 2});
   expect_chain("y = scaled_dot_product_attention(q, k, v, m)" + std::string(kBackward),
@@ -380,6 +394,7 @@ TEST(Chains, SayWhatStopsThem) {
   };
   const std::string text = "s = q @ k.mT\np = softmax(s)\ny = p @ v";
   expect_reason(text, heads(300, 300, 64, "f32"), "the product on line 1 multiplies f32 by f32");
+  expect_reason("y = relu(x @ a) @ b", "x=bf16[300,256] a=bf16[256,1024] b=bf16[1024,256]", "too few to fill the chip");
   expect_reason(text, heads(300, 300, 640), "the product on line 1 is not known to be at most 576 deep");
   expect_reason("s = q @ k.mT\np = cumsum(s, -1)\ny = p @ v", heads(300, 300),
                 "the scan on line 2 needs more than a step");

@@ -118,11 +118,11 @@ TEST(Partition, TenTimesTheProgramGivesAboutTenTimesTheCode) {
 TEST(Partition, TemporariesThatAreNeverAliveTogetherShareTheWorkspace) {
   const auto bytes = [](int layers) {
     const Planned planned(fmt::format("y = x\nfor i in range({}): y = bf16(relu(y @ w))", layers),
-                          "x=bf16[256,128] w=bf16[128,128]");
+                          "x=bf16[256,640] w=bf16[640,640]");
     return planned.value(planned.variant.workspace_bytes);
   };
-  EXPECT_EQ(bytes(2), 256 * 128 * 2);
-  EXPECT_EQ(bytes(9), 2 * 256 * 128 * 2);
+  EXPECT_EQ(bytes(2), 256 * 640 * 2);
+  EXPECT_EQ(bytes(9), 2 * 256 * 640 * 2);
 }
 
 }  // namespace
