@@ -83,9 +83,10 @@ Value rerouted(Context& context, const Value& value, const Value& source, const 
   return Tensor{context.marks.add(context.graph, tensor->node, route), tensor->type};
 }
 
-Tensor with_rounded_gradient(Context& context, const Tensor& x) {
+Tensor with_rounded_gradient(Context& context, const Tensor& x, bool keeps_mask) {
   if (!context.differentiates || dtype_bits(x.type) != 16) return x;
-  return {context.marks.add(context.graph, x.node, {.source = x.node, .rounded_to = x.type}), x.type};
+  return {context.marks.add(context.graph, x.node, {.source = x.node, .rounded_to = x.type, .keeps_mask = keeps_mask}),
+          x.type};
 }
 
 Value vjp(Context& context, const Value& y, const Value& x, const Value& dy) {

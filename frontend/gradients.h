@@ -14,7 +14,8 @@ Value unnamed(const Value& value);
 // `value`, whose gradient goes to `source` in place of its own operands, multiplied by `slope`. Either may be None.
 Value rerouted(Context& context, const Value& value, const Value& source, const Value& slope);
 // `x`, whose gradient is rounded to its type, if that has 16 bits, so that tensor cores can take it.
-Tensor with_rounded_gradient(Context& context, const Tensor& x);
+// Unless it `keeps_mask`, it is then a plain tensor, with zeros for the elements that were not selected.
+Tensor with_rounded_gradient(Context& context, const Tensor& x, bool keeps_mask);
 
 // Each argument may be a tuple. The result is a tuple if `x` is one.
 Value vjp(Context& context, const Value& y, const Value& x, const Value& dy);

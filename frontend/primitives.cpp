@@ -247,7 +247,9 @@ Value relaxed_matmul(Context& context, Arguments a) { return matmul(context, a[0
 Value gradient(Context& context, Arguments a) { return grad(context, a[0], a[1]); }
 Value pulled_back(Context& context, Arguments a) { return vjp(context, a[0], a[1], a[2]); }
 Value derived(Context& context, Arguments a) { return rerouted(context, a[0], a[1], a.size() > 2 ? a[2] : Value()); }
-Value round_gradient(Context& context, Arguments a) { return with_rounded_gradient(context, *a[0].get<Tensor>()); }
+Value round_gradient(Context& context, Arguments a) {
+  return with_rounded_gradient(context, *a[0].get<Tensor>(), context.truth(a[1]));
+}
 
 constexpr Primitive kFunctions[] = {
     {"len", 1, 1, length},
@@ -273,7 +275,7 @@ constexpr Primitive kFunctions[] = {
     {"_grad", 2, 2, gradient},
     {"_vjp", 3, 3, pulled_back},
     {"_derive", 2, 3, derived},
-    {"_round_gradient", 1, 1, round_gradient},
+    {"_round_gradient", 2, 2, round_gradient},
     {"_cast", 5, 5, convert},
     {"_stored", 2, 2, stored},
     {"_bitcast", 2, 2, same_width_bitcast},

@@ -43,13 +43,16 @@ inline int k_axis(const Node* matmul, int side) { return matmul->operands[side]-
 inline int line_axis(const Node* matmul, int side) { return matmul->operands[side]->rank() - 2 + side; }
 inline const Expr& line_count(const Node* matmul, int side) { return matmul->shape[matmul->rank() - 2 + side]; }
 
+inline bool holds_values_of(DType half, const Node* operand) {
+  return operand->type == half || (dtype_bits(operand->type) <= 8 && operand->type != e8m0);
+}
+
 // The 16-bit type that holds every value of both matrices.
 inline std::optional<DType> half_type(const Node* matmul, bool has_bf16) {
   for (DType half : {f16, bf16}) {
-    const auto fits = [&](const Node* operand) {
-      return operand->type == half || (dtype_bits(operand->type) <= 8 && operand->type != e8m0);
-    };
-    if ((half == f16 || has_bf16) && fits(matmul->operands[0]) && fits(matmul->operands[1])) return half;
+    if ((half == f16 || has_bf16) && holds_values_of(half, matmul->operands[0]) &&
+        holds_values_of(half, matmul->operands[1]))
+      return half;
   }
   return std::nullopt;
 }

@@ -133,18 +133,22 @@ class Reader {
     const bool is_of_row = !has_columns || is_constant_over(value, value->rank() - 1, value->shape.back());
     const bool is_small = repeats_or_drops(value);
     const bool is_of_column = is_output || is_constant_over(value, chain_.rank() - 2, chain_.domain.end()[-2]);
-    const Node* result = is_small && !is_of_row && is_of_column ? nullptr
-                         : is_map(source->op)                   ? read_map(value, is_output)
-                         : source->op == Op::reduce             ? read_reduction(value)
-                         : !is_plain_matmul(source) ? refuse(source, "needs more than a step of the scores at a time")
-                         : is_output                ? read_product(value)
-                                                    : read_scores(value);
+    const Node* result = is_small && !is_of_row && is_of_column ? nullptr : read_source(value, is_output);
     if (result == nullptr && !is_output && (is_small || source->op == Op::reduce)) {
       found_.cuts.materialised[source->id] = "each step of a loop over a product needs another part of it";
       found_.cuts.together.insert(source->id);
       result = value;
     }
     return known_[is_output][value] = result;
+  }
+
+  const Node* read_source(const Node* value, bool is_output) {
+    const Node* source = under_views(value);
+    if (is_map(source->op)) return read_map(value, is_output);
+    if (source->op == Op::reduce) return read_reduction(value);
+    if (is_plain_matmul(source)) return is_output ? read_product(value) : read_scores(value);
+    if (is_matmul(source) && source->type != f32) return refuse_types(source);
+    return refuse(source, "needs more than a step of the scores at a time");
   }
 
   // A view of a concatenation as a view of one of its parts, if it is within that.
@@ -260,7 +264,7 @@ class Reader {
     const Node* terms =
         left->shape == chain_.domain && multiplied_.contains(under_views(left)) ? read(left, false) : nullptr;
     if (terms == nullptr) return nullptr;
-    const bool in_pieces = left->type == f32 && right->type == bf16 && options_.has_bf16;
+    const bool in_pieces = left->type == f32 && options_.has_bf16 && holds_values_of(bf16, right);
     if (!in_pieces && !half_type(matmul, options_.has_bf16))
       return chain_.scores.empty() ? nullptr : refuse_types(matmul);
     const Factored factored = factor_terms(graph_, terms, options_.fast || matmul->relaxed, true);
@@ -313,9 +317,14 @@ class Reader {
     // One more term for each row, such as a sink, is combined afterwards.
     const Node* extra = nullptr;
     if (terms->shape.back() == chain_.length() + 1) {
+      const auto starts_with_one = [](const Node* node) {
+        return node->op == Op::concatenate && node->operands[0]->shape[node->axes[0]] == 1;
+      };
+      const bool is_first = std::ranges::any_of(maps_under({{under_views(terms)}}), starts_with_one);
       Node view{.op = Op::view, .shape = chain_.domain, .subscripts = whole_axes(chain_.rank())};
+      view.subscripts.back().start = is_first ? 1 : 0;
       const Node* all = std::exchange(terms, moved_like(graph_, view, terms));
-      view.subscripts.back() = Subscript::at(chain_.length());
+      view.subscripts.back() = Subscript::at(is_first ? 0 : chain_.length());
       if ((extra = read(moved_like(graph_, view, all), false)) == nullptr) return nullptr;
     }
     if (terms->shape != chain_.domain || (terms = read(terms, false)) == nullptr) return nullptr;

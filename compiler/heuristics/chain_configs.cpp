@@ -39,12 +39,14 @@ Expr has_long_loop(const Chain& chain) {
 // Whether the rows are so few that the streamed operands take most of the time, and blocks should share them.
 bool has_few_rows(const Problem& problem, const Chain& chain) {
   if (problem.options.batch_invariant || is_perceptron(chain)) return false;
-  if (chain.products().empty()) return problem.prefer(both(leaves_chip_idle(problem, chain), has_long_loop(chain)));
+  if (chain.products().empty() && chain.rank() == 2)
+    return problem.prefer(both(leaves_chip_idle(problem, chain), has_long_loop(chain)));
   // Decoding must not come to another variant as its cache grows, nor a prompt as it does.
   const Expr& rows = chain.domain[chain.rank() - 2];
   const Expr are_few = both(less_equal(rules::kFewRows * rows, chain.length()), leaves_chip_idle(problem, chain));
-  return problem.prefer(chain.rank() > 2 ? either(less_equal(rows, rules::kFewRows), are_few)
-                                         : both(are_few, has_long_loop(chain)));
+  return problem.prefer(chain.rank() > 2 && !chain.products().empty()
+                            ? either(less_equal(rows, rules::kFewRows), are_few)
+                            : both(are_few, has_long_loop(chain)));
 }
 
 class ChainChooser {

@@ -8,6 +8,7 @@
 #include "compiler/chains/chain.h"
 #include "compiler/heuristics/problem.h"
 #include "compiler/heuristics/rules.h"
+#include "compiler/schedule/warpgroups.h"
 #include "compiler/shapes.h"
 #include "ir/matmul.h"
 #include "support/error.h"
@@ -26,7 +27,7 @@ class ChainFormer {
   FormedChains run() {
     if (std::ranges::any_of(space_.writes, is_share)) return set_shares_apart();
     find_heads();
-    if (!result_.cuts.empty() || problem_.specialiser->changed()) return std::move(result_);
+    if (!result_.cuts.empty() || problem_.specialiser->changed() || heads_.empty()) return std::move(result_);
     for (const Write& write : space_.writes) {
       const FoundChain found = attempt({write});
       if (found.chain) {
@@ -34,11 +35,9 @@ class ChainFormer {
         if (found.cuts.empty()) add(*found.chain);
       } else {
         result_.rest.push_back(write);
-        cut_heads_under(write);
+        if (!cut_heads_under(write)) return {};
       }
     }
-    // Reductions alone are not worth a second product, if other writes need the first one anyway.
-    if (heads_.empty() && !result_.rest.empty()) return {.obstacle = std::move(result_.obstacle)};
     return std::move(result_);
   }
 
@@ -116,7 +115,9 @@ class ChainFormer {
     const std::vector<const Node*> nodes = reachable({&operand.value, 1});
     const bool is_gathered = std::ranges::any_of(nodes, is_gather);
     if (cost.has_collective) {
-      cut_off_collectives(operand.source, space_, cuts);
+      // A residual needs the value unrounded too, and would otherwise run the chain that made it again.
+      const bool is_rounded = operand.source->op == Op::cast && uses_.at(under_views(operand.source->operands[0])) > 1;
+      cut_off_collectives(is_rounded ? operand.source->operands[0] : operand.source, space_, cuts);
     } else if (operand.is_streamed && cost.maps > 0 &&
                (cost.maps > rules::kMaxStreamedMaps || (cost.bits > 8 && !is_gathered))) {
       cuts.materialised[operand.source->id] = "each tile of a matrix product would work it out again";
@@ -130,21 +131,44 @@ class ChainFormer {
     }
   }
 
-  // A *head* is a product that ends a chain. Later products choose first, so that scores are not taken for one.
+  // A *head* is a collective op that ends a chain. Later products choose first, so that scores are not taken for one.
   void find_heads() {
     std::set<const Node*> taken;
-    for (auto node = space_.collectives.rbegin(); node != space_.collectives.rend(); ++node) {
+    for (const Node* node : space_.collectives | std::views::reverse) {
       const auto is_bound = [&](const Node* operand) { return space_.bound.contains(operand); };
-      if (!is_matmul(*node) || taken.contains(*node) || std::ranges::none_of((*node)->operands, is_bound)) continue;
-      FoundChain found = attempt({write_of(*node)});
+      if (!is_matmul(node) || taken.contains(node) || std::ranges::none_of(node->operands, is_bound)) continue;
+      FoundChain found = attempt({write_of(node)});
       if (!found.obstacle.empty()) {
         result_.obstacle = fmt::format("line {} does not fuse with the product before it, since {}",
-                                       (*node)->position.line, found.obstacle);
+                                       node->position.line, found.obstacle);
       }
       if (!found.chain) continue;
-      heads_.insert(*node);
+      heads_[node] = found.chain->length();
       taken.insert(found.collectives.begin(), found.collectives.end());
       result_.cuts.merge(std::move(found.cuts));
+    }
+    if (result_.cuts.empty()) find_reducing_heads();
+  }
+
+  // Reductions alone are not worth a product of their own, if something else needs all of that one.
+  void find_reducing_heads() {
+    std::vector<std::pair<const Node*, FoundChain>> candidates;
+    std::set<const Node*> ends;
+    for (const Node* node : space_.collectives) {
+      FoundChain found = node->op == Op::reduce ? find_chain(work_.graph, {{write_of(node)}}, options_) : FoundChain{};
+      if (found.chain || heads_.contains(node)) ends.insert(node);
+      if (found.chain) candidates.emplace_back(node, std::move(found));
+    }
+    const std::vector<const Node*> needed =
+        reachable(sources_of(space_.writes), [&](const Node* node) { return ends.contains(node); });
+    const auto is_needed = [&](const Node* node) {
+      return std::ranges::binary_search(needed, node->id, {}, &Node::id);
+    };
+    for (const auto& [node, found] : candidates) {
+      const auto is_needed_product = [&](const Node* each) { return is_matmul(each) && is_needed(each); };
+      if (is_needed(node) && std::ranges::none_of(found.collectives, is_needed_product) &&
+          attempt({write_of(node)}).chain)
+        heads_[node] = found.chain->length();
     }
   }
 
@@ -167,11 +191,10 @@ class ChainFormer {
 
   // The last of the narrowest values that the head's only users make, as far as its chain can.
   const Node* end_of_chain(const Node* head) {
-    const std::unordered_map<const Node*, int> uses = space_.count_uses();
     const Node *best = head, *last = head;
     for (const Node* node : space_.nodes) {
       if (std::ranges::count(node->operands, last) == 0) continue;
-      if (uses.at(last) != 1 || is_collective(node)) break;
+      if (uses_.at(last) != 1 || is_collective(node)) break;
       const FoundChain found = attempt({write_of(last = node)});
       if (!found.chain) break;
       if (is_map(node->op) && dtype_bits(node->type) <= dtype_bits(best->type) && node->type != e2m1) best = node;
@@ -179,18 +202,25 @@ class ChainFormer {
     return best;
   }
 
-  void cut_heads_under(const Write& write) {
-    for (const Node* node : reachable(write.sources())) {
-      if (heads_.contains(node))
-        result_.cuts.materialised[end_of_chain(node)->id] = "only pointwise work follows a chain of products";
+  // False if a tile of a plain product can do the reductions, with what follows them.
+  bool cut_heads_under(const Write& write) {
+    for (const Node* node : reachable(write.sources(), [&](const Node* each) { return heads_.contains(each); })) {
+      if (!heads_.contains(node)) continue;
+      if (std::ranges::none_of(heads_, [](const auto& head) { return is_matmul(head.first); }) &&
+          problem_.prefer(less_equal(heads_.at(node), kMaxWarpgroupColumns)))
+        return false;
+      result_.cuts.materialised[(is_matmul(node) ? end_of_chain(node) : node)->id] =
+          "only pointwise work follows a chain of products";
     }
+    return true;
   }
 
   const Problem& problem_;
   const IterationSpace& space_;
   WorkGraph& work_;
   ChainOptions options_;
-  std::set<const Node*> heads_;
+  std::unordered_map<const Node*, int> uses_ = space_.count_uses();
+  std::map<const Node*, Expr> heads_;  // each with the length of its loop
   FormedChains result_;
 };
 

@@ -159,6 +159,15 @@ const Node* add_matmul(Graph& graph, Node node) {
     for (auto view = views.rbegin(); view != views.rend(); ++view)
       operand = (*view)->op == Op::view ? view_again(graph, **view, operand) : graph.reshape(operand, (*view)->shape);
   }
+  // A constant, such as the gradient of a sum, may as well have the other operand's type.
+  for (int side = 0; side < 2 && node.type == f32; ++side) {
+    const Node*& operand = node.operands[side];
+    const DType other = node.operands[1 - side]->type;
+    const std::optional<Bits> bits =
+        operand->type == f32 && (other == f16 || other == bf16) ? constant_bits(operand) : std::nullopt;
+    if (bits && convert(other, f32, convert(f32, other, *bits)) == *bits)
+      operand = graph.full(operand->shape, Expr::real(decode_float(f32, *bits)), other);
+  }
   return graph.add(std::move(node));
 }
 

@@ -122,7 +122,9 @@ class BackwardPass {
 
   void follow(const Marks::Route& route, const Cotangent& g) {
     if (!active_.contains(route.source)) return;
-    if (route.rounded_to) return send(route.source, Cotangent{g.settled().to(*route.rounded_to).to(f32), g.mask, true});
+    if (route.rounded_to)
+      return send(route.source,
+                  Cotangent{g.settled().to(*route.rounded_to).to(f32), route.keeps_mask ? g.mask : Formula(), true});
     if (!route.slope) return send(route.source, g);
     const Formula slope(graph_, route.slope);
     send(route.source, g.with_value(g.value.to(slope->type) * slope));

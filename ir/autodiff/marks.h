@@ -17,6 +17,7 @@ class Marks {
     const Node* source = nullptr;  // has the mark's shape; none takes no gradient
     const Node* slope = nullptr;   // multiplies the gradient, if there is one
     std::optional<DType> rounded_to;
+    bool keeps_mask = true;  // if it is rounded
   };
 
   const Node* add(Graph& graph, const Node* value, Route route);

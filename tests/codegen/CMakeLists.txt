@@ -3,7 +3,7 @@ frit_test(codegen
           products_test.cpp trial.cpp variants_test.cpp warpgroups_test.cpp
   USES frit_harness)
 
-frit_test(chains SOURCES chains_test.cpp trial.cpp USES frit_harness)
+frit_test(chains SOURCES chains_test.cpp trial.cpp ../compiler/planned.cpp USES frit_harness)
 
 # The examples are built in, so that the test runs from any folder.
 file(GLOB programs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/programs/*.frit)

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "tests/codegen/trial.h"
+#include "tests/compiler/planned.h"
 
 namespace frit::testing {
 namespace {
@@ -307,6 +308,8 @@ TEST(Chains, ShareRepeatedKeysHoweverTheyAreWritten) {
 }
 
 TEST(Chains, TakeASinkThatIsJoinedToTheScores) {
+  expect_chain(std::string(kScores) + "y = softmax(concatenate([zeros((*s.shape[:2], 1)), s], -1))[..., 1:] @ v",
+               heads(70, 150, 32, "e4m3"));
   expect_chain(
       std::string(kScores) + "y = softmax(concatenate([s, broadcast_to(z, (*s.shape[:2], 1))], -1))[..., :-1] @ v",
       heads(70, 150) + " z=bf16[2,1,1]");
@@ -334,6 +337,23 @@ TEST(Chains, DifferentiateWithNoScoresInMemory) {
                {.kernels = 4});
   expect_chain("y = scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)" + std::string(kBackward),
                "q=f16[4,70,32] k=f16[2,70,32] v=f16[2,70,32] dy=f16[4,70,32]", {.kernels = 4});
+}
+
+TEST(Chains, StayChainsInsideALayerAndItsGradient) {
+  const std::string text = R"(
+def heads(t):
+    return t.reshape(*x.shape[:2], -1, 32).swapaxes(1, 2)
+y = scaled_dot_product_attention(heads(x @ a), heads(x @ b), heads(x), is_causal=True, scale=0.0003)
+dx, da = vjp(x + y.swapaxes(1, 2).reshape(x.shape) @ b, (x, a), dy))";
+  const std::string weights = " a=bf16[64,64] b=bf16[64,64]";
+  expect_chain(text, "x=bf16[2,70,64] dy=bf16[2,70,64]" + weights, {.kernels = 5, .archs = {"sm_90"}});
+  const Planned large(text, "x=bf16[1,16384,64] dy=bf16[1,16384,64]" + weights);
+  EXPECT_LT(large.value(large.variant.workspace_bytes), 16384 * 16384 / 8);
+  expect_chain(kCausal + std::string("\ndq, dk, dv = grad(sum(y), (q, k, v))"), heads(70, 70, 32), {.kernels = 3});
+  const Planned stack("y = q\nfor _ in range(4): y = y + scaled_dot_product_attention(y, k, v)", heads(500, 500));
+  EXPECT_EQ(stack.variant.kernels.size(), 4U);
+  for (const KernelLaunch& kernel : stack.variant.kernels) EXPECT_TRUE(kernel.description.starts_with("a chain of 2 "));
+  expect_chain("y = mean(logsumexp(x @ w.T * 0.1, -1))", "x=bf16[70,32] w=bf16[300,32]", {.kernels = 2});
 }
 
 TEST(Chains, TakeTheWorkAroundThem) {
