@@ -34,8 +34,9 @@ class Planner {
   bool list_passes() {
     for (const Chain::Output& output : chain_.outputs) add_sums_under(output.value);
     for (Chain::Pass& pass : chain_.passes) {
-      std::ranges::stable_partition(pass.sums, [&](const Chain::Sum& sum) {
-        return std::ranges::count(pass.sums, sum.node, &Chain::Sum::pivot) > 0;
+      const std::vector<Chain::Sum> sums = pass.sums;
+      std::stable_partition(pass.sums.begin(), pass.sums.end(), [&](const Chain::Sum& sum) {
+        return std::ranges::count(sums, sum.node, &Chain::Sum::pivot) > 0;
       });
     }
     return std::ssize(chain_.passes) <= kMaxPasses;

@@ -9,6 +9,12 @@
 namespace frit::chains {
 namespace {
 
+// Whether a value of a chain needs a reduction, other than through another collective op.
+bool is_late(const Node* value) {
+  const std::vector<const Node*> found = reachable({&value, 1}, [](const Node* node) { return is_collective(node); });
+  return std::ranges::count(found, Op::reduce, &Node::op) > 0;
+}
+
 class Factoriser {
  public:
   Factoriser(Graph& graph, const Node* terms, bool relaxed, bool is_weighted)
@@ -27,7 +33,6 @@ class Factoriser {
   }
 
  private:
-  static bool is_late(const Node* value) { return !reductions_under(value).empty(); }
   bool is_of_row(const Node* value) const { return is_constant_over(value, last_, length_); }
 
   void multiply(Op op, const Node* factor) {
@@ -123,14 +128,8 @@ class Factoriser {
 
 }  // namespace
 
-std::vector<const Node*> reductions_under(const Node* value) {
-  std::vector<const Node*> found = reachable({&value, 1}, [](const Node* node) { return is_collective(node); });
-  std::erase_if(found, [](const Node* node) { return node->op != Op::reduce; });
-  return found;
-}
-
 Factored factor_terms(Graph& graph, const Node* terms, bool relaxed, bool is_weighted) {
-  return reductions_under(terms).empty() ? Factored{terms} : Factoriser(graph, terms, relaxed, is_weighted).run(terms);
+  return is_late(terms) ? Factoriser(graph, terms, relaxed, is_weighted).run(terms) : Factored{terms};
 }
 
 const Node* relative_exponential(Graph& graph, const Node* x, const Node* pivot) {

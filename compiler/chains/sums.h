@@ -4,9 +4,6 @@
 
 namespace frit::chains {
 
-// The reductions that a value of a chain needs, other than through another collective op.
-std::vector<const Node*> reductions_under(const Node* value);
-
 // A sum whose terms need earlier reductions of their row would take another pass. But with c and h the same all along
 // the row, and p the greatest x so far,
 //

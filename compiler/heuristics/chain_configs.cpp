@@ -16,10 +16,12 @@ constexpr int kMaxShortTerms = 64;  // maps
 // A warp that works alone is bound by memory, and small stages let a multiprocessor hold four or more.
 constexpr int kLoneStageBytes = 18 * 1024;
 
-// Two products with no batch, and no reduction between them.
-bool is_perceptron(const Chain& chain) {
-  return chain.rank() == 2 && chain.passes.size() == 1 && chain.passes[0].sums.size() == chain.products().size();
+bool has_only_products(const Chain& chain) {
+  return chain.passes.size() == 1 && chain.passes[0].sums.size() == chain.products().size();
 }
+
+// Two products with no batch, and no reduction between them.
+bool is_perceptron(const Chain& chain) { return chain.rank() == 2 && has_only_products(chain); }
 
 Expr count_all_rows(const Chain& chain) { return product(std::span(chain.domain).first(chain.rank() - 1)); }
 
@@ -165,16 +167,16 @@ std::optional<ScheduleConfig> chain_config(const Problem& problem, const std::sh
 
 // Attention always is. Other chains compete with separate products, which suit more shapes.
 std::string why_not_worth_it(const Problem& problem, const Chain& chain) {
+  const auto is_wide = [&](const Chain::Operand& operand) {
+    return known_capacity(operand.value->shape.back(), problem.shape_env()) > kMaxWarpgroupColumns;
+  };
+  if (has_only_products(chain) && std::ranges::any_of(chain.operands, is_wide) && !has_few_rows(problem, chain) &&
+      problem.prefer(has_long_loop(chain)))
+    return "its weights are long, and over 256 wide";
   if (chain.rank() > 2 || !(is_perceptron(chain) || chain.products().empty()) || !problem.prefer(has_long_loop(chain)))
     return {};
   if (problem.options.batch_invariant) return "its loop is too long for one block";
   if (chain.products().empty()) return {};
-  const auto is_wide = [&](const Expr& extent) {
-    return known_capacity(extent, problem.shape_env()) > kMaxWarpgroupColumns;
-  };
-  if (std::ranges::any_of(chain.operands,
-                          [&](const Chain::Operand& operand) { return is_wide(operand.value->shape.back()); }))
-    return "its weights are long, and over 256 wide";
   return problem.prefer(leaves_chip_idle(problem, chain))
              ? "its weights are long, and its rows too few to fill the chip"
              : "";

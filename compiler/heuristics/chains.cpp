@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "compiler/chains/chain.h"
 #include "compiler/heuristics/problem.h"
@@ -51,7 +50,7 @@ class ChainFormer {
     std::map<std::vector<int>, std::vector<Write>> shares;
     for (const Write& write : space_.writes) {
       std::vector<int> sums;
-      for (const Node* sum : write.value->operands | std::views::drop(1)) sums.push_back(sum->id);
+      for (std::size_t i = 1; i < write.value->operands.size(); ++i) sums.push_back(write.value->operands[i]->id);
       (is_share(write) ? shares[sums] : result_.rest).push_back(write);
     }
     for (const auto& [id, writes] : shares) {
@@ -134,7 +133,8 @@ class ChainFormer {
   // A *head* is a collective op that ends a chain. Later products choose first, so that scores are not taken for one.
   void find_heads() {
     std::set<const Node*> taken;
-    for (const Node* node : space_.collectives | std::views::reverse) {
+    for (auto it = space_.collectives.rbegin(); it != space_.collectives.rend(); ++it) {
+      const Node* node = *it;
       const auto is_bound = [&](const Node* operand) { return space_.bound.contains(operand); };
       if (!is_matmul(node) || taken.contains(node) || std::ranges::none_of(node->operands, is_bound)) continue;
       FoundChain found = attempt({write_of(node)});

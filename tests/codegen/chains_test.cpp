@@ -27,6 +27,7 @@ seen = arange(table.shape[1] * k.shape[1]) < length[:, None, None, None]
 void set(Trial& trial, const std::string& name, const std::function<double(int i, double old)>& value) {
   const Numbers old = trial.values(name);
   std::vector<Bits> elements;
+  elements.reserve(old.size());
   for (int i = 0; i < std::ssize(old); ++i)
     elements.push_back(convert(f64, trial.tensor(name).view().type(), encode_float(f64, value(i, old[i]))));
   trial.tensor(name).write(elements);
@@ -415,6 +416,7 @@ TEST(Chains, SayWhatStopsThem) {
   const std::string text = "s = q @ k.mT\np = softmax(s)\ny = p @ v";
   expect_reason(text, heads(300, 300, 64, "f32"), "the product on line 1 multiplies f32 by f32");
   expect_reason("y = relu(x @ a) @ b", "x=bf16[300,256] a=bf16[256,1024] b=bf16[1024,256]", "too few to fill the chip");
+  expect_reason("y = relu(x @ a) @ b", "x=bf16[8,4096,384] a=bf16[8,384,1536] b=bf16[8,1536,384]", "over 256 wide");
   expect_reason(text, heads(300, 300, 640), "the product on line 1 is not known to be at most 576 deep");
   expect_reason("s = q @ k.mT\np = cumsum(s, -1)\ny = p @ v", heads(300, 300),
                 "the scan on line 2 needs more than a step");

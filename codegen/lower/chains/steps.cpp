@@ -53,7 +53,7 @@ Term ChainSteps::span_along_loop(const Node* value, const Expr& first, int count
   };
   if (count == 1) return span_of_points(value, {at(first)});
   if (counts_positions(value)) return span_of_points(value, {at(first), at(first + count - 1)});
-  const Term span = block_.scalar("span", u64, span_of_points(value, {at(first)}));
+  Term span = block_.scalar("span", u64, span_of_points(value, {at(first)}));
   block_.loop("look", number(count / kLookedAtOnce), [&](const Expr& turn) {
     std::vector<Point> points;
     points.reserve(kLookedAtOnce);

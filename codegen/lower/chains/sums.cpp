@@ -133,8 +133,8 @@ void ChainSums::pack(const Chain::Sum& sum, const Slice& slice, Value terms) {
 
 std::vector<ChainSums::Slice> ChainSums::start_step(const Expr& step, bool is_partial, const Arrays& scores) {
   const bool is_checked = is_partial && !block_.has_whole_steps();
-  const std::vector<Slice> all = slices(step * block_.config.step, block_.config.step,
-                                        is_checked ? std::optional(block_.chain.length()) : std::nullopt);
+  std::vector<Slice> all = slices(step * block_.config.step, block_.config.step,
+                                  is_checked ? std::optional(block_.chain.length()) : std::nullopt);
   ElementalEmitter& emitter = block_.emitter;
   for (const Slice& slice : all) {
     for (const auto& [node, array] : scores)

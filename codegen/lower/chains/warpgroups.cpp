@@ -127,7 +127,7 @@ class WarpgroupLowering {
     const auto pin_totals = [&] {
       for (const Chain::Sum* sum : products) pin(sums.totals(sum->node));
     };
-    auto& [early, late] = rings_;
+    Ring &early = rings_[0], &late = rings_[1];
     const bool has_early = !operands_in(early, pass).empty(), has_late = !operands_in(late, pass).empty();
     const bool scores_need_late = std::ranges::any_of(
         pass.scores, [&](int score) { return chain_.meets_terms(chain_.scores[score].operands[1]); });
