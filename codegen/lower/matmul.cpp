@@ -79,10 +79,13 @@ class MatmulLowering {
     body();
     ProductScales scales(context_, config_, emitter_, matmul_, tile_);
     scales.fetch(k);
-    if (steps == 1) return scales.add(address(totals_, number(0)), accumulators_);
+    const auto add = [&] { scales.add(address(totals_, number(0)), accumulators_); };
+    // A warp whose terms are past the end has sums of 0, which an infinite scale would make NaN.
+    if (config_.k_warps > 1 && !has_whole_steps()) return emitter_.nest(If{infix(index(k), "<", index(k_))}, add);
+    if (steps == 1) return add();
     const Expr step = floor_div(k, config_.k_step);
     emitter_.nest(If{infix(index(step - steps * floor_div(step, steps)), "==", number(steps - 1))}, [&] {
-      scales.add(address(totals_, number(0)), accumulators_);
+      add();
       context_.add(ForEach{accumulators_, literal(matmul_->type, 0), false});
     });
   }

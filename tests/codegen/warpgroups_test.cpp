@@ -173,6 +173,16 @@ TEST(ScaledProducts, ScaleAWholeStretchAtOnce) {
   }
 }
 
+TEST(ScaledProducts, ScaleNothingPastTheEnd) {
+  WholeTrial trial(kWrittenOut, "a=e4m3[2,640] sa=f32[2,1] b=e4m3[24,640] sb=f32[1,1]");
+  trial.set("a", Numbers(2 * 640, 1));
+  trial.set("b", Numbers(24 * 640, 1));
+  trial.set("sa", {1, 1});
+  trial.set("sb", {HUGE_VAL});
+  EXPECT_EQ(trial.run().kernels, 1);
+  EXPECT_EQ(trial.values("y"), Numbers(2 * 24, HUGE_VAL));
+}
+
 TEST(ScaledProducts, MoveScalesOnlyUnderFast) {
   const std::string text = "y = dequantize(a, sa, -1) @ dequantize(b, sb, 32).T";
   const std::string signature = "a=e4m3[20,96] sa=f32[20,1] b=i8[24,96] sb=bf16[24,3]";
