@@ -1,6 +1,7 @@
 // The config of a chain, and how many blocks share each of its rows.
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/heuristics/problem.h"
 #include "compiler/heuristics/rules.h"
@@ -100,7 +101,7 @@ class ChainChooser {
   }
 
   // The assembler overlaps the work on many scores, and so keeps much of it in registers.
-  bool has_long_terms() const {
+  int words_of_work(int step) const {
     std::vector<const Node*> terms;
     for (const Chain::Pass& pass : chain_->passes) {
       for (const Chain::Sum& sum : pass.sums) terms.push_back(sum.terms());
@@ -109,12 +110,21 @@ class ChainChooser {
       return is_collective(node) || (node->shape == chain_->domain && !chain_->varies_by_step(node));
     };
     const std::vector<const Node*> nodes = reachable(terms, is_cheap);
-    return std::ranges::count_if(nodes, [](const Node* node) { return is_map(node->op); }) > kMaxShortTerms ||
-           std::ranges::count(nodes, Op::search, &Node::op) > 0;
+    if (std::ranges::count_if(nodes, [](const Node* node) { return is_map(node->op); }) > kMaxShortTerms ||
+        std::ranges::count(nodes, Op::search, &Node::op) > 0)
+      return 2 * step;
+    // kMaxHeldWords leaves room for one slow function, but not for another, nor for a float that comes with each score.
+    std::set<Op> functions;
+    for (const Node* node : nodes) {
+      if (is_cheap(node) || node->shape != chain_->domain || !is_float(node->type)) continue;
+      if (!is_map(node->op)) return step / 4;
+      if (!op_info(node->op).exact) functions.insert(node->op);
+    }
+    return functions.size() > 1 ? step / 4 : 0;
   }
 
   int held_words(const ChainLayout& layout, int step) const {
-    int words = static_cast<int>(chain_->scores.size()) * step / 2 + (has_long_terms() ? 2 * step : 0);
+    int words = static_cast<int>(chain_->scores.size()) * step / 2 + words_of_work(step);
     for (const Chain::Sum* sum : chain_->products()) words += layout.columns.at(sum->node) / 2 + sum->pieces * step / 4;
     return words;
   }

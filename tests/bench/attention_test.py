@@ -33,3 +33,7 @@ class AttentionTest(unittest.TestCase):
 
     def test_and_long_calculations_on_each_score(self):
         self.check("weighted_sum(dropout(softmax(q @ k.mT), 0.1, seed), v)", [*heads(64), "seed=1"])
+
+    def test_and_a_soft_cap_or_a_bias(self):
+        self.check("weighted_sum(softmax(50 * tanh(q @ k.mT / 400)), v)", heads(128))
+        self.check("scaled_dot_product_attention(q, k, v, bias)", [*heads(128), "bias=bf16[8192,8192]"])
