@@ -5,6 +5,6 @@ target_link_libraries(fuzz_programs PRIVATE frit_harness)
 frit_configure(fuzz_programs)
 
 foreach(family pointwise rows selection products ordering)
-  add_test(NAME fuzz_${family} COMMAND fuzz_programs ${family} --count 36)
+  add_test(NAME fuzz_${family} COMMAND fuzz_programs ${family} --count 40)
 endforeach()
 add_test(NAME fuzz_chains COMMAND fuzz_programs chains --count 16)
