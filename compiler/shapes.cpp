@@ -72,9 +72,15 @@ Expr balanced(Fn fn, std::span<const Expr> values, const Expr& if_empty) {
   return apply(fn, {balanced(fn, values.first(half), if_empty), balanced(fn, values.subspan(half), if_empty)});
 }
 
+bool is_move(const Node* node) { return node->op == Op::reshape || (node->op == Op::view && !is_gather(node)); }
+
 const Node* under_views(const Node* node) {
-  while (node->op == Op::reshape || (node->op == Op::view && !is_gather(node))) node = node->operands[0];
+  while (is_move(node)) node = node->operands[0];
   return node;
+}
+
+bool needs_collective(std::span<const Node* const> roots) {
+  return std::ranges::any_of(reachable(roots), [](const Node* node) { return is_collective(node); });
 }
 
 bool follows_whole(const Subscript& subscript, const Expr& extent, const Shape& walked) {

@@ -29,6 +29,11 @@ Expr balanced(Fn fn, std::span<const Expr> values, const Expr& if_empty);
 
 // The value beneath any reshapes, and any views that have no index tensors.
 const Node* under_views(const Node* node);
+// Whether it is one of those that under_views() passes.
+bool is_move(const Node* node);
+
+// Whether a collective op is among the roots, or anywhere beneath them.
+bool needs_collective(std::span<const Node* const> roots);
 
 // Whether the subscript takes the whole of an axis, in order.
 bool follows_whole(const Subscript& subscript, const Expr& extent, const Shape& walked);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/schedule/matmul_layouts.h"
+#include "compiler/shapes.h"
 
 namespace frit {
 namespace {
@@ -16,8 +17,7 @@ constexpr int kQuad = 4;
 // An index that depends on the product is in the thread that had the element.
 bool may_trade(const Write& write) {
   const int bits = dtype_bits(write.value->type);
-  return (bits == 8 || bits == 16) &&
-         std::ranges::none_of(reachable(write.indices), [](const Node* node) { return is_collective(node); });
+  return (bits == 8 || bits == 16) && !needs_collective(write.indices);
 }
 
 }  // namespace

@@ -6,6 +6,16 @@ namespace frit {
 
 using namespace kir;
 
+void LowerContext::add_call(std::string function, std::vector<Term> arguments) {
+  add(Call{call(std::move(function), std::move(arguments))});
+}
+
+Term LowerContext::declare_mutable(DType type, std::string_view name, Term value) {
+  const Variable* variable = kernel.symbols.add({Variable::Kind::scalar, type, kernel.symbols.fresh(name), 1, true});
+  add(Declare{variable, {std::move(value)}});
+  return read(variable);
+}
+
 void LowerContext::nest(Statement statement, const std::function<void()>& fill) {
   Block* const outside = std::exchange(block, block->emplace_back(std::move(statement)).body());
   fill();

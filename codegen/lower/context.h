@@ -22,6 +22,7 @@ struct LowerContext {
   kir::Block* block = &kernel.body;
 
   void add(kir::Statement statement) { block->push_back(std::move(statement)); }
+  void add_call(std::string function, std::vector<kir::Term> arguments = {});
   // Adds a loop or a condition, whose body is what `fill` adds.
   void nest(kir::Statement statement, const std::function<void()>& fill);
   Mark mark() const { return {block, std::prev(block->end())}; }
@@ -34,6 +35,8 @@ struct LowerContext {
   }
 
   const kir::Variable* declare(DType type, std::string name, kir::Term value);
+  // A scalar that later statements may assign, under a fresh name.
+  kir::Term declare_mutable(DType type, std::string_view name, kir::Term value);
   // Each gives a leaf for index expressions. The first declares its variable; a counter is declared by its loop.
   Expr index_variable(std::string name, kir::Term value, Range range = {0, INT32_MAX});
   Expr counter(std::string name, Range range = {0, INT64_MAX});

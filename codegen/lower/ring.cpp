@@ -22,11 +22,11 @@ Ring::Ring(LowerContext& context, const Shape& shape) : context_(context), shape
   context.kernel.min_blocks = 1;
   start_ = read(context.declare(u32, context.kernel.symbols.fresh("ring"), call("ring_address", {})));
   warp_ = read(context.declare(u32, context.kernel.symbols.fresh("warp"), call("warp_number", {})));
-  number_ = mutable_word("stage");
-  phase_ = mutable_word("phase");
-  add_call(fmt::format("start_barriers<{}, {}, {}, {}>", shape.stages, shape.arrivals,
-                       shape.consumer_threads / kWarpSize, shape.cluster),
-           {full()});
+  number_ = context.declare_mutable(u32, "stage", kir::number(0));
+  phase_ = context.declare_mutable(u32, "phase", kir::number(0));
+  context_.add_call(fmt::format("start_barriers<{}, {}, {}, {}>", shape.stages, shape.arrivals,
+                                shape.consumer_threads / kWarpSize, shape.cluster),
+                    {full()});
 }
 
 void Ring::split_roles(ElementalEmitter& emitter, bool gathers, const std::function<void()>& produce,
@@ -35,24 +35,13 @@ void Ring::split_roles(ElementalEmitter& emitter, bool gathers, const std::funct
   const bool trades_registers = shape_.consumer_threads > kWarpgroupThreads;
   const int kept = gathers ? kGatheringRegisters : kProducerRegisters;
   emitter.nest(If{infix(warp_, ">=", consumers)}, [&] {
-    if (trades_registers) add_call(fmt::format("lower_registers<{}>", kept));
+    if (trades_registers) context_.add_call(fmt::format("lower_registers<{}>", kept));
     produce();
   });
   emitter.nest(If{infix(warp_, "<", consumers)}, [&] {
-    if (trades_registers) add_call(fmt::format("raise_registers<{}>", (kRegisters - kept) / 2));
+    if (trades_registers) context_.add_call(fmt::format("raise_registers<{}>", (kRegisters - kept) / 2));
     consume();
   });
-}
-
-void Ring::add_call(std::string function, std::vector<Term> arguments) {
-  context_.add(Call{call(std::move(function), std::move(arguments))});
-}
-
-Term Ring::mutable_word(std::string_view name) {
-  Symbols& symbols = context_.kernel.symbols;
-  const Variable* variable = symbols.add({Variable::Kind::scalar, u32, symbols.fresh(name), 1, true});
-  context_.add(Declare{variable, {kir::number(0)}});
-  return read(variable);
 }
 
 Term Ring::is_first_producer() const { return infix(warp_, "==", kir::number(shape_.consumer_threads / kWarpSize)); }
@@ -67,14 +56,16 @@ Term Ring::full() const {
 }
 
 Term Ring::empty() const { return scaled(full(), 1, shape_.stages * kBarrierBytes); }
-void Ring::wait_until_empty() { add_call("wait_for_phase", {empty(), infix(phase_, "^", kir::number(1))}); }
+void Ring::wait_until_empty() { context_.add_call("wait_for_phase", {empty(), infix(phase_, "^", kir::number(1))}); }
 
 void Ring::wait_until_full(bool after_thread_copies) {
-  add_call("wait_for_phase", {full(), phase_});
-  if (after_thread_copies) add_call("show_copies_to_products");
+  context_.add_call("wait_for_phase", {full(), phase_});
+  if (after_thread_copies) context_.add_call("show_copies_to_products");
 }
 
-void Ring::next_stage() { add_call(fmt::format("next_stage<{}>", shape_.stages), {number_, phase_}); }
-void Ring::give_back(const Term& barrier) { add_call(fmt::format("arrive_once<{}>", shape_.cluster), {barrier}); }
+void Ring::next_stage() { context_.add_call(fmt::format("next_stage<{}>", shape_.stages), {number_, phase_}); }
+void Ring::give_back(const Term& barrier) {
+  context_.add_call(fmt::format("arrive_once<{}>", shape_.cluster), {barrier});
+}
 
 }  // namespace frit

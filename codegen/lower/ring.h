@@ -43,11 +43,8 @@ class Ring {
 
   // Nothing happens for a barrier of 0.
   void give_back(const kir::Term& barrier);
-  kir::Term mutable_word(std::string_view name);
 
  private:
-  void add_call(std::string function, std::vector<kir::Term> arguments = {});
-
   LowerContext& context_;
   Shape shape_;
   kir::Term start_;

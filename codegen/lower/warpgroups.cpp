@@ -60,10 +60,6 @@ class WarpgroupLowering {
   bool gathers() const { return config_.operands[0].async; }
   bool has_scales() const { return is_scaled(schedule_.stages[0].node); }
 
-  void add_call(std::string function, std::vector<Term> arguments = {}) {
-    context_.add(Call{call(std::move(function), std::move(arguments))});
-  }
-
   int start_in_stage(int side) const { return side * config_.tile[0] * kRowBytes; }
 
   void for_tiles(const std::function<void(const MatmulTile&)>& body) {
@@ -120,7 +116,7 @@ class WarpgroupLowering {
         ring_.wait_until_empty();
       });
       context_.add(Barrier{false});
-      add_call("arrive_once<1>", {ring_.full()});
+      context_.add_call("arrive_once<1>", {ring_.full()});
     });
   }
 
@@ -161,13 +157,13 @@ class WarpgroupLowering {
                                            positions[i * config_.operands[0].vector]);
       context_.add(CopyAsync{stage.offset(place), vectors[i]});
     }
-    add_call("arrive_after_copies", {ring_.full()});
+    context_.add_call("arrive_after_copies", {ring_.full()});
   }
 
   void copy_boxes(const Node* matmul, const MatmulTile& tile, const Expr& step) {
     const Term elected = call("is_elected", {});
     emitter_.nest(If{gathers() ? infix(ring_.is_first_producer(), "&&", elected) : elected}, [&] {
-      add_call("expect_bytes", {ring_.full(), number(stage_bytes_ - (gathers() ? start_in_stage(1) : 0))});
+      context_.add_call("expect_bytes", {ring_.full(), number(stage_bytes_ - (gathers() ? start_in_stage(1) : 0))});
       for (int side = gathers() ? 1 : 0; side < 2; ++side) copy_operand(matmul, side, tile, step);
     });
   }
@@ -227,7 +223,7 @@ class WarpgroupLowering {
 
   // Starts the instructions for the stage at hand, as one group.
   void multiply(const Variable* accumulators, int first_column, bool adds) {
-    add_call("fence_products");
+    context_.add_call("fence_products");
     const auto& [left, right] = config_.operands;
     for (int k = 0; k < kRowBytes / kMmaBytes; ++k) {
       WarpgroupMma mma{accumulators, {left.type, right.type}, {!left.along_k, !right.along_k}, {}, adds || k > 0};
@@ -240,26 +236,26 @@ class WarpgroupLowering {
       }
       context_.add(std::move(mma));
     }
-    add_call("commit_products");
+    context_.add_call("commit_products");
   }
 
   void pin(const Variable* array, int first, int count) {
-    add_call(fmt::format("pin<{}>", count), {address(array, number(first))});
+    context_.add_call(fmt::format("pin<{}>", count), {address(array, number(first))});
   }
 
   // A step's instructions are started before those of the step before have ended, which keeps the tensor cores busy.
   void accumulate(const Node* matmul, const MatmulTile& tile, const Variable* totals) {
-    const Term held = ring_.mutable_word("held");
+    const Term held = context_.declare_mutable(u32, "held", number(0));
     pin(totals, 0, totals->size);
     for_steps(steps_of(matmul, tile), [&](const Expr&) {
       ring_.wait_until_full(gathers());
       multiply(totals, 0, true);
-      add_call("wait_for_products<1>");
+      context_.add_call("wait_for_products<1>");
       ring_.give_back(held);
       context_.add(Assign{held, ring_.empty()});
       ring_.next_stage();
     });
-    add_call("wait_for_products<0>");
+    context_.add_call("wait_for_products<0>");
     ring_.give_back(held);
     pin(totals, 0, totals->size);
   }
@@ -278,7 +274,7 @@ class WarpgroupLowering {
           scales.collect(stage_scales());
           context_.add(Barrier{false});
         }
-        add_call("wait_for_products<0>");
+        context_.add_call("wait_for_products<0>");
         if (first + columns == config_.tile[1]) ring_.give_back(ring_.empty());
         pin(sums, 0, sums->size);
         scales.add(address(totals, number(first / 2)), sums, first);

@@ -7,6 +7,7 @@
 
 #include "compiler/chains/reader.h"
 #include "compiler/chains/sums.h"
+#include "compiler/fusion/iteration_space.h"
 #include "compiler/passes/constancy.h"
 #include "compiler/passes/simplify_parts.h"
 #include "compiler/shapes.h"
@@ -20,10 +21,6 @@ using namespace chains;
 constexpr int kMaxPasses = 3;
 constexpr int kMaxMasks = 16;
 constexpr int kMaxBoundedNodes = 64;
-
-bool needs_collective(const Node* value) {
-  return std::ranges::any_of(reachable({&value, 1}), [](const Node* node) { return is_collective(node); });
-}
 
 class Planner {
  public:
@@ -45,7 +42,7 @@ class Planner {
   void finish() {
     for (Chain::Pass& pass : chain_.passes) {
       find_masks(pass);
-      const std::vector<const Node*> needed = maps_under(terms_of(pass));
+      const std::vector<const Node*> needed = maps_under(pass.terms());
       for (int i = 0; i < std::ssize(chain_.scores); ++i) {
         if (std::ranges::count(needed, chain_.scores[i].node) > 0) pass.scores.push_back(i);
       }
@@ -72,17 +69,10 @@ class Planner {
   }
 
  private:
-  static std::vector<const Node*> terms_of(const Chain::Pass& pass) {
-    std::vector<const Node*> terms;
-    terms.reserve(pass.sums.size());
-    for (const Chain::Sum& sum : pass.sums) terms.push_back(sum.terms());
-    return terms;
-  }
-
   // Returns the first pass that can use the value.
   int add_sums_under(const Node* value, const Node* pivot = nullptr) {
     int ready = 0;
-    for (const Node* node : reachable({&value, 1}, [](const Node* each) { return is_collective(each); })) {
+    for (const Node* node : reachable_within_stage({&value, 1})) {
       if (!is_collective(node) || std::ranges::count(chain_.scores, node, &Chain::Score::node) > 0) continue;
       if (!passes_.contains(node)) {
         const Chain::Sum sum{node, pivots_.contains(node) ? pivots_.at(node) : nullptr};
@@ -131,7 +121,7 @@ class Planner {
   }
 
   bool is_mask_of(const Chain::Pass& pass, const Node* mask, bool leniently) {
-    const std::vector<const Node*> terms = assuming(terms_of(pass), {&mask, 1}, false, leniently);
+    const std::vector<const Node*> terms = assuming(pass.terms(), {&mask, 1}, false, leniently);
     for (std::size_t i = 0; i < terms.size(); ++i) {
       const Node* sum = pass.sums[i].node;
       const Number identity = identity_of(sum->combine, sum->type).constant().value_or(Number{});
@@ -150,11 +140,11 @@ class Planner {
   }
 
   void find_masks(Chain::Pass& pass) {
-    const std::vector<const Node*> terms = terms_of(pass);
+    const std::vector<const Node*> terms = pass.terms();
     std::vector<const Node*> masks;
     int tried = 0;
     for (const Node* node : maps_under(terms)) {
-      if (node->type != boolean || needs_collective(node) || ++tried > kMaxMasks) continue;
+      if (node->type != boolean || needs_collective({&node, 1}) || ++tried > kMaxMasks) continue;
       for (const Node* mask : {node, add_not(node)}) {
         if (pass.find_mask(mask) || pass.find_mask(add_not(mask)) || !is_mask_of(pass, mask, is_relaxed_)) continue;
         int budget = kMaxBoundedNodes;
@@ -190,7 +180,7 @@ class Planner {
       view.subscripts.insert(view.subscripts.begin() + source->axes[0], Subscript::along(other));
       source = source->operands[0];
     }
-    return needs_collective(source) ? nullptr : with_open_conditions(graph_, moved_like(graph_, view, source));
+    return needs_collective({&source, 1}) ? nullptr : with_open_conditions(graph_, moved_like(graph_, view, source));
   }
 
   struct Peeled {
@@ -286,6 +276,13 @@ std::optional<Shape> find_finer_domain(const Chain& chain) {
 
 }  // namespace
 
+std::vector<const Node*> Chain::Pass::terms() const {
+  std::vector<const Node*> all;
+  all.reserve(sums.size());
+  for (const Sum& sum : sums) all.push_back(sum.terms());
+  return all;
+}
+
 const Chain::Mask* Chain::Pass::find_mask(const Node* node) const {
   const auto found = std::ranges::find(masks, node, &Mask::node);
   return found == masks.end() ? nullptr : &*found;
@@ -328,7 +325,7 @@ FoundChain find_chain(Graph& graph, std::span<const Write> writes, const ChainOp
       found.chain && !found.chain->parts ? find_finer_domain(*found.chain) : std::nullopt;
   if (!finer) return found;
   FoundChain other = find_in_domain(graph, writes, options, *finer);
-  const auto is_cut = [](const Chain::Operand& operand) { return needs_collective(operand.value); };
+  const auto is_cut = [](const Chain::Operand& operand) { return needs_collective({&operand.value, 1}); };
   return other.chain && other.cuts.empty() && std::ranges::none_of(other.chain->operands, is_cut) ? other : found;
 }
 

@@ -8,8 +8,8 @@
 // A *chain* is a group whose matrix products are far larger than all that it reads and writes, and are never stored:
 //
 //   scores   [batch..., rows, loop]    one or more shallow products of a *resident* operand and a *streamed* one
-//   terms    the same shape            maps of the scores, of anything that is loaded, and of the sums of earlier
-//   passes sums     along the loop axis       reductions of terms, and their products with a narrow streamed operand
+//   terms    the same shape            maps of the scores, of what is loaded, and of earlier passes' sums
+//   sums     along the loop axis       reductions of terms, and their products with a narrow streamed operand
 //   outputs                            maps of the sums
 //
 // A block keeps some rows, and takes *steps* along the loop axis. Attention is a chain, and so are its gradients and a
@@ -61,6 +61,7 @@ struct Chain {
     // In a relaxed chain with one pivot: the exponentials relative to it, among the admitted terms.
     const Node* exponential = nullptr;
 
+    std::vector<const Node*> terms() const;
     // Null unless it is one of the masks.
     const Mask* find_mask(const Node* node) const;
   };

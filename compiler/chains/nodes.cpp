@@ -66,7 +66,7 @@ const Node* moved_like(Graph& graph, Node move, const Node* source) {
 }
 
 const Node* rebased(Graph& graph, const Node* value, const Node* source) {
-  if (value == under_views(value)) return source;
+  if (!is_move(value)) return source;
   return moved_like(graph, *value, rebased(graph, value->operands[0], source));
 }
 

@@ -19,8 +19,6 @@ namespace {
 // The walks here recurse, and a longer calculation on each score would not be bound by its products.
 constexpr int kMaxSteps = 1000;
 
-bool is_move(const Node* node) { return node != under_views(node); }
-
 bool repeats_or_drops(const Node* value) {
   for (; is_move(value); value = value->operands[0]) {
     if (value->op == Op::view && product(value->shape) != product(value->operands[0]->shape)) return true;

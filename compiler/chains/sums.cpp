@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/fusion/iteration_space.h"
 #include "compiler/passes/constancy.h"
 #include "compiler/passes/simplify_parts.h"
 
@@ -11,8 +12,7 @@ namespace {
 
 // Whether a value of a chain needs a reduction, other than through another collective op.
 bool is_late(const Node* value) {
-  const std::vector<const Node*> found = reachable({&value, 1}, [](const Node* node) { return is_collective(node); });
-  return std::ranges::count(found, Op::reduce, &Node::op) > 0;
+  return std::ranges::count(reachable_within_stage({&value, 1}), Op::reduce, &Node::op) > 0;
 }
 
 class Factoriser {

@@ -38,7 +38,7 @@ std::optional<Write> as_atomic_write(Graph& graph, const Write& whole) {
   if (old != nullptr && old->op == Op::reduce) std::swap(old, reduce);
   if (old == nullptr || old->op != Op::input || old->parameter != whole.parameter || reduce == nullptr ||
       reduce->op != Op::reduce || reduce->combine != update->op || reduce->rank() > 0 ||
-      std::ranges::any_of(reachable(reduce->operands), [](const Node* node) { return is_collective(node); }))
+      needs_collective(reduce->operands))
     return std::nullopt;
   const Node* terms = reduce->operands[0];
   const Expr blocks =

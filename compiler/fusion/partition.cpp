@@ -168,10 +168,8 @@ class Round {
         parts.clear();
       parts.empty() ? writes.push_back(write) : void(parameters.insert(p));
       // Padding will be a group of its own.
-      std::ranges::copy_if(parts, std::back_inserter(writes), [](const Write& part) {
-        return part.is_atomic ||
-               std::ranges::any_of(reachable(part.sources()), [](const Node* node) { return is_collective(node); });
-      });
+      std::ranges::copy_if(parts, std::back_inserter(writes),
+                           [](const Write& part) { return part.is_atomic || needs_collective(part.sources()); });
     }
     if (parameters.empty() || writes.empty() ||
         advisor_.find_cuts(work_, find_iteration_space(graph, writes, hazards_.overwrites)))

@@ -10,13 +10,6 @@
 namespace frit {
 namespace {
 
-// The t and the g of lane 4g + t.
-constexpr std::uint32_t kQuadBits = 0b00011;
-constexpr std::uint32_t kGroupBits = 0b11100;
-// Of ldmatrix: the row within an 8 x 8 matrix, and the two bits that number the four matrices.
-constexpr std::uint32_t kMatrixRowBits = 0b00111;
-constexpr std::uint32_t kMatrixBits[] = {0b01000, 0b10000};
-
 constexpr int kMaxAccumulatorWords = 128;
 
 int element_bytes(const MatmulConfig& config, int side) { return dtype_bits(config.operands[side].type) / 8; }

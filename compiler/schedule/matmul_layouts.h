@@ -12,6 +12,14 @@ namespace frit {
 inline constexpr int kMmaRows = 16;
 inline constexpr int kMmaColumns = 8;
 inline constexpr int kMmaBytes = 32;
+inline constexpr int kMmaHalves = kMmaBytes / 2;  // its K, for 16-bit types
+
+// The t and the g of lane 4g + t.
+inline constexpr std::uint32_t kQuadBits = 0b00011;
+inline constexpr std::uint32_t kGroupBits = 0b11100;
+// Of ldmatrix: the row within an 8 x 8 matrix, and the two bits that number the four matrices.
+inline constexpr std::uint32_t kMatrixRowBits = 0b00111;
+inline constexpr std::uint32_t kMatrixBits[] = {0b01000, 0b10000};
 
 // Whether the target can multiply the node's operands as the config says, as accurately as the options demand.
 bool can_multiply(const ScheduleConfig& config, const Node* matmul, const ScheduleContext& context);

@@ -59,18 +59,8 @@ const Variable* ChainBlock::array(std::string_view name, DType type, int size, V
   return symbols.add({kind, type, symbols.fresh(name), size, true});
 }
 
-Term ChainBlock::scalar(std::string_view name, DType type, Term value) {
-  const Variable* variable = array(name, type, 1, Variable::Kind::scalar);
-  context.add(Declare{variable, {std::move(value)}});
-  return read(variable);
-}
-
 Term ChainBlock::constant(std::string_view name, DType type, Term value) {
   return read(context.declare(type, context.kernel.symbols.fresh(name), std::move(value)));
-}
-
-void ChainBlock::add_call(std::string function, std::vector<Term> arguments) {
-  context.add(Call{call(std::move(function), std::move(arguments))});
 }
 
 void ChainBlock::loop(std::string_view name, const Term& count, const std::function<void(const Expr&)>& body,

@@ -28,12 +28,10 @@ struct ChainBlock {
   std::uint32_t row_warp_bits() const { return bit_field(kWarpSize, config.row_warps); }
   std::uint32_t column_warp_bits() const { return bit_field(kWarpSize * config.row_warps, config.column_warps); }
 
-  // Each gives a variable that may change. No statement has declared the array yet.
+  // It may change, and no statement has declared it yet.
   const kir::Variable* array(std::string_view name, DType type, int size,
                              kir::Variable::Kind kind = kir::Variable::Kind::array);
-  kir::Term scalar(std::string_view name, DType type, kir::Term value);
   kir::Term constant(std::string_view name, DType type, kir::Term value);
-  void add_call(std::string function, std::vector<kir::Term> arguments = {});
   void loop(std::string_view name, const kir::Term& count, const std::function<void(const Expr& turn)>& body,
             const kir::Term& most = {});
   // Just the body, if the test is null.

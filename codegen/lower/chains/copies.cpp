@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codegen/lower/shared_memory.h"
+#include "compiler/shapes.h"
 #include "support/error.h"
 
 namespace frit {
@@ -86,7 +87,7 @@ bool ChainCopies::copy_async(int operand, std::span<const Chunk> chunks) {
 void ChainCopies::load(const Node* value, std::vector<Point> points) {
   if (is_map(value->op)) {
     for (const Node* operand : value->operands) load(operand, points);
-  } else if (value != under_views(value)) {
+  } else if (is_move(value)) {
     for (Point& point : points) point = through_move(point, value);
     load(value->operands[0], std::move(points));
   } else {
@@ -179,7 +180,7 @@ void ChainCopies::clear_hidden(const Chain::Pass& pass, const Expr& step, const 
       if (std::ranges::any_of(pass.scores, reads_it)) block_.context.add(Barrier{true});
       clear_hidden(sum, step);
     }
-    if (block_.config.warpgroups) block_.add_call("show_copies_to_products");
+    if (block_.config.warpgroups) block_.context.add_call("show_copies_to_products");
     block_.context.add(Barrier{true});
   });
   start_ = filled;
@@ -197,7 +198,7 @@ void ChainCopies::clear_hidden(const Chain::Sum& sum, const Expr& step) {
     const Variable* words = Values(block_.context).make(Variable::Kind::words, "", type, kWordsInVector);
     block_.context.add(Load{words, {{chunk, 0}}});
     block_.rarely_if(call(fmt::format("has_non_finite<{}>", type == bf16), {address(words, number(0))}), [&] {
-      const Term is_seen = block_.scalar("is_seen", boolean, literal(boolean, 0));
+      const Term is_seen = block_.context.declare_mutable(boolean, "is_seen", literal(boolean, 0));
       block_.loop("row", number(block_.config.rows()), [&](const Expr& row) {
         const Point point = ChainBlock::along(block_.row(row), step * block_.config.step + line, block_.chain.length());
         block_.context.add(Assign{is_seen, infix(is_seen, "|", block_.emitter.emit(sum.hides, {point})[0].term())});

@@ -53,7 +53,7 @@ Term ChainSteps::span_along_loop(const Node* value, const Expr& first, int count
   };
   if (count == 1) return span_of_points(value, {at(first)});
   if (counts_positions(value)) return span_of_points(value, {at(first), at(first + count - 1)});
-  Term span = block_.scalar("span", u64, span_of_points(value, {at(first)}));
+  Term span = block_.context.declare_mutable(u64, "span", span_of_points(value, {at(first)}));
   block_.loop("look", number(count / kLookedAtOnce), [&](const Expr& turn) {
     std::vector<Point> points;
     points.reserve(kLookedAtOnce);
@@ -121,7 +121,7 @@ void ChainSteps::for_each(int extra, const std::function<void(const Expr&, const
     const Term is_live = select(all_of({&tests[0], 1}), call("may_hold", {span}), all_of({&tests[1], 1}));
     Term is_partial = prefix("!", call("must_hold", {span}));
     if (const Term is_short = is_cut_short(step_at(own))) is_partial = infix(is_partial, "|", is_short);
-    const Term live = block_.scalar("live", u32, ballot(is_live));
+    const Term live = block_.context.declare_mutable(u32, "live", ballot(is_live));
     const Term partial = block_.constant("partial", u32, ballot(is_partial));
     block_.loop(
         "left", block_.constant("count", i32, call("__popc", {live})),

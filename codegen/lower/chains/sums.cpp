@@ -7,6 +7,7 @@
 #include "codegen/lower/accumulator_stores.h"
 #include "codegen/lower/casts.h"
 #include "codegen/lower/reductions.h"
+#include "compiler/chains/nodes.h"
 #include "compiler/schedule/matmul_layouts.h"
 
 namespace frit {
@@ -14,8 +15,6 @@ namespace {
 
 using namespace kir;
 
-constexpr std::uint32_t kQuadBits = 0b00011;
-constexpr std::uint32_t kGroupBits = 0b11100;
 // Terms are worked out so many columns at a time, so that few are alive together.
 constexpr int kSliceColumns = 32;
 
@@ -72,12 +71,10 @@ void ChainSums::start(const Chain::Pass& pass) {
 
 // The emitter remembers them, so the steps do not work them out again.
 void ChainSums::emit_row_values() {
-  std::vector<const Node*> terms;
-  for (const Chain::Sum& sum : pass_->sums) terms.push_back(sum.terms());
   const auto is_running = [&](const Node* node) {
     return std::ranges::count(pass_->sums, node, &Chain::Sum::node) > 0;
   };
-  for (const Node* node : reachable(terms, [](const Node* each) { return !is_map(each->op); })) {
+  for (const Node* node : chains::maps_under(pass_->terms())) {
     if (node->op == Op::view && !block_.chain.varies_by_step(node) &&
         std::ranges::none_of(reachable({&node, 1}), is_running))
       block_.emitter.emit(node, {rows_.begin(), rows_.end()});
@@ -120,8 +117,8 @@ void ChainSums::pack(const Chain::Sum& sum, const Slice& slice, Value terms) {
   const Variable* words = words_.at(sum.node);
   if (sum.pieces > 1) {
     for (int i = 0; i < std::ssize(terms); i += 2) {
-      block_.add_call(fmt::format("split_into_bf16<{}, {}>", sum.pieces, words->size / sum.pieces),
-                      {address(words, number((slice.first + i) / 2)), terms[i].term(), terms[i + 1].term()});
+      context_.add_call(fmt::format("split_into_bf16<{}, {}>", sum.pieces, words->size / sum.pieces),
+                        {address(words, number((slice.first + i) / 2)), terms[i].term(), terms[i + 1].term()});
     }
     return;
   }
@@ -239,7 +236,8 @@ ChainSums::Arrays ChainSums::add_step(const Expr& step, const Term& is_partial, 
   // Which way a step takes hangs on other rows, and the quick one gives other bits.
   const bool is_quick = pass_->exponential != nullptr && !context_.options.batch_invariant;
   if (is_partial || is_quick) {
-    const Term is_undone = block_.scalar("is_undone", boolean, is_partial ? is_partial : literal(boolean, 0));
+    const Term is_undone =
+        context_.declare_mutable(boolean, "is_undone", is_partial ? is_partial : literal(boolean, 0));
     block_.only_if(prefix("!", is_undone),
                    [&] { is_quick ? add_terms_quickly(step, scores, is_undone) : add_terms(step, false, scores); });
     block_.rarely_if(is_undone, [&] { add_terms(step, true, scores); });

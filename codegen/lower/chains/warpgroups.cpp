@@ -14,7 +14,6 @@ namespace {
 
 using namespace kir;
 
-constexpr int kDepth = kMmaBytes / 2;  // of one instruction
 constexpr int kWarpsInGroup = kWarpgroupThreads / kWarpSize;
 
 class WarpgroupLowering {
@@ -66,7 +65,7 @@ class WarpgroupLowering {
             block_.only_if(call("is_elected", {}), [&] { copy_boxes(ring, operands, step); });
           } else {
             copies.start(operands, steps, step, ring.as_offset(ring.stage()));
-            block_.add_call("arrive_after_copies", {ring.full()});
+            context_.add_call("arrive_after_copies", {ring.full()});
           }
           ring.next_stage();
         }
@@ -77,7 +76,7 @@ class WarpgroupLowering {
   void copy_boxes(const Ring& ring, std::span<const int> operands, const Expr& step) {
     int bytes = 0;
     for (int operand : operands) bytes += layout_.tiles[operand].bytes();
-    block_.add_call("expect_bytes", {ring.full(), number(bytes)});
+    context_.add_call("expect_bytes", {ring.full(), number(bytes)});
     for (int operand : operands) {
       const ChainTile& tile = layout_.tiles[operand];
       const Node* value = chain_.operands[operand].value;
@@ -106,7 +105,7 @@ class WarpgroupLowering {
     ChainSums sums(block_);
     context_.add(CommitCopies{});
     context_.add(WaitCopies{0});
-    block_.add_call("show_copies_to_products");
+    context_.add_call("show_copies_to_products");
     context_.add(Barrier{true});
     group_ = block_.constant("group", u32, infix(rings_[0].warp(), "/", number(kWarpsInGroup)));
     for (const Chain::Pass& pass : chain_.passes) consume(pass, copies, sums);
@@ -122,7 +121,7 @@ class WarpgroupLowering {
       if (is_matmul(sum.node)) products.push_back(&sum);
     }
     const auto turn = [&](const char* function) {
-      if (block_.threads > kWarpgroupThreads) block_.add_call(function, {group_});
+      if (block_.threads > kWarpgroupThreads) context_.add_call(function, {group_});
     };
     const auto pin_totals = [&] {
       for (const Chain::Sum* sum : products) pin(sums.totals(sum->node));
@@ -131,7 +130,7 @@ class WarpgroupLowering {
     const bool has_early = !operands_in(early, pass).empty(), has_late = !operands_in(late, pass).empty();
     const bool scores_need_late = std::ranges::any_of(
         pass.scores, [&](int score) { return chain_.meets_terms(chain_.scores[score].operands[1]); });
-    const Term held = block_.scalar("held", u32, number(0));
+    const Term held = context_.declare_mutable(u32, "held", number(0));
     pin_totals();
     turn("start_turns");
     steps.for_each(0, [&](const Expr& step, const Term& is_partial) {
@@ -140,7 +139,7 @@ class WarpgroupLowering {
       const ChainSums::Arrays scores = start_scores(pass);
       turn("end_turn");
       // If this waited for the earlier products apart, ptxas would run every wgmma alone.
-      block_.add_call("wait_for_products<0>");
+      context_.add_call("wait_for_products<0>");
       if (has_early) early.give_back(early.empty());
       if (has_late) late.give_back(products.empty() ? late.empty() : held);
       for (int number : pass.scores) pin(scores.at(chain_.scores[number].node));
@@ -152,22 +151,24 @@ class WarpgroupLowering {
       for (const Chain::Sum* sum : products) pin(terms.at(sum->node));
       turn("wait_for_turn");
       if (!products.empty()) {
-        block_.add_call("fence_products");
+        context_.add_call("fence_products");
         for (const Chain::Sum* sum : products) start_product(*sum, sums.totals(sum->node), terms.at(sum->node));
-        block_.add_call("commit_products");
+        context_.add_call("commit_products");
         context_.add(Assign{held, late.empty()});
       }
       if (has_early) early.next_stage();
       if (has_late) late.next_stage();
     });
     turn("finish_turns");
-    block_.add_call("wait_for_products<0>");
+    context_.add_call("wait_for_products<0>");
     late.give_back(held);
     pin_totals();
     sums.finish();
   }
 
-  void pin(const Variable* array) { block_.add_call(fmt::format("pin<{}>", array->size), {address(array, number(0))}); }
+  void pin(const Variable* array) {
+    context_.add_call(fmt::format("pin<{}>", array->size), {address(array, number(0))});
+  }
 
   // Of the part of a tile from this line and this place along its dense axis.
   static Term descriptor(const Term& first, const ChainTile& tile, int line, int dense) {
@@ -185,7 +186,7 @@ class WarpgroupLowering {
     ChainSums::Arrays arrays;
     for (int number : pass.scores)
       context_.add(Declare{arrays[chain_.scores[number].node] = block_.array("scores", f32, block_.config.step / 2)});
-    block_.add_call("fence_products");
+    context_.add_call("fence_products");
     for (int number : pass.scores) {
       const auto& [node, operands] = chain_.scores[number];
       const ChainTile &left = layout_.tiles[operands[0]], &right = layout_.tiles[operands[1]];
@@ -193,13 +194,13 @@ class WarpgroupLowering {
       const Term rows = first_descriptor(infix(rings_[0].start(), "+", scaled(group_, own_rows)), left);
       const Term columns = first_descriptor(ring_of(operands[1]).stage(), right);
       const DType type = chain_.operands[operands[0]].value->type;
-      for (int k = 0; k < left.features; k += kDepth) {
+      for (int k = 0; k < left.features; k += kMmaHalves) {
         const Term own = right.along_loop ? descriptor(columns, right, k, 0) : descriptor(columns, right, 0, k);
         context_.add(WarpgroupMma{
             arrays.at(node), {type, type}, {false, right.along_loop}, {descriptor(rows, left, 0, k), own}, k > 0});
       }
     }
-    block_.add_call("commit_products");
+    context_.add_call("commit_products");
     return arrays;
   }
 
@@ -209,7 +210,7 @@ class WarpgroupLowering {
     const int own_columns =
         tile.along_loop ? columns * TensorMap::kRowBytes : columns / kPanelElements * tile.panel_bytes();
     const Term first = first_descriptor(infix(ring_of(sum.operand).stage(), "+", scaled(group_, own_columns)), tile);
-    for (int k = 0; k < sum.pieces * block_.config.step; k += kDepth) {
+    for (int k = 0; k < sum.pieces * block_.config.step; k += kMmaHalves) {
       const int position = k % block_.config.step;
       const Term right = tile.along_loop ? descriptor(first, tile, 0, position) : descriptor(first, tile, position, 0);
       context_.add(WarpgroupMma{totals,

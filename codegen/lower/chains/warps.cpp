@@ -13,11 +13,6 @@ namespace {
 
 using namespace kir;
 
-constexpr int kDepth = kMmaBytes / 2;  // of one instruction
-// Of ldmatrix: the line within an 8 x 8 matrix, and the two bits that number the four matrices.
-constexpr std::uint32_t kLineBits = 0b00111;
-constexpr std::uint32_t kMatrixBits[] = {0b01000, 0b10000};
-
 class WarpLowering {
  public:
   explicit WarpLowering(ChainBlock& block)
@@ -43,8 +38,8 @@ class WarpLowering {
     ChainSteps steps(block_, pass);
     sums_.start(pass);
     std::vector<Term> queue(ahead);
-    for (Term& entry : queue) entry = block_.scalar("queued", type, number(-1));
-    const Term next = block_.scalar("next", i32, number(layout.resident_bytes));
+    for (Term& entry : queue) entry = context_.declare_mutable(type, "queued", number(-1));
+    const Term next = context_.declare_mutable(i32, "next", number(layout.resident_bytes));
     steps.for_each(ahead, [&](const Expr& step, const Term& is_partial) {
       const Term is_last = infix(next, "==", number(layout.resident_bytes + ahead * layout.stage_bytes));
       const Term current = block_.constant(
@@ -77,10 +72,10 @@ class WarpLowering {
         block_.array("right", chain_.operands[operand].value->type, columns / 4, Variable::Kind::words);
     context_.add(Declare{words});
     const bool is_dense_along_k = tile.along_loop == sums_steps;
-    const Expr depth = k + 8 * thread_field(kMatrixBits[0]) + (is_dense_along_k ? 0 : thread_field(kLineBits));
+    const Expr depth = k + 8 * thread_field(kMatrixBits[0]) + (is_dense_along_k ? 0 : thread_field(kMatrixRowBits));
     for (int n = 0; n < columns; n += 2 * kMmaColumns) {
       const Expr column =
-          first + n + 8 * thread_field(kMatrixBits[1]) + (is_dense_along_k ? thread_field(kLineBits) : 0);
+          first + n + 8 * thread_field(kMatrixBits[1]) + (is_dense_along_k ? thread_field(kMatrixRowBits) : 0);
       const Expr place = sums_steps ? tile.locate(depth, column) : tile.locate(column, depth);
       context_.add(LoadMatrix{words, n / 4, offset(stage, place), !is_dense_along_k});
     }
@@ -95,8 +90,8 @@ class WarpLowering {
     const auto [resident, streamed] = score.operands;
     const Variable* scores = block_.array("scores", f32, block_.config.step / 2);
     context_.add(ForEach{scores, literal(f32, 0)});
-    const Expr row = kMmaRows * thread_field(block_.row_warp_bits()) + thread_field(kLineBits | kMatrixBits[0]);
-    for (int k = 0; k < block_.layout.tiles[resident].features; k += kDepth) {
+    const Expr row = kMmaRows * thread_field(block_.row_warp_bits()) + thread_field(kMatrixRowBits | kMatrixBits[0]);
+    for (int k = 0; k < block_.layout.tiles[resident].features; k += kMmaHalves) {
       const Variable* left = block_.array("left", chain_.operands[resident].value->type, 4, Variable::Kind::words);
       context_.add(Declare{left});
       const Expr place = block_.layout.tiles[resident].locate(row, k + 8 * thread_field(kMatrixBits[1]));
@@ -108,7 +103,7 @@ class WarpLowering {
 
   void add_product(const Chain::Sum& sum, const Variable* terms, const Term& stage) {
     const int columns = block_.layout.columns.at(sum.node);
-    for (int k = 0; k < block_.config.step; k += kDepth) {
+    for (int k = 0; k < block_.config.step; k += kMmaHalves) {
       const Variable* right =
           load_right(sum.operand, true, columns * thread_field(block_.column_warp_bits()), columns, k, stage);
       for (int piece = 0; piece < sum.pieces; ++piece) {
